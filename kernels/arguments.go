@@ -138,5 +138,5 @@ type storedTile[T Float] struct {
 	b                  []byte
 	bStride            int     // the bytes to the next row of halves, or to the next panel
 	weights            int     // the bytes before a panel's integers
-	ahead              uintptr // where to prefetch as many bytes as are read of b
+	ahead              uintptr // what to prefetch, which is laid out as b is
 }

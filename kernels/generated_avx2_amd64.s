@@ -26277,9 +26277,13 @@ TEXT ·tileFloat16Rows1AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q  $+3, BX, R8
 	MOVQ    640(AX), R9
 	MOVQ    736(AX), R10
+	IMUL3Q  $+4, BX, R11
+	IMUL3Q  $-16, BX, R12
+	MOVQ    $+4, R13
+	ADDQ    $+64, R12
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
-	MOVQ    632(AX), R11
+	MOVQ    632(AX), R14
 	PCALIGN $+32
 
 loop1:
@@ -26421,56 +26425,63 @@ loop1:
 	VFMADD231PS  Y3, Y2, Y1
 	PREFETCHT0   (R10)
 	ADDQ         $+16, CX
-	PREFETCHT0   64(R10)
+	PREFETCHT0   (R10)(BX*1)
 	ADDQ         $+16, DX
-	PREFETCHT0   128(R10)
+	PREFETCHT0   (R10)(BX*2)
 	ADDQ         $+16, SI
-	PREFETCHT0   192(R10)
+	PREFETCHT0   (R10)(R8*1)
 	ADDQ         $+16, DI
-	ADDQ         $+256, R10
-	ADDQ         $+32, R9
-	DECQ         R11
-	JNE          loop1
-	MOVQ         608(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         544(AX), BX
-	CMPQ         BX, $+0
-	JEQ          skip2
-	MOVQ         536(AX), BX
-	VMOVUPS      (BX), Y2
-	VMOVUPS      32(BX), Y3
-	VADDPS       Y2, Y0, Y0
-	VADDPS       Y3, Y1, Y1
+	ADDQ         R11, R10
+	ADDQ         $-1, R13
+	CMPQ         R13, $+0
+	JNE          skip2
+	ADDQ         R12, R10
+	ADDQ         $+4, R13
 
 skip2:
-	MOVQ    568(AX), BX
+	ADDQ    $+32, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), BX
 	CMPQ    BX, $+0
 	JEQ     skip3
-	MOVQ    560(AX), BX
+	MOVQ    536(AX), BX
 	VMOVUPS (BX), Y2
 	VMOVUPS 32(BX), Y3
 	VADDPS  Y2, Y0, Y0
 	VADDPS  Y3, Y1, Y1
 
 skip3:
+	MOVQ    568(AX), BX
+	CMPQ    BX, $+0
+	JEQ     skip4
+	MOVQ    560(AX), BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	VADDPS  Y2, Y0, Y0
+	VADDPS  Y3, Y1, Y1
+
+skip4:
 	MOVQ         616(AX), BX
 	CMPQ         BX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X2, X2, X2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
 	MOVQ         616(AX), BX
 	CMPQ         BX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), BX
 	CMPQ      BX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X2, X2, X2
 	MOVQ      584(AX), BX
 	VMOVUPS   (BX), Y3
@@ -26480,7 +26491,7 @@ skip4:
 	VBLENDVPS Y3, Y2, Y0, Y0
 	VBLENDVPS Y4, Y2, Y1, Y1
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -26502,11 +26513,15 @@ TEXT ·tileFloat16Rows2AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q  $+3, BX, R8
 	MOVQ    640(AX), R9
 	MOVQ    736(AX), R10
+	IMUL3Q  $+4, BX, R11
+	IMUL3Q  $-16, BX, R12
+	MOVQ    $+4, R13
+	ADDQ    $+64, R12
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
 	VXORPS  X3, X3, X3
-	MOVQ    632(AX), R11
+	MOVQ    632(AX), R14
 	PCALIGN $+32
 
 loop1:
@@ -26680,33 +26695,40 @@ loop1:
 	VFMADD231PS  Y5, Y4, Y3
 	PREFETCHT0   (R10)
 	ADDQ         $+16, CX
-	PREFETCHT0   64(R10)
+	PREFETCHT0   (R10)(BX*1)
 	ADDQ         $+16, DX
-	PREFETCHT0   128(R10)
+	PREFETCHT0   (R10)(BX*2)
 	ADDQ         $+16, SI
-	PREFETCHT0   192(R10)
+	PREFETCHT0   (R10)(R8*1)
 	ADDQ         $+16, DI
-	ADDQ         $+256, R10
-	ADDQ         $+64, R9
-	DECQ         R11
-	JNE          loop1
-	MOVQ         608(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         544(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip2
-	MOVQ         536(AX), CX
-	VMOVUPS      (CX), Y4
-	VMOVUPS      32(CX), Y5
-	VADDPS       Y4, Y0, Y0
-	VADDPS       Y5, Y1, Y1
-	VADDPS       Y4, Y2, Y2
-	VADDPS       Y5, Y3, Y3
+	ADDQ         R11, R10
+	ADDQ         $-1, R13
+	CMPQ         R13, $+0
+	JNE          skip2
+	ADDQ         R12, R10
+	ADDQ         $+4, R13
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+64, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Y4
+	VMOVUPS 32(CX), Y5
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y4, Y2, Y2
+	VADDPS  Y5, Y3, Y3
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y4
 	VMOVUPS 32(CX), Y5
@@ -26718,10 +26740,10 @@ skip2:
 	VADDPS  Y4, Y2, Y2
 	VADDPS  Y5, Y3, Y3
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X4, X4, X4
 	VMAXPS       Y0, Y4, Y0
 	VMAXPS       Y1, Y4, Y1
@@ -26729,18 +26751,18 @@ skip3:
 	VMAXPS       Y3, Y4, Y3
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Y4
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
 	VMINPS       Y3, Y4, Y3
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X4, X4, X4
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y5
@@ -26757,7 +26779,7 @@ skip4:
 	VBLENDVPS Y5, Y4, Y2, Y2
 	VBLENDVPS Y6, Y4, Y3, Y3
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -26782,13 +26804,17 @@ TEXT ·tileFloat16Rows3AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q  $+3, BX, R8
 	MOVQ    640(AX), R9
 	MOVQ    736(AX), R10
+	IMUL3Q  $+4, BX, R11
+	IMUL3Q  $-16, BX, R12
+	MOVQ    $+4, R13
+	ADDQ    $+64, R12
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
 	VXORPS  X3, X3, X3
 	VXORPS  X4, X4, X4
 	VXORPS  X5, X5, X5
-	MOVQ    632(AX), R11
+	MOVQ    632(AX), R14
 	PCALIGN $+32
 
 loop1:
@@ -26994,35 +27020,42 @@ loop1:
 	VFMADD231PS  Y7, Y6, Y5
 	PREFETCHT0   (R10)
 	ADDQ         $+16, CX
-	PREFETCHT0   64(R10)
+	PREFETCHT0   (R10)(BX*1)
 	ADDQ         $+16, DX
-	PREFETCHT0   128(R10)
+	PREFETCHT0   (R10)(BX*2)
 	ADDQ         $+16, SI
-	PREFETCHT0   192(R10)
+	PREFETCHT0   (R10)(R8*1)
 	ADDQ         $+16, DI
-	ADDQ         $+256, R10
-	ADDQ         $+96, R9
-	DECQ         R11
-	JNE          loop1
-	MOVQ         608(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         544(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip2
-	MOVQ         536(AX), CX
-	VMOVUPS      (CX), Y6
-	VMOVUPS      32(CX), Y7
-	VADDPS       Y6, Y0, Y0
-	VADDPS       Y7, Y1, Y1
-	VADDPS       Y6, Y2, Y2
-	VADDPS       Y7, Y3, Y3
-	VADDPS       Y6, Y4, Y4
-	VADDPS       Y7, Y5, Y5
+	ADDQ         R11, R10
+	ADDQ         $-1, R13
+	CMPQ         R13, $+0
+	JNE          skip2
+	ADDQ         R12, R10
+	ADDQ         $+4, R13
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+96, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Y6
+	VMOVUPS 32(CX), Y7
+	VADDPS  Y6, Y0, Y0
+	VADDPS  Y7, Y1, Y1
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y7, Y3, Y3
+	VADDPS  Y6, Y4, Y4
+	VADDPS  Y7, Y5, Y5
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y6
 	VMOVUPS 32(CX), Y7
@@ -27039,10 +27072,10 @@ skip2:
 	VADDPS  Y6, Y4, Y4
 	VADDPS  Y7, Y5, Y5
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X6, X6, X6
 	VMAXPS       Y0, Y6, Y0
 	VMAXPS       Y1, Y6, Y1
@@ -27052,7 +27085,7 @@ skip3:
 	VMAXPS       Y5, Y6, Y5
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Y6
 	VMINPS       Y0, Y6, Y0
 	VMINPS       Y1, Y6, Y1
@@ -27061,11 +27094,11 @@ skip3:
 	VMINPS       Y4, Y6, Y4
 	VMINPS       Y5, Y6, Y5
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X6, X6, X6
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y7
@@ -27089,7 +27122,7 @@ skip4:
 	VBLENDVPS Y7, Y6, Y4, Y4
 	VBLENDVPS Y8, Y6, Y5, Y5
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -27113,11 +27146,15 @@ TEXT ·tileFloat16Rows4AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q  $+3, BX, SI
 	MOVQ    640(AX), DI
 	MOVQ    736(AX), R8
+	IMUL3Q  $+2, BX, R9
+	IMUL3Q  $-8, BX, R10
+	MOVQ    $+4, R11
+	ADDQ    $+64, R10
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
 	VXORPS  X3, X3, X3
-	MOVQ    632(AX), R9
+	MOVQ    632(AX), R12
 	PCALIGN $+32
 
 loop1:
@@ -27239,28 +27276,35 @@ loop1:
 	VFMADD231PS  Y5, Y4, Y3
 	PREFETCHT0   (R8)
 	ADDQ         $+16, CX
-	PREFETCHT0   64(R8)
+	PREFETCHT0   (R8)(BX*1)
 	ADDQ         $+16, DX
-	ADDQ         $+128, R8
-	ADDQ         $+128, DI
-	DECQ         R9
-	JNE          loop1
-	MOVQ         608(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         544(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip2
-	MOVQ         536(AX), CX
-	VMOVUPS      (CX), Y4
-	VADDPS       Y4, Y0, Y0
-	VADDPS       Y4, Y1, Y1
-	VADDPS       Y4, Y2, Y2
-	VADDPS       Y4, Y3, Y3
+	ADDQ         R9, R8
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JNE          skip2
+	ADDQ         R10, R8
+	ADDQ         $+4, R11
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+128, DI
+	DECQ    R12
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Y4
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y4, Y2, Y2
+	VADDPS  Y4, Y3, Y3
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y4
 	VADDPS  Y4, Y0, Y0
@@ -27274,10 +27318,10 @@ skip2:
 	VMOVUPS (CX), Y4
 	VADDPS  Y4, Y3, Y3
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X4, X4, X4
 	VMAXPS       Y0, Y4, Y0
 	VMAXPS       Y1, Y4, Y1
@@ -27285,18 +27329,18 @@ skip3:
 	VMAXPS       Y3, Y4, Y3
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Y4
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
 	VMINPS       Y3, Y4, Y3
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X4, X4, X4
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y5
@@ -27315,7 +27359,7 @@ skip4:
 	VCMPPS    $0x12, Y4, Y5, Y5
 	VBLENDVPS Y5, Y4, Y3, Y3
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Y0, (AX)
 	ADDQ    BX, AX
@@ -27338,12 +27382,16 @@ TEXT ·tileFloat16Rows5AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q  $+3, BX, SI
 	MOVQ    640(AX), DI
 	MOVQ    736(AX), R8
+	IMUL3Q  $+2, BX, R9
+	IMUL3Q  $-8, BX, R10
+	MOVQ    $+4, R11
+	ADDQ    $+64, R10
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
 	VXORPS  X3, X3, X3
 	VXORPS  X4, X4, X4
-	MOVQ    632(AX), R9
+	MOVQ    632(AX), R12
 	PCALIGN $+32
 
 loop1:
@@ -27481,29 +27529,36 @@ loop1:
 	VFMADD231PS  Y6, Y5, Y4
 	PREFETCHT0   (R8)
 	ADDQ         $+16, CX
-	PREFETCHT0   64(R8)
+	PREFETCHT0   (R8)(BX*1)
 	ADDQ         $+16, DX
-	ADDQ         $+128, R8
-	ADDQ         $+160, DI
-	DECQ         R9
-	JNE          loop1
-	MOVQ         608(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         544(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip2
-	MOVQ         536(AX), CX
-	VMOVUPS      (CX), Y5
-	VADDPS       Y5, Y0, Y0
-	VADDPS       Y5, Y1, Y1
-	VADDPS       Y5, Y2, Y2
-	VADDPS       Y5, Y3, Y3
-	VADDPS       Y5, Y4, Y4
+	ADDQ         R9, R8
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JNE          skip2
+	ADDQ         R10, R8
+	ADDQ         $+4, R11
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+160, DI
+	DECQ    R12
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Y5
+	VADDPS  Y5, Y0, Y0
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y5, Y2, Y2
+	VADDPS  Y5, Y3, Y3
+	VADDPS  Y5, Y4, Y4
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y5
 	VADDPS  Y5, Y0, Y0
@@ -27520,10 +27575,10 @@ skip2:
 	VMOVUPS (CX), Y5
 	VADDPS  Y5, Y4, Y4
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X5, X5, X5
 	VMAXPS       Y0, Y5, Y0
 	VMAXPS       Y1, Y5, Y1
@@ -27532,7 +27587,7 @@ skip3:
 	VMAXPS       Y4, Y5, Y4
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Y5
 	VMINPS       Y0, Y5, Y0
 	VMINPS       Y1, Y5, Y1
@@ -27540,11 +27595,11 @@ skip3:
 	VMINPS       Y3, Y5, Y3
 	VMINPS       Y4, Y5, Y4
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X5, X5, X5
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y6
@@ -27567,7 +27622,7 @@ skip4:
 	VCMPPS    $0x12, Y5, Y6, Y6
 	VBLENDVPS Y6, Y5, Y4, Y4
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Y0, (AX)
 	ADDQ    BX, AX
@@ -27592,13 +27647,17 @@ TEXT ·tileFloat16Rows6AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q  $+3, BX, SI
 	MOVQ    640(AX), DI
 	MOVQ    736(AX), R8
+	IMUL3Q  $+2, BX, R9
+	IMUL3Q  $-8, BX, R10
+	MOVQ    $+4, R11
+	ADDQ    $+64, R10
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
 	VXORPS  X3, X3, X3
 	VXORPS  X4, X4, X4
 	VXORPS  X5, X5, X5
-	MOVQ    632(AX), R9
+	MOVQ    632(AX), R12
 	PCALIGN $+32
 
 loop1:
@@ -27752,30 +27811,37 @@ loop1:
 	VFMADD231PS  Y7, Y6, Y5
 	PREFETCHT0   (R8)
 	ADDQ         $+16, CX
-	PREFETCHT0   64(R8)
+	PREFETCHT0   (R8)(BX*1)
 	ADDQ         $+16, DX
-	ADDQ         $+128, R8
-	ADDQ         $+192, DI
-	DECQ         R9
-	JNE          loop1
-	MOVQ         608(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         544(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip2
-	MOVQ         536(AX), CX
-	VMOVUPS      (CX), Y6
-	VADDPS       Y6, Y0, Y0
-	VADDPS       Y6, Y1, Y1
-	VADDPS       Y6, Y2, Y2
-	VADDPS       Y6, Y3, Y3
-	VADDPS       Y6, Y4, Y4
-	VADDPS       Y6, Y5, Y5
+	ADDQ         R9, R8
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JNE          skip2
+	ADDQ         R10, R8
+	ADDQ         $+4, R11
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+192, DI
+	DECQ    R12
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Y6
+	VADDPS  Y6, Y0, Y0
+	VADDPS  Y6, Y1, Y1
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y6, Y3, Y3
+	VADDPS  Y6, Y4, Y4
+	VADDPS  Y6, Y5, Y5
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y6
 	VADDPS  Y6, Y0, Y0
@@ -27795,10 +27861,10 @@ skip2:
 	VMOVUPS (CX), Y6
 	VADDPS  Y6, Y5, Y5
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X6, X6, X6
 	VMAXPS       Y0, Y6, Y0
 	VMAXPS       Y1, Y6, Y1
@@ -27808,7 +27874,7 @@ skip3:
 	VMAXPS       Y5, Y6, Y5
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Y6
 	VMINPS       Y0, Y6, Y0
 	VMINPS       Y1, Y6, Y1
@@ -27817,11 +27883,11 @@ skip3:
 	VMINPS       Y4, Y6, Y4
 	VMINPS       Y5, Y6, Y5
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X6, X6, X6
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y7
@@ -27848,7 +27914,7 @@ skip4:
 	VCMPPS    $0x12, Y6, Y7, Y7
 	VBLENDVPS Y7, Y6, Y5, Y5
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Y0, (AX)
 	ADDQ    BX, AX
@@ -27875,6 +27941,10 @@ TEXT ·tileFloat16Rows7AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q  $+3, BX, SI
 	MOVQ    640(AX), DI
 	MOVQ    736(AX), R8
+	IMUL3Q  $+2, BX, R9
+	IMUL3Q  $-8, BX, R10
+	MOVQ    $+4, R11
+	ADDQ    $+64, R10
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
@@ -27882,7 +27952,7 @@ TEXT ·tileFloat16Rows7AVX2(SB), NOSPLIT, $0-8
 	VXORPS  X4, X4, X4
 	VXORPS  X5, X5, X5
 	VXORPS  X6, X6, X6
-	MOVQ    632(AX), R9
+	MOVQ    632(AX), R12
 	PCALIGN $+32
 
 loop1:
@@ -28052,31 +28122,38 @@ loop1:
 	VFMADD231PS  Y8, Y7, Y6
 	PREFETCHT0   (R8)
 	ADDQ         $+16, CX
-	PREFETCHT0   64(R8)
+	PREFETCHT0   (R8)(BX*1)
 	ADDQ         $+16, DX
-	ADDQ         $+128, R8
-	ADDQ         $+224, DI
-	DECQ         R9
-	JNE          loop1
-	MOVQ         608(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         544(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip2
-	MOVQ         536(AX), CX
-	VMOVUPS      (CX), Y7
-	VADDPS       Y7, Y0, Y0
-	VADDPS       Y7, Y1, Y1
-	VADDPS       Y7, Y2, Y2
-	VADDPS       Y7, Y3, Y3
-	VADDPS       Y7, Y4, Y4
-	VADDPS       Y7, Y5, Y5
-	VADDPS       Y7, Y6, Y6
+	ADDQ         R9, R8
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JNE          skip2
+	ADDQ         R10, R8
+	ADDQ         $+4, R11
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+224, DI
+	DECQ    R12
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Y7
+	VADDPS  Y7, Y0, Y0
+	VADDPS  Y7, Y1, Y1
+	VADDPS  Y7, Y2, Y2
+	VADDPS  Y7, Y3, Y3
+	VADDPS  Y7, Y4, Y4
+	VADDPS  Y7, Y5, Y5
+	VADDPS  Y7, Y6, Y6
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y7
 	VADDPS  Y7, Y0, Y0
@@ -28099,10 +28176,10 @@ skip2:
 	VMOVUPS (CX), Y7
 	VADDPS  Y7, Y6, Y6
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X7, X7, X7
 	VMAXPS       Y0, Y7, Y0
 	VMAXPS       Y1, Y7, Y1
@@ -28113,7 +28190,7 @@ skip3:
 	VMAXPS       Y6, Y7, Y6
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Y7
 	VMINPS       Y0, Y7, Y0
 	VMINPS       Y1, Y7, Y1
@@ -28123,11 +28200,11 @@ skip3:
 	VMINPS       Y5, Y7, Y5
 	VMINPS       Y6, Y7, Y6
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X7, X7, X7
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y8
@@ -28158,7 +28235,7 @@ skip4:
 	VCMPPS    $0x12, Y7, Y8, Y8
 	VBLENDVPS Y8, Y7, Y6, Y6
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Y0, (AX)
 	ADDQ    BX, AX
@@ -28187,6 +28264,10 @@ TEXT ·tileFloat16Rows8AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q  $+3, BX, SI
 	MOVQ    640(AX), DI
 	MOVQ    736(AX), R8
+	IMUL3Q  $+2, BX, R9
+	IMUL3Q  $-8, BX, R10
+	MOVQ    $+4, R11
+	ADDQ    $+64, R10
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
@@ -28195,7 +28276,7 @@ TEXT ·tileFloat16Rows8AVX2(SB), NOSPLIT, $0-8
 	VXORPS  X5, X5, X5
 	VXORPS  X6, X6, X6
 	VXORPS  X7, X7, X7
-	MOVQ    632(AX), R9
+	MOVQ    632(AX), R12
 	PCALIGN $+32
 
 loop1:
@@ -28381,32 +28462,39 @@ loop1:
 	VFMADD231PS  Y9, Y8, Y7
 	PREFETCHT0   (R8)
 	ADDQ         $+16, CX
-	PREFETCHT0   64(R8)
+	PREFETCHT0   (R8)(BX*1)
 	ADDQ         $+16, DX
-	ADDQ         $+128, R8
-	ADDQ         $+256, DI
-	DECQ         R9
-	JNE          loop1
-	MOVQ         608(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         544(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip2
-	MOVQ         536(AX), CX
-	VMOVUPS      (CX), Y8
-	VADDPS       Y8, Y0, Y0
-	VADDPS       Y8, Y1, Y1
-	VADDPS       Y8, Y2, Y2
-	VADDPS       Y8, Y3, Y3
-	VADDPS       Y8, Y4, Y4
-	VADDPS       Y8, Y5, Y5
-	VADDPS       Y8, Y6, Y6
-	VADDPS       Y8, Y7, Y7
+	ADDQ         R9, R8
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JNE          skip2
+	ADDQ         R10, R8
+	ADDQ         $+4, R11
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+256, DI
+	DECQ    R12
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Y8
+	VADDPS  Y8, Y0, Y0
+	VADDPS  Y8, Y1, Y1
+	VADDPS  Y8, Y2, Y2
+	VADDPS  Y8, Y3, Y3
+	VADDPS  Y8, Y4, Y4
+	VADDPS  Y8, Y5, Y5
+	VADDPS  Y8, Y6, Y6
+	VADDPS  Y8, Y7, Y7
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y8
 	VADDPS  Y8, Y0, Y0
@@ -28432,10 +28520,10 @@ skip2:
 	VMOVUPS (CX), Y8
 	VADDPS  Y8, Y7, Y7
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X8, X8, X8
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
@@ -28447,7 +28535,7 @@ skip3:
 	VMAXPS       Y7, Y8, Y7
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
@@ -28458,11 +28546,11 @@ skip3:
 	VMINPS       Y6, Y8, Y6
 	VMINPS       Y7, Y8, Y7
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X8, X8, X8
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y9
@@ -28497,7 +28585,7 @@ skip4:
 	VCMPPS    $0x12, Y8, Y9, Y9
 	VBLENDVPS Y9, Y8, Y7, Y7
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Y0, (AX)
 	ADDQ    BX, AX
@@ -28569,9 +28657,13 @@ TEXT ·tileBfloat16Rows1AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q       $+3, BX, R8
 	MOVQ         640(AX), R9
 	MOVQ         736(AX), R10
+	IMUL3Q       $+4, BX, R11
+	IMUL3Q       $-16, BX, R12
+	MOVQ         $+4, R13
+	ADDQ         $+64, R12
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
-	MOVQ         632(AX), R11
+	MOVQ         632(AX), R14
 	PCALIGN      $+32
 
 loop1:
@@ -28657,56 +28749,63 @@ loop1:
 	VFMADD231PS  Y4, Y3, Y2
 	PREFETCHT0   (R10)
 	ADDQ         $+16, CX
-	PREFETCHT0   64(R10)
+	PREFETCHT0   (R10)(BX*1)
 	ADDQ         $+16, DX
-	PREFETCHT0   128(R10)
+	PREFETCHT0   (R10)(BX*2)
 	ADDQ         $+16, SI
-	PREFETCHT0   192(R10)
+	PREFETCHT0   (R10)(R8*1)
 	ADDQ         $+16, DI
-	ADDQ         $+256, R10
-	ADDQ         $+32, R9
-	DECQ         R11
-	JNE          loop1
-	MOVQ         608(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         544(AX), BX
-	CMPQ         BX, $+0
-	JEQ          skip2
-	MOVQ         536(AX), BX
-	VMOVUPS      (BX), Y0
-	VMOVUPS      32(BX), Y3
-	VADDPS       Y0, Y1, Y1
-	VADDPS       Y3, Y2, Y2
+	ADDQ         R11, R10
+	ADDQ         $-1, R13
+	CMPQ         R13, $+0
+	JNE          skip2
+	ADDQ         R12, R10
+	ADDQ         $+4, R13
 
 skip2:
-	MOVQ    568(AX), BX
+	ADDQ    $+32, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), BX
 	CMPQ    BX, $+0
 	JEQ     skip3
-	MOVQ    560(AX), BX
+	MOVQ    536(AX), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y3
 	VADDPS  Y0, Y1, Y1
 	VADDPS  Y3, Y2, Y2
 
 skip3:
+	MOVQ    568(AX), BX
+	CMPQ    BX, $+0
+	JEQ     skip4
+	MOVQ    560(AX), BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y3
+	VADDPS  Y0, Y1, Y1
+	VADDPS  Y3, Y2, Y2
+
+skip4:
 	MOVQ         616(AX), BX
 	CMPQ         BX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X0, X0, X0
 	VMAXPS       Y1, Y0, Y1
 	VMAXPS       Y2, Y0, Y2
 	MOVQ         616(AX), BX
 	CMPQ         BX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Y0
 	VMINPS       Y1, Y0, Y1
 	VMINPS       Y2, Y0, Y2
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), BX
 	CMPQ      BX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X0, X0, X0
 	MOVQ      584(AX), BX
 	VMOVUPS   (BX), Y3
@@ -28716,7 +28815,7 @@ skip4:
 	VBLENDVPS Y3, Y0, Y1, Y1
 	VBLENDVPS Y4, Y0, Y2, Y2
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Y1, (AX)
 	VMOVUPS Y2, 32(AX)
@@ -28739,11 +28838,15 @@ TEXT ·tileBfloat16Rows2AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q       $+3, BX, R8
 	MOVQ         640(AX), R9
 	MOVQ         736(AX), R10
+	IMUL3Q       $+4, BX, R11
+	IMUL3Q       $-16, BX, R12
+	MOVQ         $+4, R13
+	ADDQ         $+64, R12
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
-	MOVQ         632(AX), R11
+	MOVQ         632(AX), R14
 	PCALIGN      $+32
 
 loop1:
@@ -28861,33 +28964,40 @@ loop1:
 	VFMADD231PS  Y6, Y5, Y4
 	PREFETCHT0   (R10)
 	ADDQ         $+16, CX
-	PREFETCHT0   64(R10)
+	PREFETCHT0   (R10)(BX*1)
 	ADDQ         $+16, DX
-	PREFETCHT0   128(R10)
+	PREFETCHT0   (R10)(BX*2)
 	ADDQ         $+16, SI
-	PREFETCHT0   192(R10)
+	PREFETCHT0   (R10)(R8*1)
 	ADDQ         $+16, DI
-	ADDQ         $+256, R10
-	ADDQ         $+64, R9
-	DECQ         R11
-	JNE          loop1
-	MOVQ         608(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         544(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip2
-	MOVQ         536(AX), CX
-	VMOVUPS      (CX), Y0
-	VMOVUPS      32(CX), Y5
-	VADDPS       Y0, Y1, Y1
-	VADDPS       Y5, Y2, Y2
-	VADDPS       Y0, Y3, Y3
-	VADDPS       Y5, Y4, Y4
+	ADDQ         R11, R10
+	ADDQ         $-1, R13
+	CMPQ         R13, $+0
+	JNE          skip2
+	ADDQ         R12, R10
+	ADDQ         $+4, R13
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+64, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y5
+	VADDPS  Y0, Y1, Y1
+	VADDPS  Y5, Y2, Y2
+	VADDPS  Y0, Y3, Y3
+	VADDPS  Y5, Y4, Y4
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y0
 	VMOVUPS 32(CX), Y5
@@ -28899,10 +29009,10 @@ skip2:
 	VADDPS  Y0, Y3, Y3
 	VADDPS  Y5, Y4, Y4
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X0, X0, X0
 	VMAXPS       Y1, Y0, Y1
 	VMAXPS       Y2, Y0, Y2
@@ -28910,18 +29020,18 @@ skip3:
 	VMAXPS       Y4, Y0, Y4
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Y0
 	VMINPS       Y1, Y0, Y1
 	VMINPS       Y2, Y0, Y2
 	VMINPS       Y3, Y0, Y3
 	VMINPS       Y4, Y0, Y4
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X0, X0, X0
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y5
@@ -28938,7 +29048,7 @@ skip4:
 	VBLENDVPS Y5, Y0, Y3, Y3
 	VBLENDVPS Y6, Y0, Y4, Y4
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Y1, (AX)
 	VMOVUPS Y2, 32(AX)
@@ -28964,13 +29074,17 @@ TEXT ·tileBfloat16Rows3AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q       $+3, BX, R8
 	MOVQ         640(AX), R9
 	MOVQ         736(AX), R10
+	IMUL3Q       $+4, BX, R11
+	IMUL3Q       $-16, BX, R12
+	MOVQ         $+4, R13
+	ADDQ         $+64, R12
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
 	VXORPS       X5, X5, X5
 	VXORPS       X6, X6, X6
-	MOVQ         632(AX), R11
+	MOVQ         632(AX), R14
 	PCALIGN      $+32
 
 loop1:
@@ -29120,35 +29234,42 @@ loop1:
 	VFMADD231PS  Y8, Y7, Y6
 	PREFETCHT0   (R10)
 	ADDQ         $+16, CX
-	PREFETCHT0   64(R10)
+	PREFETCHT0   (R10)(BX*1)
 	ADDQ         $+16, DX
-	PREFETCHT0   128(R10)
+	PREFETCHT0   (R10)(BX*2)
 	ADDQ         $+16, SI
-	PREFETCHT0   192(R10)
+	PREFETCHT0   (R10)(R8*1)
 	ADDQ         $+16, DI
-	ADDQ         $+256, R10
-	ADDQ         $+96, R9
-	DECQ         R11
-	JNE          loop1
-	MOVQ         608(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         544(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip2
-	MOVQ         536(AX), CX
-	VMOVUPS      (CX), Y0
-	VMOVUPS      32(CX), Y7
-	VADDPS       Y0, Y1, Y1
-	VADDPS       Y7, Y2, Y2
-	VADDPS       Y0, Y3, Y3
-	VADDPS       Y7, Y4, Y4
-	VADDPS       Y0, Y5, Y5
-	VADDPS       Y7, Y6, Y6
+	ADDQ         R11, R10
+	ADDQ         $-1, R13
+	CMPQ         R13, $+0
+	JNE          skip2
+	ADDQ         R12, R10
+	ADDQ         $+4, R13
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+96, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y7
+	VADDPS  Y0, Y1, Y1
+	VADDPS  Y7, Y2, Y2
+	VADDPS  Y0, Y3, Y3
+	VADDPS  Y7, Y4, Y4
+	VADDPS  Y0, Y5, Y5
+	VADDPS  Y7, Y6, Y6
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y0
 	VMOVUPS 32(CX), Y7
@@ -29165,10 +29286,10 @@ skip2:
 	VADDPS  Y0, Y5, Y5
 	VADDPS  Y7, Y6, Y6
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X0, X0, X0
 	VMAXPS       Y1, Y0, Y1
 	VMAXPS       Y2, Y0, Y2
@@ -29178,7 +29299,7 @@ skip3:
 	VMAXPS       Y6, Y0, Y6
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Y0
 	VMINPS       Y1, Y0, Y1
 	VMINPS       Y2, Y0, Y2
@@ -29187,11 +29308,11 @@ skip3:
 	VMINPS       Y5, Y0, Y5
 	VMINPS       Y6, Y0, Y6
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X0, X0, X0
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y7
@@ -29215,7 +29336,7 @@ skip4:
 	VBLENDVPS Y7, Y0, Y5, Y5
 	VBLENDVPS Y8, Y0, Y6, Y6
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Y1, (AX)
 	VMOVUPS Y2, 32(AX)
@@ -29240,11 +29361,15 @@ TEXT ·tileBfloat16Rows4AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q       $+3, BX, SI
 	MOVQ         640(AX), DI
 	MOVQ         736(AX), R8
+	IMUL3Q       $+2, BX, R9
+	IMUL3Q       $-8, BX, R10
+	MOVQ         $+4, R11
+	ADDQ         $+64, R10
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
-	MOVQ         632(AX), R9
+	MOVQ         632(AX), R12
 	PCALIGN      $+32
 
 loop1:
@@ -29338,28 +29463,35 @@ loop1:
 	VFMADD231PS  Y6, Y5, Y4
 	PREFETCHT0   (R8)
 	ADDQ         $+16, CX
-	PREFETCHT0   64(R8)
+	PREFETCHT0   (R8)(BX*1)
 	ADDQ         $+16, DX
-	ADDQ         $+128, R8
-	ADDQ         $+128, DI
-	DECQ         R9
-	JNE          loop1
-	MOVQ         608(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         544(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip2
-	MOVQ         536(AX), CX
-	VMOVUPS      (CX), Y0
-	VADDPS       Y0, Y1, Y1
-	VADDPS       Y0, Y2, Y2
-	VADDPS       Y0, Y3, Y3
-	VADDPS       Y0, Y4, Y4
+	ADDQ         R9, R8
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JNE          skip2
+	ADDQ         R10, R8
+	ADDQ         $+4, R11
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+128, DI
+	DECQ    R12
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Y0
+	VADDPS  Y0, Y1, Y1
+	VADDPS  Y0, Y2, Y2
+	VADDPS  Y0, Y3, Y3
+	VADDPS  Y0, Y4, Y4
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y0
 	VADDPS  Y0, Y1, Y1
@@ -29373,10 +29505,10 @@ skip2:
 	VMOVUPS (CX), Y0
 	VADDPS  Y0, Y4, Y4
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X0, X0, X0
 	VMAXPS       Y1, Y0, Y1
 	VMAXPS       Y2, Y0, Y2
@@ -29384,18 +29516,18 @@ skip3:
 	VMAXPS       Y4, Y0, Y4
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Y0
 	VMINPS       Y1, Y0, Y1
 	VMINPS       Y2, Y0, Y2
 	VMINPS       Y3, Y0, Y3
 	VMINPS       Y4, Y0, Y4
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X0, X0, X0
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y5
@@ -29414,7 +29546,7 @@ skip4:
 	VCMPPS    $0x12, Y0, Y5, Y5
 	VBLENDVPS Y5, Y0, Y4, Y4
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Y1, (AX)
 	ADDQ    BX, AX
@@ -29438,12 +29570,16 @@ TEXT ·tileBfloat16Rows5AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q       $+3, BX, SI
 	MOVQ         640(AX), DI
 	MOVQ         736(AX), R8
+	IMUL3Q       $+2, BX, R9
+	IMUL3Q       $-8, BX, R10
+	MOVQ         $+4, R11
+	ADDQ         $+64, R10
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
 	VXORPS       X5, X5, X5
-	MOVQ         632(AX), R9
+	MOVQ         632(AX), R12
 	PCALIGN      $+32
 
 loop1:
@@ -29553,29 +29689,36 @@ loop1:
 	VFMADD231PS  Y7, Y6, Y5
 	PREFETCHT0   (R8)
 	ADDQ         $+16, CX
-	PREFETCHT0   64(R8)
+	PREFETCHT0   (R8)(BX*1)
 	ADDQ         $+16, DX
-	ADDQ         $+128, R8
-	ADDQ         $+160, DI
-	DECQ         R9
-	JNE          loop1
-	MOVQ         608(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         544(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip2
-	MOVQ         536(AX), CX
-	VMOVUPS      (CX), Y0
-	VADDPS       Y0, Y1, Y1
-	VADDPS       Y0, Y2, Y2
-	VADDPS       Y0, Y3, Y3
-	VADDPS       Y0, Y4, Y4
-	VADDPS       Y0, Y5, Y5
+	ADDQ         R9, R8
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JNE          skip2
+	ADDQ         R10, R8
+	ADDQ         $+4, R11
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+160, DI
+	DECQ    R12
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Y0
+	VADDPS  Y0, Y1, Y1
+	VADDPS  Y0, Y2, Y2
+	VADDPS  Y0, Y3, Y3
+	VADDPS  Y0, Y4, Y4
+	VADDPS  Y0, Y5, Y5
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y0
 	VADDPS  Y0, Y1, Y1
@@ -29592,10 +29735,10 @@ skip2:
 	VMOVUPS (CX), Y0
 	VADDPS  Y0, Y5, Y5
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X0, X0, X0
 	VMAXPS       Y1, Y0, Y1
 	VMAXPS       Y2, Y0, Y2
@@ -29604,7 +29747,7 @@ skip3:
 	VMAXPS       Y5, Y0, Y5
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Y0
 	VMINPS       Y1, Y0, Y1
 	VMINPS       Y2, Y0, Y2
@@ -29612,11 +29755,11 @@ skip3:
 	VMINPS       Y4, Y0, Y4
 	VMINPS       Y5, Y0, Y5
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X0, X0, X0
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y6
@@ -29639,7 +29782,7 @@ skip4:
 	VCMPPS    $0x12, Y0, Y6, Y6
 	VBLENDVPS Y6, Y0, Y5, Y5
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Y1, (AX)
 	ADDQ    BX, AX
@@ -29665,13 +29808,17 @@ TEXT ·tileBfloat16Rows6AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q       $+3, BX, SI
 	MOVQ         640(AX), DI
 	MOVQ         736(AX), R8
+	IMUL3Q       $+2, BX, R9
+	IMUL3Q       $-8, BX, R10
+	MOVQ         $+4, R11
+	ADDQ         $+64, R10
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
 	VXORPS       X5, X5, X5
 	VXORPS       X6, X6, X6
-	MOVQ         632(AX), R9
+	MOVQ         632(AX), R12
 	PCALIGN      $+32
 
 loop1:
@@ -29797,30 +29944,37 @@ loop1:
 	VFMADD231PS  Y8, Y7, Y6
 	PREFETCHT0   (R8)
 	ADDQ         $+16, CX
-	PREFETCHT0   64(R8)
+	PREFETCHT0   (R8)(BX*1)
 	ADDQ         $+16, DX
-	ADDQ         $+128, R8
-	ADDQ         $+192, DI
-	DECQ         R9
-	JNE          loop1
-	MOVQ         608(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         544(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip2
-	MOVQ         536(AX), CX
-	VMOVUPS      (CX), Y0
-	VADDPS       Y0, Y1, Y1
-	VADDPS       Y0, Y2, Y2
-	VADDPS       Y0, Y3, Y3
-	VADDPS       Y0, Y4, Y4
-	VADDPS       Y0, Y5, Y5
-	VADDPS       Y0, Y6, Y6
+	ADDQ         R9, R8
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JNE          skip2
+	ADDQ         R10, R8
+	ADDQ         $+4, R11
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+192, DI
+	DECQ    R12
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Y0
+	VADDPS  Y0, Y1, Y1
+	VADDPS  Y0, Y2, Y2
+	VADDPS  Y0, Y3, Y3
+	VADDPS  Y0, Y4, Y4
+	VADDPS  Y0, Y5, Y5
+	VADDPS  Y0, Y6, Y6
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y0
 	VADDPS  Y0, Y1, Y1
@@ -29840,10 +29994,10 @@ skip2:
 	VMOVUPS (CX), Y0
 	VADDPS  Y0, Y6, Y6
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X0, X0, X0
 	VMAXPS       Y1, Y0, Y1
 	VMAXPS       Y2, Y0, Y2
@@ -29853,7 +30007,7 @@ skip3:
 	VMAXPS       Y6, Y0, Y6
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Y0
 	VMINPS       Y1, Y0, Y1
 	VMINPS       Y2, Y0, Y2
@@ -29862,11 +30016,11 @@ skip3:
 	VMINPS       Y5, Y0, Y5
 	VMINPS       Y6, Y0, Y6
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X0, X0, X0
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y7
@@ -29893,7 +30047,7 @@ skip4:
 	VCMPPS    $0x12, Y0, Y7, Y7
 	VBLENDVPS Y7, Y0, Y6, Y6
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Y1, (AX)
 	ADDQ    BX, AX
@@ -29921,6 +30075,10 @@ TEXT ·tileBfloat16Rows7AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q       $+3, BX, SI
 	MOVQ         640(AX), DI
 	MOVQ         736(AX), R8
+	IMUL3Q       $+2, BX, R9
+	IMUL3Q       $-8, BX, R10
+	MOVQ         $+4, R11
+	ADDQ         $+64, R10
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
@@ -29928,7 +30086,7 @@ TEXT ·tileBfloat16Rows7AVX2(SB), NOSPLIT, $0-8
 	VXORPS       X5, X5, X5
 	VXORPS       X6, X6, X6
 	VXORPS       X7, X7, X7
-	MOVQ         632(AX), R9
+	MOVQ         632(AX), R12
 	PCALIGN      $+32
 
 loop1:
@@ -30070,31 +30228,38 @@ loop1:
 	VFMADD231PS  Y9, Y8, Y7
 	PREFETCHT0   (R8)
 	ADDQ         $+16, CX
-	PREFETCHT0   64(R8)
+	PREFETCHT0   (R8)(BX*1)
 	ADDQ         $+16, DX
-	ADDQ         $+128, R8
-	ADDQ         $+224, DI
-	DECQ         R9
-	JNE          loop1
-	MOVQ         608(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         544(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip2
-	MOVQ         536(AX), CX
-	VMOVUPS      (CX), Y0
-	VADDPS       Y0, Y1, Y1
-	VADDPS       Y0, Y2, Y2
-	VADDPS       Y0, Y3, Y3
-	VADDPS       Y0, Y4, Y4
-	VADDPS       Y0, Y5, Y5
-	VADDPS       Y0, Y6, Y6
-	VADDPS       Y0, Y7, Y7
+	ADDQ         R9, R8
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JNE          skip2
+	ADDQ         R10, R8
+	ADDQ         $+4, R11
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+224, DI
+	DECQ    R12
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Y0
+	VADDPS  Y0, Y1, Y1
+	VADDPS  Y0, Y2, Y2
+	VADDPS  Y0, Y3, Y3
+	VADDPS  Y0, Y4, Y4
+	VADDPS  Y0, Y5, Y5
+	VADDPS  Y0, Y6, Y6
+	VADDPS  Y0, Y7, Y7
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y0
 	VADDPS  Y0, Y1, Y1
@@ -30117,10 +30282,10 @@ skip2:
 	VMOVUPS (CX), Y0
 	VADDPS  Y0, Y7, Y7
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X0, X0, X0
 	VMAXPS       Y1, Y0, Y1
 	VMAXPS       Y2, Y0, Y2
@@ -30131,7 +30296,7 @@ skip3:
 	VMAXPS       Y7, Y0, Y7
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Y0
 	VMINPS       Y1, Y0, Y1
 	VMINPS       Y2, Y0, Y2
@@ -30141,11 +30306,11 @@ skip3:
 	VMINPS       Y6, Y0, Y6
 	VMINPS       Y7, Y0, Y7
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X0, X0, X0
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y8
@@ -30176,7 +30341,7 @@ skip4:
 	VCMPPS    $0x12, Y0, Y8, Y8
 	VBLENDVPS Y8, Y0, Y7, Y7
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Y1, (AX)
 	ADDQ    BX, AX
@@ -30206,6 +30371,10 @@ TEXT ·tileBfloat16Rows8AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q       $+3, BX, SI
 	MOVQ         640(AX), DI
 	MOVQ         736(AX), R8
+	IMUL3Q       $+2, BX, R9
+	IMUL3Q       $-8, BX, R10
+	MOVQ         $+4, R11
+	ADDQ         $+64, R10
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
@@ -30214,7 +30383,7 @@ TEXT ·tileBfloat16Rows8AVX2(SB), NOSPLIT, $0-8
 	VXORPS       X6, X6, X6
 	VXORPS       X7, X7, X7
 	VXORPS       X8, X8, X8
-	MOVQ         632(AX), R9
+	MOVQ         632(AX), R12
 	PCALIGN      $+32
 
 loop1:
@@ -30372,32 +30541,39 @@ loop1:
 	VFMADD231PS  Y10, Y9, Y8
 	PREFETCHT0   (R8)
 	ADDQ         $+16, CX
-	PREFETCHT0   64(R8)
+	PREFETCHT0   (R8)(BX*1)
 	ADDQ         $+16, DX
-	ADDQ         $+128, R8
-	ADDQ         $+256, DI
-	DECQ         R9
-	JNE          loop1
-	MOVQ         608(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         544(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip2
-	MOVQ         536(AX), CX
-	VMOVUPS      (CX), Y0
-	VADDPS       Y0, Y1, Y1
-	VADDPS       Y0, Y2, Y2
-	VADDPS       Y0, Y3, Y3
-	VADDPS       Y0, Y4, Y4
-	VADDPS       Y0, Y5, Y5
-	VADDPS       Y0, Y6, Y6
-	VADDPS       Y0, Y7, Y7
-	VADDPS       Y0, Y8, Y8
+	ADDQ         R9, R8
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JNE          skip2
+	ADDQ         R10, R8
+	ADDQ         $+4, R11
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+256, DI
+	DECQ    R12
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Y0
+	VADDPS  Y0, Y1, Y1
+	VADDPS  Y0, Y2, Y2
+	VADDPS  Y0, Y3, Y3
+	VADDPS  Y0, Y4, Y4
+	VADDPS  Y0, Y5, Y5
+	VADDPS  Y0, Y6, Y6
+	VADDPS  Y0, Y7, Y7
+	VADDPS  Y0, Y8, Y8
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y0
 	VADDPS  Y0, Y1, Y1
@@ -30423,10 +30599,10 @@ skip2:
 	VMOVUPS (CX), Y0
 	VADDPS  Y0, Y8, Y8
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X0, X0, X0
 	VMAXPS       Y1, Y0, Y1
 	VMAXPS       Y2, Y0, Y2
@@ -30438,7 +30614,7 @@ skip3:
 	VMAXPS       Y8, Y0, Y8
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Y0
 	VMINPS       Y1, Y0, Y1
 	VMINPS       Y2, Y0, Y2
@@ -30449,11 +30625,11 @@ skip3:
 	VMINPS       Y7, Y0, Y7
 	VMINPS       Y8, Y0, Y8
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X0, X0, X0
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y9
@@ -30488,7 +30664,7 @@ skip4:
 	VCMPPS    $0x12, Y0, Y9, Y9
 	VBLENDVPS Y9, Y0, Y8, Y8
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Y1, (AX)
 	ADDQ    BX, AX

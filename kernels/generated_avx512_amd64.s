@@ -63736,8 +63736,12 @@ TEXT ·tileFloat16Rows1AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q  $+3, BX, R8
 	MOVQ    640(AX), R9
 	MOVQ    736(AX), R10
+	IMUL3Q  $+4, BX, R11
+	IMUL3Q  $-16, BX, R12
+	MOVQ    $+4, R13
+	ADDQ    $+64, R12
 	VXORPS  X0, X0, X0
-	MOVQ    632(AX), R11
+	MOVQ    632(AX), R14
 	PCALIGN $+32
 
 loop1:
@@ -63803,57 +63807,64 @@ loop1:
 	VFMADD231PS.BCST 28(R9), Z1, Z0
 	PREFETCHT0       (R10)
 	ADDQ             $+16, CX
-	PREFETCHT0       64(R10)
+	PREFETCHT0       (R10)(BX*1)
 	ADDQ             $+16, DX
-	PREFETCHT0       128(R10)
+	PREFETCHT0       (R10)(BX*2)
 	ADDQ             $+16, SI
-	PREFETCHT0       192(R10)
+	PREFETCHT0       (R10)(R8*1)
 	ADDQ             $+16, DI
-	ADDQ             $+256, R10
-	ADDQ             $+32, R9
-	DECQ             R11
-	JNE              loop1
-	MOVQ             608(AX), BX
-	IMUL3Q           $+4, BX, BX
-	MOVQ             544(AX), BX
-	CMPQ             BX, $+0
-	JEQ              skip2
-	MOVQ             536(AX), BX
-	VMOVUPS          (BX), Z1
-	VADDPS           Z1, Z0, Z0
+	ADDQ             R11, R10
+	ADDQ             $-1, R13
+	CMPQ             R13, $+0
+	JNE              skip2
+	ADDQ             R12, R10
+	ADDQ             $+4, R13
 
 skip2:
-	MOVQ    568(AX), BX
+	ADDQ    $+32, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), BX
 	CMPQ    BX, $+0
 	JEQ     skip3
-	MOVQ    560(AX), BX
+	MOVQ    536(AX), BX
 	VMOVUPS (BX), Z1
 	VADDPS  Z1, Z0, Z0
 
 skip3:
+	MOVQ    568(AX), BX
+	CMPQ    BX, $+0
+	JEQ     skip4
+	MOVQ    560(AX), BX
+	VMOVUPS (BX), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip4:
 	MOVQ         616(AX), BX
 	CMPQ         BX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X1, X1, X1
 	VMAXPS       Z0, Z1, Z0
 	MOVQ         616(AX), BX
 	CMPQ         BX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Z1
 	VMINPS       Z0, Z1, Z0
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), BX
 	CMPQ      BX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X1, X1, X1
 	MOVQ      584(AX), BX
 	VMOVUPS   (BX), Z2
 	VCMPPS    $0x12, Z1, Z2, K1
 	VBLENDMPS Z1, Z0, K1, Z0
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Z0, (AX)
 	VZEROUPPER
@@ -63874,9 +63885,13 @@ TEXT ·tileFloat16Rows2AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q  $+3, BX, R8
 	MOVQ    640(AX), R9
 	MOVQ    736(AX), R10
+	IMUL3Q  $+4, BX, R11
+	IMUL3Q  $-16, BX, R12
+	MOVQ    $+4, R13
+	ADDQ    $+64, R12
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
-	MOVQ    632(AX), R11
+	MOVQ    632(AX), R14
 	PCALIGN $+32
 
 loop1:
@@ -63950,30 +63965,37 @@ loop1:
 	VFMADD231PS.BCST 60(R9), Z2, Z1
 	PREFETCHT0       (R10)
 	ADDQ             $+16, CX
-	PREFETCHT0       64(R10)
+	PREFETCHT0       (R10)(BX*1)
 	ADDQ             $+16, DX
-	PREFETCHT0       128(R10)
+	PREFETCHT0       (R10)(BX*2)
 	ADDQ             $+16, SI
-	PREFETCHT0       192(R10)
+	PREFETCHT0       (R10)(R8*1)
 	ADDQ             $+16, DI
-	ADDQ             $+256, R10
-	ADDQ             $+64, R9
-	DECQ             R11
-	JNE              loop1
-	MOVQ             608(AX), BX
-	IMUL3Q           $+4, BX, BX
-	MOVQ             544(AX), CX
-	CMPQ             CX, $+0
-	JEQ              skip2
-	MOVQ             536(AX), CX
-	VMOVUPS          (CX), Z2
-	VADDPS           Z2, Z0, Z0
-	VADDPS           Z2, Z1, Z1
+	ADDQ             R11, R10
+	ADDQ             $-1, R13
+	CMPQ             R13, $+0
+	JNE              skip2
+	ADDQ             R12, R10
+	ADDQ             $+4, R13
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+64, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Z2
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z2, Z1, Z1
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z2
 	VADDPS  Z2, Z0, Z0
@@ -63981,25 +64003,25 @@ skip2:
 	VMOVUPS (CX), Z2
 	VADDPS  Z2, Z1, Z1
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X2, X2, X2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z1, Z2, Z1
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X2, X2, X2
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z3
@@ -64010,7 +64032,7 @@ skip4:
 	VCMPPS    $0x12, Z2, Z3, K1
 	VBLENDMPS Z2, Z1, K1, Z1
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    BX, AX
@@ -64033,10 +64055,14 @@ TEXT ·tileFloat16Rows3AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q  $+3, BX, R8
 	MOVQ    640(AX), R9
 	MOVQ    736(AX), R10
+	IMUL3Q  $+4, BX, R11
+	IMUL3Q  $-16, BX, R12
+	MOVQ    $+4, R13
+	ADDQ    $+64, R12
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
-	MOVQ    632(AX), R11
+	MOVQ    632(AX), R14
 	PCALIGN $+32
 
 loop1:
@@ -64118,31 +64144,38 @@ loop1:
 	VFMADD231PS.BCST 92(R9), Z3, Z2
 	PREFETCHT0       (R10)
 	ADDQ             $+16, CX
-	PREFETCHT0       64(R10)
+	PREFETCHT0       (R10)(BX*1)
 	ADDQ             $+16, DX
-	PREFETCHT0       128(R10)
+	PREFETCHT0       (R10)(BX*2)
 	ADDQ             $+16, SI
-	PREFETCHT0       192(R10)
+	PREFETCHT0       (R10)(R8*1)
 	ADDQ             $+16, DI
-	ADDQ             $+256, R10
-	ADDQ             $+96, R9
-	DECQ             R11
-	JNE              loop1
-	MOVQ             608(AX), BX
-	IMUL3Q           $+4, BX, BX
-	MOVQ             544(AX), CX
-	CMPQ             CX, $+0
-	JEQ              skip2
-	MOVQ             536(AX), CX
-	VMOVUPS          (CX), Z3
-	VADDPS           Z3, Z0, Z0
-	VADDPS           Z3, Z1, Z1
-	VADDPS           Z3, Z2, Z2
+	ADDQ             R11, R10
+	ADDQ             $-1, R13
+	CMPQ             R13, $+0
+	JNE              skip2
+	ADDQ             R12, R10
+	ADDQ             $+4, R13
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+96, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Z3
+	VADDPS  Z3, Z0, Z0
+	VADDPS  Z3, Z1, Z1
+	VADDPS  Z3, Z2, Z2
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z3
 	VADDPS  Z3, Z0, Z0
@@ -64153,27 +64186,27 @@ skip2:
 	VMOVUPS (CX), Z3
 	VADDPS  Z3, Z2, Z2
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X3, X3, X3
 	VMAXPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z3, Z1
 	VMAXPS       Z2, Z3, Z2
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Z3
 	VMINPS       Z0, Z3, Z0
 	VMINPS       Z1, Z3, Z1
 	VMINPS       Z2, Z3, Z2
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X3, X3, X3
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z4
@@ -64188,7 +64221,7 @@ skip4:
 	VCMPPS    $0x12, Z3, Z4, K1
 	VBLENDMPS Z3, Z2, K1, Z2
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    BX, AX
@@ -64213,11 +64246,15 @@ TEXT ·tileFloat16Rows4AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q  $+3, BX, R8
 	MOVQ    640(AX), R9
 	MOVQ    736(AX), R10
+	IMUL3Q  $+4, BX, R11
+	IMUL3Q  $-16, BX, R12
+	MOVQ    $+4, R13
+	ADDQ    $+64, R12
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
 	VXORPS  X3, X3, X3
-	MOVQ    632(AX), R11
+	MOVQ    632(AX), R14
 	PCALIGN $+32
 
 loop1:
@@ -64307,32 +64344,39 @@ loop1:
 	VFMADD231PS.BCST 124(R9), Z4, Z3
 	PREFETCHT0       (R10)
 	ADDQ             $+16, CX
-	PREFETCHT0       64(R10)
+	PREFETCHT0       (R10)(BX*1)
 	ADDQ             $+16, DX
-	PREFETCHT0       128(R10)
+	PREFETCHT0       (R10)(BX*2)
 	ADDQ             $+16, SI
-	PREFETCHT0       192(R10)
+	PREFETCHT0       (R10)(R8*1)
 	ADDQ             $+16, DI
-	ADDQ             $+256, R10
-	ADDQ             $+128, R9
-	DECQ             R11
-	JNE              loop1
-	MOVQ             608(AX), BX
-	IMUL3Q           $+4, BX, BX
-	MOVQ             544(AX), CX
-	CMPQ             CX, $+0
-	JEQ              skip2
-	MOVQ             536(AX), CX
-	VMOVUPS          (CX), Z4
-	VADDPS           Z4, Z0, Z0
-	VADDPS           Z4, Z1, Z1
-	VADDPS           Z4, Z2, Z2
-	VADDPS           Z4, Z3, Z3
+	ADDQ             R11, R10
+	ADDQ             $-1, R13
+	CMPQ             R13, $+0
+	JNE              skip2
+	ADDQ             R12, R10
+	ADDQ             $+4, R13
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+128, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Z4
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z4, Z1, Z1
+	VADDPS  Z4, Z2, Z2
+	VADDPS  Z4, Z3, Z3
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z4
 	VADDPS  Z4, Z0, Z0
@@ -64346,10 +64390,10 @@ skip2:
 	VMOVUPS (CX), Z4
 	VADDPS  Z4, Z3, Z3
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X4, X4, X4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -64357,18 +64401,18 @@ skip3:
 	VMAXPS       Z3, Z4, Z3
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Z4
 	VMINPS       Z0, Z4, Z0
 	VMINPS       Z1, Z4, Z1
 	VMINPS       Z2, Z4, Z2
 	VMINPS       Z3, Z4, Z3
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X4, X4, X4
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z5
@@ -64387,7 +64431,7 @@ skip4:
 	VCMPPS    $0x12, Z4, Z5, K1
 	VBLENDMPS Z4, Z3, K1, Z3
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    BX, AX
@@ -64414,12 +64458,16 @@ TEXT ·tileFloat16Rows5AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q  $+3, BX, R8
 	MOVQ    640(AX), R9
 	MOVQ    736(AX), R10
+	IMUL3Q  $+4, BX, R11
+	IMUL3Q  $-16, BX, R12
+	MOVQ    $+4, R13
+	ADDQ    $+64, R12
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
 	VXORPS  X3, X3, X3
 	VXORPS  X4, X4, X4
-	MOVQ    632(AX), R11
+	MOVQ    632(AX), R14
 	PCALIGN $+32
 
 loop1:
@@ -64517,33 +64565,40 @@ loop1:
 	VFMADD231PS.BCST 156(R9), Z5, Z4
 	PREFETCHT0       (R10)
 	ADDQ             $+16, CX
-	PREFETCHT0       64(R10)
+	PREFETCHT0       (R10)(BX*1)
 	ADDQ             $+16, DX
-	PREFETCHT0       128(R10)
+	PREFETCHT0       (R10)(BX*2)
 	ADDQ             $+16, SI
-	PREFETCHT0       192(R10)
+	PREFETCHT0       (R10)(R8*1)
 	ADDQ             $+16, DI
-	ADDQ             $+256, R10
-	ADDQ             $+160, R9
-	DECQ             R11
-	JNE              loop1
-	MOVQ             608(AX), BX
-	IMUL3Q           $+4, BX, BX
-	MOVQ             544(AX), CX
-	CMPQ             CX, $+0
-	JEQ              skip2
-	MOVQ             536(AX), CX
-	VMOVUPS          (CX), Z5
-	VADDPS           Z5, Z0, Z0
-	VADDPS           Z5, Z1, Z1
-	VADDPS           Z5, Z2, Z2
-	VADDPS           Z5, Z3, Z3
-	VADDPS           Z5, Z4, Z4
+	ADDQ             R11, R10
+	ADDQ             $-1, R13
+	CMPQ             R13, $+0
+	JNE              skip2
+	ADDQ             R12, R10
+	ADDQ             $+4, R13
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+160, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Z5
+	VADDPS  Z5, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z5, Z2, Z2
+	VADDPS  Z5, Z3, Z3
+	VADDPS  Z5, Z4, Z4
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z5
 	VADDPS  Z5, Z0, Z0
@@ -64560,10 +64615,10 @@ skip2:
 	VMOVUPS (CX), Z5
 	VADDPS  Z5, Z4, Z4
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X5, X5, X5
 	VMAXPS       Z0, Z5, Z0
 	VMAXPS       Z1, Z5, Z1
@@ -64572,7 +64627,7 @@ skip3:
 	VMAXPS       Z4, Z5, Z4
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Z5
 	VMINPS       Z0, Z5, Z0
 	VMINPS       Z1, Z5, Z1
@@ -64580,11 +64635,11 @@ skip3:
 	VMINPS       Z3, Z5, Z3
 	VMINPS       Z4, Z5, Z4
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X5, X5, X5
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z6
@@ -64607,7 +64662,7 @@ skip4:
 	VCMPPS    $0x12, Z5, Z6, K1
 	VBLENDMPS Z5, Z4, K1, Z4
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    BX, AX
@@ -64636,13 +64691,17 @@ TEXT ·tileFloat16Rows6AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q  $+3, BX, R8
 	MOVQ    640(AX), R9
 	MOVQ    736(AX), R10
+	IMUL3Q  $+4, BX, R11
+	IMUL3Q  $-16, BX, R12
+	MOVQ    $+4, R13
+	ADDQ    $+64, R12
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
 	VXORPS  X3, X3, X3
 	VXORPS  X4, X4, X4
 	VXORPS  X5, X5, X5
-	MOVQ    632(AX), R11
+	MOVQ    632(AX), R14
 	PCALIGN $+32
 
 loop1:
@@ -64748,34 +64807,41 @@ loop1:
 	VFMADD231PS.BCST 188(R9), Z6, Z5
 	PREFETCHT0       (R10)
 	ADDQ             $+16, CX
-	PREFETCHT0       64(R10)
+	PREFETCHT0       (R10)(BX*1)
 	ADDQ             $+16, DX
-	PREFETCHT0       128(R10)
+	PREFETCHT0       (R10)(BX*2)
 	ADDQ             $+16, SI
-	PREFETCHT0       192(R10)
+	PREFETCHT0       (R10)(R8*1)
 	ADDQ             $+16, DI
-	ADDQ             $+256, R10
-	ADDQ             $+192, R9
-	DECQ             R11
-	JNE              loop1
-	MOVQ             608(AX), BX
-	IMUL3Q           $+4, BX, BX
-	MOVQ             544(AX), CX
-	CMPQ             CX, $+0
-	JEQ              skip2
-	MOVQ             536(AX), CX
-	VMOVUPS          (CX), Z6
-	VADDPS           Z6, Z0, Z0
-	VADDPS           Z6, Z1, Z1
-	VADDPS           Z6, Z2, Z2
-	VADDPS           Z6, Z3, Z3
-	VADDPS           Z6, Z4, Z4
-	VADDPS           Z6, Z5, Z5
+	ADDQ             R11, R10
+	ADDQ             $-1, R13
+	CMPQ             R13, $+0
+	JNE              skip2
+	ADDQ             R12, R10
+	ADDQ             $+4, R13
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+192, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z6, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z6, Z3, Z3
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z6, Z5, Z5
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z6
 	VADDPS  Z6, Z0, Z0
@@ -64795,10 +64861,10 @@ skip2:
 	VMOVUPS (CX), Z6
 	VADDPS  Z6, Z5, Z5
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X6, X6, X6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -64808,7 +64874,7 @@ skip3:
 	VMAXPS       Z5, Z6, Z5
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Z6
 	VMINPS       Z0, Z6, Z0
 	VMINPS       Z1, Z6, Z1
@@ -64817,11 +64883,11 @@ skip3:
 	VMINPS       Z4, Z6, Z4
 	VMINPS       Z5, Z6, Z5
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X6, X6, X6
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z7
@@ -64848,7 +64914,7 @@ skip4:
 	VCMPPS    $0x12, Z6, Z7, K1
 	VBLENDMPS Z6, Z5, K1, Z5
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    BX, AX
@@ -64879,6 +64945,10 @@ TEXT ·tileFloat16Rows7AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q  $+3, BX, R8
 	MOVQ    640(AX), R9
 	MOVQ    736(AX), R10
+	IMUL3Q  $+4, BX, R11
+	IMUL3Q  $-16, BX, R12
+	MOVQ    $+4, R13
+	ADDQ    $+64, R12
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
@@ -64886,7 +64956,7 @@ TEXT ·tileFloat16Rows7AVX512(SB), NOSPLIT, $0-8
 	VXORPS  X4, X4, X4
 	VXORPS  X5, X5, X5
 	VXORPS  X6, X6, X6
-	MOVQ    632(AX), R11
+	MOVQ    632(AX), R14
 	PCALIGN $+32
 
 loop1:
@@ -65000,35 +65070,42 @@ loop1:
 	VFMADD231PS.BCST 220(R9), Z7, Z6
 	PREFETCHT0       (R10)
 	ADDQ             $+16, CX
-	PREFETCHT0       64(R10)
+	PREFETCHT0       (R10)(BX*1)
 	ADDQ             $+16, DX
-	PREFETCHT0       128(R10)
+	PREFETCHT0       (R10)(BX*2)
 	ADDQ             $+16, SI
-	PREFETCHT0       192(R10)
+	PREFETCHT0       (R10)(R8*1)
 	ADDQ             $+16, DI
-	ADDQ             $+256, R10
-	ADDQ             $+224, R9
-	DECQ             R11
-	JNE              loop1
-	MOVQ             608(AX), BX
-	IMUL3Q           $+4, BX, BX
-	MOVQ             544(AX), CX
-	CMPQ             CX, $+0
-	JEQ              skip2
-	MOVQ             536(AX), CX
-	VMOVUPS          (CX), Z7
-	VADDPS           Z7, Z0, Z0
-	VADDPS           Z7, Z1, Z1
-	VADDPS           Z7, Z2, Z2
-	VADDPS           Z7, Z3, Z3
-	VADDPS           Z7, Z4, Z4
-	VADDPS           Z7, Z5, Z5
-	VADDPS           Z7, Z6, Z6
+	ADDQ             R11, R10
+	ADDQ             $-1, R13
+	CMPQ             R13, $+0
+	JNE              skip2
+	ADDQ             R12, R10
+	ADDQ             $+4, R13
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+224, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z0, Z0
+	VADDPS  Z7, Z1, Z1
+	VADDPS  Z7, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	VADDPS  Z7, Z4, Z4
+	VADDPS  Z7, Z5, Z5
+	VADDPS  Z7, Z6, Z6
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z7
 	VADDPS  Z7, Z0, Z0
@@ -65051,10 +65128,10 @@ skip2:
 	VMOVUPS (CX), Z7
 	VADDPS  Z7, Z6, Z6
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X7, X7, X7
 	VMAXPS       Z0, Z7, Z0
 	VMAXPS       Z1, Z7, Z1
@@ -65065,7 +65142,7 @@ skip3:
 	VMAXPS       Z6, Z7, Z6
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Z7
 	VMINPS       Z0, Z7, Z0
 	VMINPS       Z1, Z7, Z1
@@ -65075,11 +65152,11 @@ skip3:
 	VMINPS       Z5, Z7, Z5
 	VMINPS       Z6, Z7, Z6
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X7, X7, X7
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z8
@@ -65110,7 +65187,7 @@ skip4:
 	VCMPPS    $0x12, Z7, Z8, K1
 	VBLENDMPS Z7, Z6, K1, Z6
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    BX, AX
@@ -65143,6 +65220,10 @@ TEXT ·tileFloat16Rows8AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q  $+3, BX, R8
 	MOVQ    640(AX), R9
 	MOVQ    736(AX), R10
+	IMUL3Q  $+4, BX, R11
+	IMUL3Q  $-16, BX, R12
+	MOVQ    $+4, R13
+	ADDQ    $+64, R12
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
@@ -65151,7 +65232,7 @@ TEXT ·tileFloat16Rows8AVX512(SB), NOSPLIT, $0-8
 	VXORPS  X5, X5, X5
 	VXORPS  X6, X6, X6
 	VXORPS  X7, X7, X7
-	MOVQ    632(AX), R11
+	MOVQ    632(AX), R14
 	PCALIGN $+32
 
 loop1:
@@ -65273,36 +65354,43 @@ loop1:
 	VFMADD231PS.BCST 252(R9), Z8, Z7
 	PREFETCHT0       (R10)
 	ADDQ             $+16, CX
-	PREFETCHT0       64(R10)
+	PREFETCHT0       (R10)(BX*1)
 	ADDQ             $+16, DX
-	PREFETCHT0       128(R10)
+	PREFETCHT0       (R10)(BX*2)
 	ADDQ             $+16, SI
-	PREFETCHT0       192(R10)
+	PREFETCHT0       (R10)(R8*1)
 	ADDQ             $+16, DI
-	ADDQ             $+256, R10
-	ADDQ             $+256, R9
-	DECQ             R11
-	JNE              loop1
-	MOVQ             608(AX), BX
-	IMUL3Q           $+4, BX, BX
-	MOVQ             544(AX), CX
-	CMPQ             CX, $+0
-	JEQ              skip2
-	MOVQ             536(AX), CX
-	VMOVUPS          (CX), Z8
-	VADDPS           Z8, Z0, Z0
-	VADDPS           Z8, Z1, Z1
-	VADDPS           Z8, Z2, Z2
-	VADDPS           Z8, Z3, Z3
-	VADDPS           Z8, Z4, Z4
-	VADDPS           Z8, Z5, Z5
-	VADDPS           Z8, Z6, Z6
-	VADDPS           Z8, Z7, Z7
+	ADDQ             R11, R10
+	ADDQ             $-1, R13
+	CMPQ             R13, $+0
+	JNE              skip2
+	ADDQ             R12, R10
+	ADDQ             $+4, R13
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+256, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z8, Z1, Z1
+	VADDPS  Z8, Z2, Z2
+	VADDPS  Z8, Z3, Z3
+	VADDPS  Z8, Z4, Z4
+	VADDPS  Z8, Z5, Z5
+	VADDPS  Z8, Z6, Z6
+	VADDPS  Z8, Z7, Z7
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z8
 	VADDPS  Z8, Z0, Z0
@@ -65328,10 +65416,10 @@ skip2:
 	VMOVUPS (CX), Z8
 	VADDPS  Z8, Z7, Z7
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X8, X8, X8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
@@ -65343,7 +65431,7 @@ skip3:
 	VMAXPS       Z7, Z8, Z7
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Z8
 	VMINPS       Z0, Z8, Z0
 	VMINPS       Z1, Z8, Z1
@@ -65354,11 +65442,11 @@ skip3:
 	VMINPS       Z6, Z8, Z6
 	VMINPS       Z7, Z8, Z7
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X8, X8, X8
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z9
@@ -65393,7 +65481,7 @@ skip4:
 	VCMPPS    $0x12, Z8, Z9, K1
 	VBLENDMPS Z8, Z7, K1, Z7
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    BX, AX
@@ -65465,8 +65553,12 @@ TEXT ·tileBfloat16Rows1AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q       $+3, BX, R8
 	MOVQ         640(AX), R9
 	MOVQ         736(AX), R10
+	IMUL3Q       $+4, BX, R11
+	IMUL3Q       $-16, BX, R12
+	MOVQ         $+4, R13
+	ADDQ         $+64, R12
 	VXORPS       X1, X1, X1
-	MOVQ         632(AX), R11
+	MOVQ         632(AX), R14
 	PCALIGN      $+32
 
 loop1:
@@ -65512,57 +65604,64 @@ loop1:
 	VFMADD231PS.BCST 28(R9), Z2, Z1
 	PREFETCHT0       (R10)
 	ADDQ             $+16, CX
-	PREFETCHT0       64(R10)
+	PREFETCHT0       (R10)(BX*1)
 	ADDQ             $+16, DX
-	PREFETCHT0       128(R10)
+	PREFETCHT0       (R10)(BX*2)
 	ADDQ             $+16, SI
-	PREFETCHT0       192(R10)
+	PREFETCHT0       (R10)(R8*1)
 	ADDQ             $+16, DI
-	ADDQ             $+256, R10
-	ADDQ             $+32, R9
-	DECQ             R11
-	JNE              loop1
-	MOVQ             608(AX), BX
-	IMUL3Q           $+4, BX, BX
-	MOVQ             544(AX), BX
-	CMPQ             BX, $+0
-	JEQ              skip2
-	MOVQ             536(AX), BX
-	VMOVUPS          (BX), Z0
-	VADDPS           Z0, Z1, Z1
+	ADDQ             R11, R10
+	ADDQ             $-1, R13
+	CMPQ             R13, $+0
+	JNE              skip2
+	ADDQ             R12, R10
+	ADDQ             $+4, R13
 
 skip2:
-	MOVQ    568(AX), BX
+	ADDQ    $+32, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), BX
 	CMPQ    BX, $+0
 	JEQ     skip3
-	MOVQ    560(AX), BX
+	MOVQ    536(AX), BX
 	VMOVUPS (BX), Z0
 	VADDPS  Z0, Z1, Z1
 
 skip3:
+	MOVQ    568(AX), BX
+	CMPQ    BX, $+0
+	JEQ     skip4
+	MOVQ    560(AX), BX
+	VMOVUPS (BX), Z0
+	VADDPS  Z0, Z1, Z1
+
+skip4:
 	MOVQ         616(AX), BX
 	CMPQ         BX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X0, X0, X0
 	VMAXPS       Z1, Z0, Z1
 	MOVQ         616(AX), BX
 	CMPQ         BX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Z0
 	VMINPS       Z1, Z0, Z1
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), BX
 	CMPQ      BX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X0, X0, X0
 	MOVQ      584(AX), BX
 	VMOVUPS   (BX), Z2
 	VCMPPS    $0x12, Z0, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z1
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
 	VZEROUPPER
@@ -65584,9 +65683,13 @@ TEXT ·tileBfloat16Rows2AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q       $+3, BX, R8
 	MOVQ         640(AX), R9
 	MOVQ         736(AX), R10
+	IMUL3Q       $+4, BX, R11
+	IMUL3Q       $-16, BX, R12
+	MOVQ         $+4, R13
+	ADDQ         $+64, R12
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
-	MOVQ         632(AX), R11
+	MOVQ         632(AX), R14
 	PCALIGN      $+32
 
 loop1:
@@ -65640,30 +65743,37 @@ loop1:
 	VFMADD231PS.BCST 60(R9), Z3, Z2
 	PREFETCHT0       (R10)
 	ADDQ             $+16, CX
-	PREFETCHT0       64(R10)
+	PREFETCHT0       (R10)(BX*1)
 	ADDQ             $+16, DX
-	PREFETCHT0       128(R10)
+	PREFETCHT0       (R10)(BX*2)
 	ADDQ             $+16, SI
-	PREFETCHT0       192(R10)
+	PREFETCHT0       (R10)(R8*1)
 	ADDQ             $+16, DI
-	ADDQ             $+256, R10
-	ADDQ             $+64, R9
-	DECQ             R11
-	JNE              loop1
-	MOVQ             608(AX), BX
-	IMUL3Q           $+4, BX, BX
-	MOVQ             544(AX), CX
-	CMPQ             CX, $+0
-	JEQ              skip2
-	MOVQ             536(AX), CX
-	VMOVUPS          (CX), Z0
-	VADDPS           Z0, Z1, Z1
-	VADDPS           Z0, Z2, Z2
+	ADDQ             R11, R10
+	ADDQ             $-1, R13
+	CMPQ             R13, $+0
+	JNE              skip2
+	ADDQ             R12, R10
+	ADDQ             $+4, R13
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+64, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z1, Z1
+	VADDPS  Z0, Z2, Z2
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z0
 	VADDPS  Z0, Z1, Z1
@@ -65671,25 +65781,25 @@ skip2:
 	VMOVUPS (CX), Z0
 	VADDPS  Z0, Z2, Z2
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X0, X0, X0
 	VMAXPS       Z1, Z0, Z1
 	VMAXPS       Z2, Z0, Z2
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Z0
 	VMINPS       Z1, Z0, Z1
 	VMINPS       Z2, Z0, Z2
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X0, X0, X0
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z3
@@ -65700,7 +65810,7 @@ skip4:
 	VCMPPS    $0x12, Z0, Z3, K1
 	VBLENDMPS Z0, Z2, K1, Z2
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
@@ -65724,10 +65834,14 @@ TEXT ·tileBfloat16Rows3AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q       $+3, BX, R8
 	MOVQ         640(AX), R9
 	MOVQ         736(AX), R10
+	IMUL3Q       $+4, BX, R11
+	IMUL3Q       $-16, BX, R12
+	MOVQ         $+4, R13
+	ADDQ         $+64, R12
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
-	MOVQ         632(AX), R11
+	MOVQ         632(AX), R14
 	PCALIGN      $+32
 
 loop1:
@@ -65789,31 +65903,38 @@ loop1:
 	VFMADD231PS.BCST 92(R9), Z4, Z3
 	PREFETCHT0       (R10)
 	ADDQ             $+16, CX
-	PREFETCHT0       64(R10)
+	PREFETCHT0       (R10)(BX*1)
 	ADDQ             $+16, DX
-	PREFETCHT0       128(R10)
+	PREFETCHT0       (R10)(BX*2)
 	ADDQ             $+16, SI
-	PREFETCHT0       192(R10)
+	PREFETCHT0       (R10)(R8*1)
 	ADDQ             $+16, DI
-	ADDQ             $+256, R10
-	ADDQ             $+96, R9
-	DECQ             R11
-	JNE              loop1
-	MOVQ             608(AX), BX
-	IMUL3Q           $+4, BX, BX
-	MOVQ             544(AX), CX
-	CMPQ             CX, $+0
-	JEQ              skip2
-	MOVQ             536(AX), CX
-	VMOVUPS          (CX), Z0
-	VADDPS           Z0, Z1, Z1
-	VADDPS           Z0, Z2, Z2
-	VADDPS           Z0, Z3, Z3
+	ADDQ             R11, R10
+	ADDQ             $-1, R13
+	CMPQ             R13, $+0
+	JNE              skip2
+	ADDQ             R12, R10
+	ADDQ             $+4, R13
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+96, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z1, Z1
+	VADDPS  Z0, Z2, Z2
+	VADDPS  Z0, Z3, Z3
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z0
 	VADDPS  Z0, Z1, Z1
@@ -65824,27 +65945,27 @@ skip2:
 	VMOVUPS (CX), Z0
 	VADDPS  Z0, Z3, Z3
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X0, X0, X0
 	VMAXPS       Z1, Z0, Z1
 	VMAXPS       Z2, Z0, Z2
 	VMAXPS       Z3, Z0, Z3
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Z0
 	VMINPS       Z1, Z0, Z1
 	VMINPS       Z2, Z0, Z2
 	VMINPS       Z3, Z0, Z3
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X0, X0, X0
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z4
@@ -65859,7 +65980,7 @@ skip4:
 	VCMPPS    $0x12, Z0, Z4, K1
 	VBLENDMPS Z0, Z3, K1, Z3
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
@@ -65885,11 +66006,15 @@ TEXT ·tileBfloat16Rows4AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q       $+3, BX, R8
 	MOVQ         640(AX), R9
 	MOVQ         736(AX), R10
+	IMUL3Q       $+4, BX, R11
+	IMUL3Q       $-16, BX, R12
+	MOVQ         $+4, R13
+	ADDQ         $+64, R12
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
-	MOVQ         632(AX), R11
+	MOVQ         632(AX), R14
 	PCALIGN      $+32
 
 loop1:
@@ -65959,32 +66084,39 @@ loop1:
 	VFMADD231PS.BCST 124(R9), Z5, Z4
 	PREFETCHT0       (R10)
 	ADDQ             $+16, CX
-	PREFETCHT0       64(R10)
+	PREFETCHT0       (R10)(BX*1)
 	ADDQ             $+16, DX
-	PREFETCHT0       128(R10)
+	PREFETCHT0       (R10)(BX*2)
 	ADDQ             $+16, SI
-	PREFETCHT0       192(R10)
+	PREFETCHT0       (R10)(R8*1)
 	ADDQ             $+16, DI
-	ADDQ             $+256, R10
-	ADDQ             $+128, R9
-	DECQ             R11
-	JNE              loop1
-	MOVQ             608(AX), BX
-	IMUL3Q           $+4, BX, BX
-	MOVQ             544(AX), CX
-	CMPQ             CX, $+0
-	JEQ              skip2
-	MOVQ             536(AX), CX
-	VMOVUPS          (CX), Z0
-	VADDPS           Z0, Z1, Z1
-	VADDPS           Z0, Z2, Z2
-	VADDPS           Z0, Z3, Z3
-	VADDPS           Z0, Z4, Z4
+	ADDQ             R11, R10
+	ADDQ             $-1, R13
+	CMPQ             R13, $+0
+	JNE              skip2
+	ADDQ             R12, R10
+	ADDQ             $+4, R13
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+128, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z1, Z1
+	VADDPS  Z0, Z2, Z2
+	VADDPS  Z0, Z3, Z3
+	VADDPS  Z0, Z4, Z4
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z0
 	VADDPS  Z0, Z1, Z1
@@ -65998,10 +66130,10 @@ skip2:
 	VMOVUPS (CX), Z0
 	VADDPS  Z0, Z4, Z4
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X0, X0, X0
 	VMAXPS       Z1, Z0, Z1
 	VMAXPS       Z2, Z0, Z2
@@ -66009,18 +66141,18 @@ skip3:
 	VMAXPS       Z4, Z0, Z4
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Z0
 	VMINPS       Z1, Z0, Z1
 	VMINPS       Z2, Z0, Z2
 	VMINPS       Z3, Z0, Z3
 	VMINPS       Z4, Z0, Z4
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X0, X0, X0
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z5
@@ -66039,7 +66171,7 @@ skip4:
 	VCMPPS    $0x12, Z0, Z5, K1
 	VBLENDMPS Z0, Z4, K1, Z4
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
@@ -66067,12 +66199,16 @@ TEXT ·tileBfloat16Rows5AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q       $+3, BX, R8
 	MOVQ         640(AX), R9
 	MOVQ         736(AX), R10
+	IMUL3Q       $+4, BX, R11
+	IMUL3Q       $-16, BX, R12
+	MOVQ         $+4, R13
+	ADDQ         $+64, R12
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
 	VXORPS       X5, X5, X5
-	MOVQ         632(AX), R11
+	MOVQ         632(AX), R14
 	PCALIGN      $+32
 
 loop1:
@@ -66150,33 +66286,40 @@ loop1:
 	VFMADD231PS.BCST 156(R9), Z6, Z5
 	PREFETCHT0       (R10)
 	ADDQ             $+16, CX
-	PREFETCHT0       64(R10)
+	PREFETCHT0       (R10)(BX*1)
 	ADDQ             $+16, DX
-	PREFETCHT0       128(R10)
+	PREFETCHT0       (R10)(BX*2)
 	ADDQ             $+16, SI
-	PREFETCHT0       192(R10)
+	PREFETCHT0       (R10)(R8*1)
 	ADDQ             $+16, DI
-	ADDQ             $+256, R10
-	ADDQ             $+160, R9
-	DECQ             R11
-	JNE              loop1
-	MOVQ             608(AX), BX
-	IMUL3Q           $+4, BX, BX
-	MOVQ             544(AX), CX
-	CMPQ             CX, $+0
-	JEQ              skip2
-	MOVQ             536(AX), CX
-	VMOVUPS          (CX), Z0
-	VADDPS           Z0, Z1, Z1
-	VADDPS           Z0, Z2, Z2
-	VADDPS           Z0, Z3, Z3
-	VADDPS           Z0, Z4, Z4
-	VADDPS           Z0, Z5, Z5
+	ADDQ             R11, R10
+	ADDQ             $-1, R13
+	CMPQ             R13, $+0
+	JNE              skip2
+	ADDQ             R12, R10
+	ADDQ             $+4, R13
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+160, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z1, Z1
+	VADDPS  Z0, Z2, Z2
+	VADDPS  Z0, Z3, Z3
+	VADDPS  Z0, Z4, Z4
+	VADDPS  Z0, Z5, Z5
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z0
 	VADDPS  Z0, Z1, Z1
@@ -66193,10 +66336,10 @@ skip2:
 	VMOVUPS (CX), Z0
 	VADDPS  Z0, Z5, Z5
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X0, X0, X0
 	VMAXPS       Z1, Z0, Z1
 	VMAXPS       Z2, Z0, Z2
@@ -66205,7 +66348,7 @@ skip3:
 	VMAXPS       Z5, Z0, Z5
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Z0
 	VMINPS       Z1, Z0, Z1
 	VMINPS       Z2, Z0, Z2
@@ -66213,11 +66356,11 @@ skip3:
 	VMINPS       Z4, Z0, Z4
 	VMINPS       Z5, Z0, Z5
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X0, X0, X0
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z6
@@ -66240,7 +66383,7 @@ skip4:
 	VCMPPS    $0x12, Z0, Z6, K1
 	VBLENDMPS Z0, Z5, K1, Z5
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
@@ -66270,13 +66413,17 @@ TEXT ·tileBfloat16Rows6AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q       $+3, BX, R8
 	MOVQ         640(AX), R9
 	MOVQ         736(AX), R10
+	IMUL3Q       $+4, BX, R11
+	IMUL3Q       $-16, BX, R12
+	MOVQ         $+4, R13
+	ADDQ         $+64, R12
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
 	VXORPS       X5, X5, X5
 	VXORPS       X6, X6, X6
-	MOVQ         632(AX), R11
+	MOVQ         632(AX), R14
 	PCALIGN      $+32
 
 loop1:
@@ -66362,34 +66509,41 @@ loop1:
 	VFMADD231PS.BCST 188(R9), Z7, Z6
 	PREFETCHT0       (R10)
 	ADDQ             $+16, CX
-	PREFETCHT0       64(R10)
+	PREFETCHT0       (R10)(BX*1)
 	ADDQ             $+16, DX
-	PREFETCHT0       128(R10)
+	PREFETCHT0       (R10)(BX*2)
 	ADDQ             $+16, SI
-	PREFETCHT0       192(R10)
+	PREFETCHT0       (R10)(R8*1)
 	ADDQ             $+16, DI
-	ADDQ             $+256, R10
-	ADDQ             $+192, R9
-	DECQ             R11
-	JNE              loop1
-	MOVQ             608(AX), BX
-	IMUL3Q           $+4, BX, BX
-	MOVQ             544(AX), CX
-	CMPQ             CX, $+0
-	JEQ              skip2
-	MOVQ             536(AX), CX
-	VMOVUPS          (CX), Z0
-	VADDPS           Z0, Z1, Z1
-	VADDPS           Z0, Z2, Z2
-	VADDPS           Z0, Z3, Z3
-	VADDPS           Z0, Z4, Z4
-	VADDPS           Z0, Z5, Z5
-	VADDPS           Z0, Z6, Z6
+	ADDQ             R11, R10
+	ADDQ             $-1, R13
+	CMPQ             R13, $+0
+	JNE              skip2
+	ADDQ             R12, R10
+	ADDQ             $+4, R13
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+192, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z1, Z1
+	VADDPS  Z0, Z2, Z2
+	VADDPS  Z0, Z3, Z3
+	VADDPS  Z0, Z4, Z4
+	VADDPS  Z0, Z5, Z5
+	VADDPS  Z0, Z6, Z6
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z0
 	VADDPS  Z0, Z1, Z1
@@ -66409,10 +66563,10 @@ skip2:
 	VMOVUPS (CX), Z0
 	VADDPS  Z0, Z6, Z6
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X0, X0, X0
 	VMAXPS       Z1, Z0, Z1
 	VMAXPS       Z2, Z0, Z2
@@ -66422,7 +66576,7 @@ skip3:
 	VMAXPS       Z6, Z0, Z6
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Z0
 	VMINPS       Z1, Z0, Z1
 	VMINPS       Z2, Z0, Z2
@@ -66431,11 +66585,11 @@ skip3:
 	VMINPS       Z5, Z0, Z5
 	VMINPS       Z6, Z0, Z6
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X0, X0, X0
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z7
@@ -66462,7 +66616,7 @@ skip4:
 	VCMPPS    $0x12, Z0, Z7, K1
 	VBLENDMPS Z0, Z6, K1, Z6
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
@@ -66494,6 +66648,10 @@ TEXT ·tileBfloat16Rows7AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q       $+3, BX, R8
 	MOVQ         640(AX), R9
 	MOVQ         736(AX), R10
+	IMUL3Q       $+4, BX, R11
+	IMUL3Q       $-16, BX, R12
+	MOVQ         $+4, R13
+	ADDQ         $+64, R12
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
@@ -66501,7 +66659,7 @@ TEXT ·tileBfloat16Rows7AVX512(SB), NOSPLIT, $0-8
 	VXORPS       X5, X5, X5
 	VXORPS       X6, X6, X6
 	VXORPS       X7, X7, X7
-	MOVQ         632(AX), R11
+	MOVQ         632(AX), R14
 	PCALIGN      $+32
 
 loop1:
@@ -66595,35 +66753,42 @@ loop1:
 	VFMADD231PS.BCST 220(R9), Z8, Z7
 	PREFETCHT0       (R10)
 	ADDQ             $+16, CX
-	PREFETCHT0       64(R10)
+	PREFETCHT0       (R10)(BX*1)
 	ADDQ             $+16, DX
-	PREFETCHT0       128(R10)
+	PREFETCHT0       (R10)(BX*2)
 	ADDQ             $+16, SI
-	PREFETCHT0       192(R10)
+	PREFETCHT0       (R10)(R8*1)
 	ADDQ             $+16, DI
-	ADDQ             $+256, R10
-	ADDQ             $+224, R9
-	DECQ             R11
-	JNE              loop1
-	MOVQ             608(AX), BX
-	IMUL3Q           $+4, BX, BX
-	MOVQ             544(AX), CX
-	CMPQ             CX, $+0
-	JEQ              skip2
-	MOVQ             536(AX), CX
-	VMOVUPS          (CX), Z0
-	VADDPS           Z0, Z1, Z1
-	VADDPS           Z0, Z2, Z2
-	VADDPS           Z0, Z3, Z3
-	VADDPS           Z0, Z4, Z4
-	VADDPS           Z0, Z5, Z5
-	VADDPS           Z0, Z6, Z6
-	VADDPS           Z0, Z7, Z7
+	ADDQ             R11, R10
+	ADDQ             $-1, R13
+	CMPQ             R13, $+0
+	JNE              skip2
+	ADDQ             R12, R10
+	ADDQ             $+4, R13
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+224, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z1, Z1
+	VADDPS  Z0, Z2, Z2
+	VADDPS  Z0, Z3, Z3
+	VADDPS  Z0, Z4, Z4
+	VADDPS  Z0, Z5, Z5
+	VADDPS  Z0, Z6, Z6
+	VADDPS  Z0, Z7, Z7
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z0
 	VADDPS  Z0, Z1, Z1
@@ -66646,10 +66811,10 @@ skip2:
 	VMOVUPS (CX), Z0
 	VADDPS  Z0, Z7, Z7
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X0, X0, X0
 	VMAXPS       Z1, Z0, Z1
 	VMAXPS       Z2, Z0, Z2
@@ -66660,7 +66825,7 @@ skip3:
 	VMAXPS       Z7, Z0, Z7
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Z0
 	VMINPS       Z1, Z0, Z1
 	VMINPS       Z2, Z0, Z2
@@ -66670,11 +66835,11 @@ skip3:
 	VMINPS       Z6, Z0, Z6
 	VMINPS       Z7, Z0, Z7
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X0, X0, X0
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z8
@@ -66705,7 +66870,7 @@ skip4:
 	VCMPPS    $0x12, Z0, Z8, K1
 	VBLENDMPS Z0, Z7, K1, Z7
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
@@ -66739,6 +66904,10 @@ TEXT ·tileBfloat16Rows8AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q       $+3, BX, R8
 	MOVQ         640(AX), R9
 	MOVQ         736(AX), R10
+	IMUL3Q       $+4, BX, R11
+	IMUL3Q       $-16, BX, R12
+	MOVQ         $+4, R13
+	ADDQ         $+64, R12
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
@@ -66747,7 +66916,7 @@ TEXT ·tileBfloat16Rows8AVX512(SB), NOSPLIT, $0-8
 	VXORPS       X6, X6, X6
 	VXORPS       X7, X7, X7
 	VXORPS       X8, X8, X8
-	MOVQ         632(AX), R11
+	MOVQ         632(AX), R14
 	PCALIGN      $+32
 
 loop1:
@@ -66849,36 +67018,43 @@ loop1:
 	VFMADD231PS.BCST 252(R9), Z9, Z8
 	PREFETCHT0       (R10)
 	ADDQ             $+16, CX
-	PREFETCHT0       64(R10)
+	PREFETCHT0       (R10)(BX*1)
 	ADDQ             $+16, DX
-	PREFETCHT0       128(R10)
+	PREFETCHT0       (R10)(BX*2)
 	ADDQ             $+16, SI
-	PREFETCHT0       192(R10)
+	PREFETCHT0       (R10)(R8*1)
 	ADDQ             $+16, DI
-	ADDQ             $+256, R10
-	ADDQ             $+256, R9
-	DECQ             R11
-	JNE              loop1
-	MOVQ             608(AX), BX
-	IMUL3Q           $+4, BX, BX
-	MOVQ             544(AX), CX
-	CMPQ             CX, $+0
-	JEQ              skip2
-	MOVQ             536(AX), CX
-	VMOVUPS          (CX), Z0
-	VADDPS           Z0, Z1, Z1
-	VADDPS           Z0, Z2, Z2
-	VADDPS           Z0, Z3, Z3
-	VADDPS           Z0, Z4, Z4
-	VADDPS           Z0, Z5, Z5
-	VADDPS           Z0, Z6, Z6
-	VADDPS           Z0, Z7, Z7
-	VADDPS           Z0, Z8, Z8
+	ADDQ             R11, R10
+	ADDQ             $-1, R13
+	CMPQ             R13, $+0
+	JNE              skip2
+	ADDQ             R12, R10
+	ADDQ             $+4, R13
 
 skip2:
-	MOVQ    568(AX), CX
+	ADDQ    $+256, R9
+	DECQ    R14
+	JNE     loop1
+	MOVQ    608(AX), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    544(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
+	MOVQ    536(AX), CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z1, Z1
+	VADDPS  Z0, Z2, Z2
+	VADDPS  Z0, Z3, Z3
+	VADDPS  Z0, Z4, Z4
+	VADDPS  Z0, Z5, Z5
+	VADDPS  Z0, Z6, Z6
+	VADDPS  Z0, Z7, Z7
+	VADDPS  Z0, Z8, Z8
+
+skip3:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip4
 	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z0
 	VADDPS  Z0, Z1, Z1
@@ -66904,10 +67080,10 @@ skip2:
 	VMOVUPS (CX), Z0
 	VADDPS  Z0, Z8, Z8
 
-skip3:
+skip4:
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
-	JEQ          skip4
+	JEQ          skip5
 	VXORPS       X0, X0, X0
 	VMAXPS       Z1, Z0, Z1
 	VMAXPS       Z2, Z0, Z2
@@ -66919,7 +67095,7 @@ skip3:
 	VMAXPS       Z8, Z0, Z8
 	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
-	JNE          skip5
+	JNE          skip6
 	VBROADCASTSS 624(AX), Z0
 	VMINPS       Z1, Z0, Z1
 	VMINPS       Z2, Z0, Z2
@@ -66930,11 +67106,11 @@ skip3:
 	VMINPS       Z7, Z0, Z7
 	VMINPS       Z8, Z0, Z8
 
+skip6:
 skip5:
-skip4:
 	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X0, X0, X0
 	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z9
@@ -66969,7 +67145,7 @@ skip4:
 	VCMPPS    $0x12, Z0, Z9, K1
 	VBLENDMPS Z0, Z8, K1, Z8
 
-skip6:
+skip7:
 	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX

@@ -44037,11 +44037,16 @@ TEXT ·tileFloat16Rows1NEON(SB), NOSPLIT, $0-8
 	MUL R25, R1, R7
 	MOVD 640(R0), R8
 	MOVD 736(R0), R9
+	LSL $2, R1, R10
+	MOVD $-16, R25
+	MUL R25, R1, R11
+	MOVD $4, R12
+	ADD $64, R11, R11
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
-	MOVD 632(R0), R10
+	MOVD 632(R0), R13
 	PCALIGN $32
 
 loop1:
@@ -44285,15 +44290,22 @@ loop1:
 	ADD $16, R3, R3
 	ADD $16, R4, R4
 	ADD $16, R5, R5
-	ADD $256, R9, R9
+	ADD R10, R9, R9
+	ADD $-1, R12, R12
+	CMP $0, R12
+	BNE skip2
+	ADD R11, R9, R9
+	ADD $4, R12, R12
+
+skip2:
 	ADD $32, R8, R8
-	SUBS $1, R10
+	SUBS $1, R13
 	BNE loop1
 	MOVD 608(R0), R1
 	LSL $2, R1, R1
 	MOVD 544(R0), R1
 	CMP $0, R1
-	BEQ skip2
+	BEQ skip3
 	MOVD 536(R0), R1
 	FMOVQ 0(R1), F4
 	FMOVQ 16(R1), F5
@@ -44304,10 +44316,10 @@ loop1:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 
-skip2:
+skip3:
 	MOVD 568(R0), R1
 	CMP $0, R1
-	BEQ skip3
+	BEQ skip4
 	MOVD 560(R0), R1
 	FMOVQ 0(R1), F4
 	FMOVQ 16(R1), F5
@@ -44318,10 +44330,10 @@ skip2:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 
-skip3:
+skip4:
 	MOVD 616(R0), R1
 	CMP $0, R1
-	BEQ skip4
+	BEQ skip5
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
@@ -44329,7 +44341,7 @@ skip3:
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
 	MOVD 616(R0), R1
 	CMP $2, R1
-	BNE skip5
+	BNE skip6
 	FMOVS 624(R0), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
@@ -44337,12 +44349,12 @@ skip3:
 	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
 	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
 
-skip5:
+skip6:
 
-skip4:
+skip5:
 	MOVD 592(R0), R1
 	CMP $0, R1
-	BEQ skip6
+	BEQ skip7
 	VMOVI $0, V4.B16
 	MOVD 584(R0), R1
 	FMOVQ 0(R1), F5
@@ -44358,7 +44370,7 @@ skip4:
 	WORD $0x6ea71c82 // bit v2.16b, v4.16b, v7.16b
 	WORD $0x6ea81c83 // bit v3.16b, v4.16b, v8.16b
 
-skip6:
+skip7:
 	MOVD 512(R0), R0
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
@@ -44381,6 +44393,11 @@ TEXT ·tileFloat16Rows2NEON(SB), NOSPLIT, $0-8
 	MUL R25, R1, R7
 	MOVD 640(R0), R8
 	MOVD 736(R0), R9
+	LSL $2, R1, R10
+	MOVD $-16, R25
+	MUL R25, R1, R11
+	MOVD $4, R12
+	ADD $64, R11, R11
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -44389,7 +44406,7 @@ TEXT ·tileFloat16Rows2NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
-	MOVD 632(R0), R10
+	MOVD 632(R0), R13
 	PCALIGN $32
 
 loop1:
@@ -44697,15 +44714,22 @@ loop1:
 	ADD $16, R3, R3
 	ADD $16, R4, R4
 	ADD $16, R5, R5
-	ADD $256, R9, R9
+	ADD R10, R9, R9
+	ADD $-1, R12, R12
+	CMP $0, R12
+	BNE skip2
+	ADD R11, R9, R9
+	ADD $4, R12, R12
+
+skip2:
 	ADD $64, R8, R8
-	SUBS $1, R10
+	SUBS $1, R13
 	BNE loop1
 	MOVD 608(R0), R1
 	LSL $2, R1, R1
 	MOVD 544(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip3
 	MOVD 536(R0), R2
 	FMOVQ 0(R2), F8
 	FMOVQ 16(R2), F9
@@ -44720,10 +44744,10 @@ loop1:
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
 
-skip2:
+skip3:
 	MOVD 568(R0), R2
 	CMP $0, R2
-	BEQ skip3
+	BEQ skip4
 	MOVD 560(R0), R2
 	FMOVQ 0(R2), F8
 	FMOVQ 16(R2), F9
@@ -44743,10 +44767,10 @@ skip2:
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
 
-skip3:
+skip4:
 	MOVD 616(R0), R2
 	CMP $0, R2
-	BEQ skip4
+	BEQ skip5
 	VMOVI $0, V8.B16
 	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
@@ -44758,7 +44782,7 @@ skip3:
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
 	MOVD 616(R0), R2
 	CMP $2, R2
-	BNE skip5
+	BNE skip6
 	FMOVS 624(R0), F8
 	VDUP V8.S[0], V8.S4
 	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
@@ -44770,12 +44794,12 @@ skip3:
 	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
 	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
 
-skip5:
+skip6:
 
-skip4:
+skip5:
 	MOVD 592(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip7
 	VMOVI $0, V8.B16
 	MOVD 584(R0), R2
 	FMOVQ 0(R2), F9
@@ -44804,7 +44828,7 @@ skip4:
 	WORD $0x6eab1d06 // bit v6.16b, v8.16b, v11.16b
 	WORD $0x6eac1d07 // bit v7.16b, v8.16b, v12.16b
 
-skip6:
+skip7:
 	MOVD 512(R0), R0
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
@@ -44832,6 +44856,11 @@ TEXT ·tileFloat16Rows3NEON(SB), NOSPLIT, $0-8
 	MUL R25, R1, R7
 	MOVD 640(R0), R8
 	MOVD 736(R0), R9
+	LSL $2, R1, R10
+	MOVD $-16, R25
+	MUL R25, R1, R11
+	MOVD $4, R12
+	ADD $64, R11, R11
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -44844,7 +44873,7 @@ TEXT ·tileFloat16Rows3NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
-	MOVD 632(R0), R10
+	MOVD 632(R0), R13
 	PCALIGN $32
 
 loop1:
@@ -45216,15 +45245,22 @@ loop1:
 	ADD $16, R3, R3
 	ADD $16, R4, R4
 	ADD $16, R5, R5
-	ADD $256, R9, R9
+	ADD R10, R9, R9
+	ADD $-1, R12, R12
+	CMP $0, R12
+	BNE skip2
+	ADD R11, R9, R9
+	ADD $4, R12, R12
+
+skip2:
 	ADD $96, R8, R8
-	SUBS $1, R10
+	SUBS $1, R13
 	BNE loop1
 	MOVD 608(R0), R1
 	LSL $2, R1, R1
 	MOVD 544(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip3
 	MOVD 536(R0), R2
 	FMOVQ 0(R2), F12
 	FMOVQ 16(R2), F13
@@ -45243,10 +45279,10 @@ loop1:
 	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 
-skip2:
+skip3:
 	MOVD 568(R0), R2
 	CMP $0, R2
-	BEQ skip3
+	BEQ skip4
 	MOVD 560(R0), R2
 	FMOVQ 0(R2), F12
 	FMOVQ 16(R2), F13
@@ -45275,10 +45311,10 @@ skip2:
 	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 
-skip3:
+skip4:
 	MOVD 616(R0), R2
 	CMP $0, R2
-	BEQ skip4
+	BEQ skip5
 	VMOVI $0, V12.B16
 	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
@@ -45294,7 +45330,7 @@ skip3:
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 	MOVD 616(R0), R2
 	CMP $2, R2
-	BNE skip5
+	BNE skip6
 	FMOVS 624(R0), F12
 	VDUP V12.S[0], V12.S4
 	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
@@ -45310,12 +45346,12 @@ skip3:
 	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
 	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
 
-skip5:
+skip6:
 
-skip4:
+skip5:
 	MOVD 592(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip7
 	VMOVI $0, V12.B16
 	MOVD 584(R0), R2
 	FMOVQ 0(R2), F13
@@ -45357,7 +45393,7 @@ skip4:
 	WORD $0x6eaf1d8a // bit v10.16b, v12.16b, v15.16b
 	WORD $0x6eb01d8b // bit v11.16b, v12.16b, v16.16b
 
-skip6:
+skip7:
 	MOVD 512(R0), R0
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
@@ -45386,6 +45422,11 @@ TEXT ·tileFloat16Rows4NEON(SB), NOSPLIT, $0-8
 	MUL R25, R1, R5
 	MOVD 640(R0), R6
 	MOVD 736(R0), R7
+	LSL $1, R1, R8
+	MOVD $-8, R25
+	MUL R25, R1, R9
+	MOVD $4, R10
+	ADD $64, R9, R9
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -45394,7 +45435,7 @@ TEXT ·tileFloat16Rows4NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
-	MOVD 632(R0), R8
+	MOVD 632(R0), R11
 	PCALIGN $32
 
 loop1:
@@ -45614,15 +45655,22 @@ loop1:
 	WORD $0x4f891107 // fmla v7.4s, v8.4s, v9.s[0]
 	ADD $16, R2, R2
 	ADD $16, R3, R3
-	ADD $128, R7, R7
+	ADD R8, R7, R7
+	ADD $-1, R10, R10
+	CMP $0, R10
+	BNE skip2
+	ADD R9, R7, R7
+	ADD $4, R10, R10
+
+skip2:
 	ADD $128, R6, R6
-	SUBS $1, R8
+	SUBS $1, R11
 	BNE loop1
 	MOVD 608(R0), R1
 	LSL $2, R1, R1
 	MOVD 544(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip3
 	MOVD 536(R0), R2
 	FMOVQ 0(R2), F8
 	FMOVQ 16(R2), F9
@@ -45635,10 +45683,10 @@ loop1:
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 
-skip2:
+skip3:
 	MOVD 568(R0), R2
 	CMP $0, R2
-	BEQ skip3
+	BEQ skip4
 	MOVD 560(R0), R2
 	FMOVQ 0(R2), F8
 	FMOVQ 16(R2), F9
@@ -45660,10 +45708,10 @@ skip2:
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 
-skip3:
+skip4:
 	MOVD 616(R0), R2
 	CMP $0, R2
-	BEQ skip4
+	BEQ skip5
 	VMOVI $0, V8.B16
 	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
@@ -45675,7 +45723,7 @@ skip3:
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
 	MOVD 616(R0), R2
 	CMP $2, R2
-	BNE skip5
+	BNE skip6
 	FMOVS 624(R0), F8
 	VDUP V8.S[0], V8.S4
 	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
@@ -45687,12 +45735,12 @@ skip3:
 	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
 	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
 
-skip5:
+skip6:
 
-skip4:
+skip5:
 	MOVD 592(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip7
 	VMOVI $0, V8.B16
 	MOVD 584(R0), R2
 	FMOVQ 0(R2), F9
@@ -45723,7 +45771,7 @@ skip4:
 	WORD $0x6ea91d06 // bit v6.16b, v8.16b, v9.16b
 	WORD $0x6eaa1d07 // bit v7.16b, v8.16b, v10.16b
 
-skip6:
+skip7:
 	MOVD 512(R0), R0
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
@@ -45749,6 +45797,11 @@ TEXT ·tileFloat16Rows5NEON(SB), NOSPLIT, $0-8
 	MUL R25, R1, R5
 	MOVD 640(R0), R6
 	MOVD 736(R0), R7
+	LSL $1, R1, R8
+	MOVD $-8, R25
+	MUL R25, R1, R9
+	MOVD $4, R10
+	ADD $64, R9, R9
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -45759,7 +45812,7 @@ TEXT ·tileFloat16Rows5NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V7.B16
 	VMOVI $0, V8.B16
 	VMOVI $0, V9.B16
-	MOVD 632(R0), R8
+	MOVD 632(R0), R11
 	PCALIGN $32
 
 loop1:
@@ -46011,15 +46064,22 @@ loop1:
 	WORD $0x4f8b1149 // fmla v9.4s, v10.4s, v11.s[0]
 	ADD $16, R2, R2
 	ADD $16, R3, R3
-	ADD $128, R7, R7
+	ADD R8, R7, R7
+	ADD $-1, R10, R10
+	CMP $0, R10
+	BNE skip2
+	ADD R9, R7, R7
+	ADD $4, R10, R10
+
+skip2:
 	ADD $160, R6, R6
-	SUBS $1, R8
+	SUBS $1, R11
 	BNE loop1
 	MOVD 608(R0), R1
 	LSL $2, R1, R1
 	MOVD 544(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip3
 	MOVD 536(R0), R2
 	FMOVQ 0(R2), F10
 	FMOVQ 16(R2), F11
@@ -46034,10 +46094,10 @@ loop1:
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
 	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 
-skip2:
+skip3:
 	MOVD 568(R0), R2
 	CMP $0, R2
-	BEQ skip3
+	BEQ skip4
 	MOVD 560(R0), R2
 	FMOVQ 0(R2), F10
 	FMOVQ 16(R2), F11
@@ -46064,10 +46124,10 @@ skip2:
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
 	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 
-skip3:
+skip4:
 	MOVD 616(R0), R2
 	CMP $0, R2
-	BEQ skip4
+	BEQ skip5
 	VMOVI $0, V10.B16
 	WORD $0x4e2af400 // fmax v0.4s, v0.4s, v10.4s
 	WORD $0x4e2af421 // fmax v1.4s, v1.4s, v10.4s
@@ -46081,7 +46141,7 @@ skip3:
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
 	MOVD 616(R0), R2
 	CMP $2, R2
-	BNE skip5
+	BNE skip6
 	FMOVS 624(R0), F10
 	VDUP V10.S[0], V10.S4
 	WORD $0x4eaaf400 // fmin v0.4s, v0.4s, v10.4s
@@ -46095,12 +46155,12 @@ skip3:
 	WORD $0x4eaaf508 // fmin v8.4s, v8.4s, v10.4s
 	WORD $0x4eaaf529 // fmin v9.4s, v9.4s, v10.4s
 
-skip5:
+skip6:
 
-skip4:
+skip5:
 	MOVD 592(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip7
 	VMOVI $0, V10.B16
 	MOVD 584(R0), R2
 	FMOVQ 0(R2), F11
@@ -46138,7 +46198,7 @@ skip4:
 	WORD $0x6eab1d48 // bit v8.16b, v10.16b, v11.16b
 	WORD $0x6eac1d49 // bit v9.16b, v10.16b, v12.16b
 
-skip6:
+skip7:
 	MOVD 512(R0), R0
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
@@ -46167,6 +46227,11 @@ TEXT ·tileFloat16Rows6NEON(SB), NOSPLIT, $0-8
 	MUL R25, R1, R5
 	MOVD 640(R0), R6
 	MOVD 736(R0), R7
+	LSL $1, R1, R8
+	MOVD $-8, R25
+	MUL R25, R1, R9
+	MOVD $4, R10
+	ADD $64, R9, R9
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -46179,7 +46244,7 @@ TEXT ·tileFloat16Rows6NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
-	MOVD 632(R0), R8
+	MOVD 632(R0), R11
 	PCALIGN $32
 
 loop1:
@@ -46463,15 +46528,22 @@ loop1:
 	WORD $0x4f8d118b // fmla v11.4s, v12.4s, v13.s[0]
 	ADD $16, R2, R2
 	ADD $16, R3, R3
-	ADD $128, R7, R7
+	ADD R8, R7, R7
+	ADD $-1, R10, R10
+	CMP $0, R10
+	BNE skip2
+	ADD R9, R7, R7
+	ADD $4, R10, R10
+
+skip2:
 	ADD $192, R6, R6
-	SUBS $1, R8
+	SUBS $1, R11
 	BNE loop1
 	MOVD 608(R0), R1
 	LSL $2, R1, R1
 	MOVD 544(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip3
 	MOVD 536(R0), R2
 	FMOVQ 0(R2), F12
 	FMOVQ 16(R2), F13
@@ -46488,10 +46560,10 @@ loop1:
 	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
 	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
 
-skip2:
+skip3:
 	MOVD 568(R0), R2
 	CMP $0, R2
-	BEQ skip3
+	BEQ skip4
 	MOVD 560(R0), R2
 	FMOVQ 0(R2), F12
 	FMOVQ 16(R2), F13
@@ -46523,10 +46595,10 @@ skip2:
 	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
 	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
 
-skip3:
+skip4:
 	MOVD 616(R0), R2
 	CMP $0, R2
-	BEQ skip4
+	BEQ skip5
 	VMOVI $0, V12.B16
 	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
@@ -46542,7 +46614,7 @@ skip3:
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 	MOVD 616(R0), R2
 	CMP $2, R2
-	BNE skip5
+	BNE skip6
 	FMOVS 624(R0), F12
 	VDUP V12.S[0], V12.S4
 	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
@@ -46558,12 +46630,12 @@ skip3:
 	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
 	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
 
-skip5:
+skip6:
 
-skip4:
+skip5:
 	MOVD 592(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip7
 	VMOVI $0, V12.B16
 	MOVD 584(R0), R2
 	FMOVQ 0(R2), F13
@@ -46608,7 +46680,7 @@ skip4:
 	WORD $0x6ead1d8a // bit v10.16b, v12.16b, v13.16b
 	WORD $0x6eae1d8b // bit v11.16b, v12.16b, v14.16b
 
-skip6:
+skip7:
 	MOVD 512(R0), R0
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
@@ -46640,6 +46712,11 @@ TEXT ·tileFloat16Rows7NEON(SB), NOSPLIT, $0-8
 	MUL R25, R1, R5
 	MOVD 640(R0), R6
 	MOVD 736(R0), R7
+	LSL $1, R1, R8
+	MOVD $-8, R25
+	MUL R25, R1, R9
+	MOVD $4, R10
+	ADD $64, R9, R9
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -46654,7 +46731,7 @@ TEXT ·tileFloat16Rows7NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V11.B16
 	VMOVI $0, V12.B16
 	VMOVI $0, V13.B16
-	MOVD 632(R0), R8
+	MOVD 632(R0), R11
 	PCALIGN $32
 
 loop1:
@@ -46970,15 +47047,22 @@ loop1:
 	WORD $0x4f8f11cd // fmla v13.4s, v14.4s, v15.s[0]
 	ADD $16, R2, R2
 	ADD $16, R3, R3
-	ADD $128, R7, R7
+	ADD R8, R7, R7
+	ADD $-1, R10, R10
+	CMP $0, R10
+	BNE skip2
+	ADD R9, R7, R7
+	ADD $4, R10, R10
+
+skip2:
 	ADD $224, R6, R6
-	SUBS $1, R8
+	SUBS $1, R11
 	BNE loop1
 	MOVD 608(R0), R1
 	LSL $2, R1, R1
 	MOVD 544(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip3
 	MOVD 536(R0), R2
 	FMOVQ 0(R2), F14
 	FMOVQ 16(R2), F15
@@ -46997,10 +47081,10 @@ loop1:
 	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 
-skip2:
+skip3:
 	MOVD 568(R0), R2
 	CMP $0, R2
-	BEQ skip3
+	BEQ skip4
 	MOVD 560(R0), R2
 	FMOVQ 0(R2), F14
 	FMOVQ 16(R2), F15
@@ -47037,10 +47121,10 @@ skip2:
 	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 
-skip3:
+skip4:
 	MOVD 616(R0), R2
 	CMP $0, R2
-	BEQ skip4
+	BEQ skip5
 	VMOVI $0, V14.B16
 	WORD $0x4e2ef400 // fmax v0.4s, v0.4s, v14.4s
 	WORD $0x4e2ef421 // fmax v1.4s, v1.4s, v14.4s
@@ -47058,7 +47142,7 @@ skip3:
 	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
 	MOVD 616(R0), R2
 	CMP $2, R2
-	BNE skip5
+	BNE skip6
 	FMOVS 624(R0), F14
 	VDUP V14.S[0], V14.S4
 	WORD $0x4eaef400 // fmin v0.4s, v0.4s, v14.4s
@@ -47076,12 +47160,12 @@ skip3:
 	WORD $0x4eaef58c // fmin v12.4s, v12.4s, v14.4s
 	WORD $0x4eaef5ad // fmin v13.4s, v13.4s, v14.4s
 
-skip5:
+skip6:
 
-skip4:
+skip5:
 	MOVD 592(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip7
 	VMOVI $0, V14.B16
 	MOVD 584(R0), R2
 	FMOVQ 0(R2), F15
@@ -47133,7 +47217,7 @@ skip4:
 	WORD $0x6eaf1dcc // bit v12.16b, v14.16b, v15.16b
 	WORD $0x6eb01dcd // bit v13.16b, v14.16b, v16.16b
 
-skip6:
+skip7:
 	MOVD 512(R0), R0
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
@@ -47168,6 +47252,11 @@ TEXT ·tileFloat16Rows8NEON(SB), NOSPLIT, $0-8
 	MUL R25, R1, R5
 	MOVD 640(R0), R6
 	MOVD 736(R0), R7
+	LSL $1, R1, R8
+	MOVD $-8, R25
+	MUL R25, R1, R9
+	MOVD $4, R10
+	ADD $64, R9, R9
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -47184,7 +47273,7 @@ TEXT ·tileFloat16Rows8NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V13.B16
 	VMOVI $0, V14.B16
 	VMOVI $0, V15.B16
-	MOVD 632(R0), R8
+	MOVD 632(R0), R11
 	PCALIGN $32
 
 loop1:
@@ -47532,15 +47621,22 @@ loop1:
 	WORD $0x4f91120f // fmla v15.4s, v16.4s, v17.s[0]
 	ADD $16, R2, R2
 	ADD $16, R3, R3
-	ADD $128, R7, R7
+	ADD R8, R7, R7
+	ADD $-1, R10, R10
+	CMP $0, R10
+	BNE skip2
+	ADD R9, R7, R7
+	ADD $4, R10, R10
+
+skip2:
 	ADD $256, R6, R6
-	SUBS $1, R8
+	SUBS $1, R11
 	BNE loop1
 	MOVD 608(R0), R1
 	LSL $2, R1, R1
 	MOVD 544(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip3
 	MOVD 536(R0), R2
 	FMOVQ 0(R2), F16
 	FMOVQ 16(R2), F17
@@ -47561,10 +47657,10 @@ loop1:
 	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
 	WORD $0x4e31d5ef // fadd v15.4s, v15.4s, v17.4s
 
-skip2:
+skip3:
 	MOVD 568(R0), R2
 	CMP $0, R2
-	BEQ skip3
+	BEQ skip4
 	MOVD 560(R0), R2
 	FMOVQ 0(R2), F16
 	FMOVQ 16(R2), F17
@@ -47606,10 +47702,10 @@ skip2:
 	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
 	WORD $0x4e31d5ef // fadd v15.4s, v15.4s, v17.4s
 
-skip3:
+skip4:
 	MOVD 616(R0), R2
 	CMP $0, R2
-	BEQ skip4
+	BEQ skip5
 	VMOVI $0, V16.B16
 	WORD $0x4e30f400 // fmax v0.4s, v0.4s, v16.4s
 	WORD $0x4e30f421 // fmax v1.4s, v1.4s, v16.4s
@@ -47629,7 +47725,7 @@ skip3:
 	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
 	MOVD 616(R0), R2
 	CMP $2, R2
-	BNE skip5
+	BNE skip6
 	FMOVS 624(R0), F16
 	VDUP V16.S[0], V16.S4
 	WORD $0x4eb0f400 // fmin v0.4s, v0.4s, v16.4s
@@ -47649,12 +47745,12 @@ skip3:
 	WORD $0x4eb0f5ce // fmin v14.4s, v14.4s, v16.4s
 	WORD $0x4eb0f5ef // fmin v15.4s, v15.4s, v16.4s
 
-skip5:
+skip6:
 
-skip4:
+skip5:
 	MOVD 592(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip7
 	VMOVI $0, V16.B16
 	MOVD 584(R0), R2
 	FMOVQ 0(R2), F17
@@ -47713,7 +47809,7 @@ skip4:
 	WORD $0x6eb11e0e // bit v14.16b, v16.16b, v17.16b
 	WORD $0x6eb21e0f // bit v15.16b, v16.16b, v18.16b
 
-skip6:
+skip7:
 	MOVD 512(R0), R0
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
@@ -47790,11 +47886,16 @@ TEXT ·tileBfloat16Rows1NEON(SB), NOSPLIT, $0-8
 	MUL R25, R1, R7
 	MOVD 640(R0), R8
 	MOVD 736(R0), R9
+	LSL $2, R1, R10
+	MOVD $-16, R25
+	MUL R25, R1, R11
+	MOVD $4, R12
+	ADD $64, R11, R11
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
-	MOVD 632(R0), R10
+	MOVD 632(R0), R13
 	PCALIGN $32
 
 loop1:
@@ -47958,15 +48059,22 @@ loop1:
 	ADD $16, R3, R3
 	ADD $16, R4, R4
 	ADD $16, R5, R5
-	ADD $256, R9, R9
+	ADD R10, R9, R9
+	ADD $-1, R12, R12
+	CMP $0, R12
+	BNE skip2
+	ADD R11, R9, R9
+	ADD $4, R12, R12
+
+skip2:
 	ADD $32, R8, R8
-	SUBS $1, R10
+	SUBS $1, R13
 	BNE loop1
 	MOVD 608(R0), R1
 	LSL $2, R1, R1
 	MOVD 544(R0), R1
 	CMP $0, R1
-	BEQ skip2
+	BEQ skip3
 	MOVD 536(R0), R1
 	FMOVQ 0(R1), F0
 	FMOVQ 16(R1), F5
@@ -47977,10 +48085,10 @@ loop1:
 	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 
-skip2:
+skip3:
 	MOVD 568(R0), R1
 	CMP $0, R1
-	BEQ skip3
+	BEQ skip4
 	MOVD 560(R0), R1
 	FMOVQ 0(R1), F0
 	FMOVQ 16(R1), F5
@@ -47991,10 +48099,10 @@ skip2:
 	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 
-skip3:
+skip4:
 	MOVD 616(R0), R1
 	CMP $0, R1
-	BEQ skip4
+	BEQ skip5
 	VMOVI $0, V0.B16
 	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
 	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
@@ -48002,7 +48110,7 @@ skip3:
 	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
 	MOVD 616(R0), R1
 	CMP $2, R1
-	BNE skip5
+	BNE skip6
 	FMOVS 624(R0), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
@@ -48010,12 +48118,12 @@ skip3:
 	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
 	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
 
-skip5:
+skip6:
 
-skip4:
+skip5:
 	MOVD 592(R0), R1
 	CMP $0, R1
-	BEQ skip6
+	BEQ skip7
 	VMOVI $0, V0.B16
 	MOVD 584(R0), R1
 	FMOVQ 0(R1), F5
@@ -48031,7 +48139,7 @@ skip4:
 	WORD $0x6ea71c03 // bit v3.16b, v0.16b, v7.16b
 	WORD $0x6ea81c04 // bit v4.16b, v0.16b, v8.16b
 
-skip6:
+skip7:
 	MOVD 512(R0), R0
 	FMOVQ F1, 0(R0)
 	FMOVQ F2, 16(R0)
@@ -48056,6 +48164,11 @@ TEXT ·tileBfloat16Rows2NEON(SB), NOSPLIT, $0-8
 	MUL R25, R1, R7
 	MOVD 640(R0), R8
 	MOVD 736(R0), R9
+	LSL $2, R1, R10
+	MOVD $-16, R25
+	MUL R25, R1, R11
+	MOVD $4, R12
+	ADD $64, R11, R11
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
@@ -48064,7 +48177,7 @@ TEXT ·tileBfloat16Rows2NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
 	VMOVI $0, V8.B16
-	MOVD 632(R0), R10
+	MOVD 632(R0), R13
 	PCALIGN $32
 
 loop1:
@@ -48292,15 +48405,22 @@ loop1:
 	ADD $16, R3, R3
 	ADD $16, R4, R4
 	ADD $16, R5, R5
-	ADD $256, R9, R9
+	ADD R10, R9, R9
+	ADD $-1, R12, R12
+	CMP $0, R12
+	BNE skip2
+	ADD R11, R9, R9
+	ADD $4, R12, R12
+
+skip2:
 	ADD $64, R8, R8
-	SUBS $1, R10
+	SUBS $1, R13
 	BNE loop1
 	MOVD 608(R0), R1
 	LSL $2, R1, R1
 	MOVD 544(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip3
 	MOVD 536(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F9
@@ -48315,10 +48435,10 @@ loop1:
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
 	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
 
-skip2:
+skip3:
 	MOVD 568(R0), R2
 	CMP $0, R2
-	BEQ skip3
+	BEQ skip4
 	MOVD 560(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F9
@@ -48338,10 +48458,10 @@ skip2:
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
 	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
 
-skip3:
+skip4:
 	MOVD 616(R0), R2
 	CMP $0, R2
-	BEQ skip4
+	BEQ skip5
 	VMOVI $0, V0.B16
 	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
 	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
@@ -48353,7 +48473,7 @@ skip3:
 	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
 	MOVD 616(R0), R2
 	CMP $2, R2
-	BNE skip5
+	BNE skip6
 	FMOVS 624(R0), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
@@ -48365,12 +48485,12 @@ skip3:
 	WORD $0x4ea0f4e7 // fmin v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0f508 // fmin v8.4s, v8.4s, v0.4s
 
-skip5:
+skip6:
 
-skip4:
+skip5:
 	MOVD 592(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip7
 	VMOVI $0, V0.B16
 	MOVD 584(R0), R2
 	FMOVQ 0(R2), F9
@@ -48399,7 +48519,7 @@ skip4:
 	WORD $0x6eab1c07 // bit v7.16b, v0.16b, v11.16b
 	WORD $0x6eac1c08 // bit v8.16b, v0.16b, v12.16b
 
-skip6:
+skip7:
 	MOVD 512(R0), R0
 	FMOVQ F1, 0(R0)
 	FMOVQ F2, 16(R0)
@@ -48429,6 +48549,11 @@ TEXT ·tileBfloat16Rows3NEON(SB), NOSPLIT, $0-8
 	MUL R25, R1, R7
 	MOVD 640(R0), R8
 	MOVD 736(R0), R9
+	LSL $2, R1, R10
+	MOVD $-16, R25
+	MUL R25, R1, R11
+	MOVD $4, R12
+	ADD $64, R11, R11
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
@@ -48441,7 +48566,7 @@ TEXT ·tileBfloat16Rows3NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
 	VMOVI $0, V12.B16
-	MOVD 632(R0), R10
+	MOVD 632(R0), R13
 	PCALIGN $32
 
 loop1:
@@ -48733,15 +48858,22 @@ loop1:
 	ADD $16, R3, R3
 	ADD $16, R4, R4
 	ADD $16, R5, R5
-	ADD $256, R9, R9
+	ADD R10, R9, R9
+	ADD $-1, R12, R12
+	CMP $0, R12
+	BNE skip2
+	ADD R11, R9, R9
+	ADD $4, R12, R12
+
+skip2:
 	ADD $96, R8, R8
-	SUBS $1, R10
+	SUBS $1, R13
 	BNE loop1
 	MOVD 608(R0), R1
 	LSL $2, R1, R1
 	MOVD 544(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip3
 	MOVD 536(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F13
@@ -48760,10 +48892,10 @@ loop1:
 	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
 	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
 
-skip2:
+skip3:
 	MOVD 568(R0), R2
 	CMP $0, R2
-	BEQ skip3
+	BEQ skip4
 	MOVD 560(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F13
@@ -48792,10 +48924,10 @@ skip2:
 	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
 	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
 
-skip3:
+skip4:
 	MOVD 616(R0), R2
 	CMP $0, R2
-	BEQ skip4
+	BEQ skip5
 	VMOVI $0, V0.B16
 	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
 	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
@@ -48811,7 +48943,7 @@ skip3:
 	WORD $0x4e20f58c // fmax v12.4s, v12.4s, v0.4s
 	MOVD 616(R0), R2
 	CMP $2, R2
-	BNE skip5
+	BNE skip6
 	FMOVS 624(R0), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
@@ -48827,12 +48959,12 @@ skip3:
 	WORD $0x4ea0f56b // fmin v11.4s, v11.4s, v0.4s
 	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
 
-skip5:
+skip6:
 
-skip4:
+skip5:
 	MOVD 592(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip7
 	VMOVI $0, V0.B16
 	MOVD 584(R0), R2
 	FMOVQ 0(R2), F13
@@ -48874,7 +49006,7 @@ skip4:
 	WORD $0x6eaf1c0b // bit v11.16b, v0.16b, v15.16b
 	WORD $0x6eb01c0c // bit v12.16b, v0.16b, v16.16b
 
-skip6:
+skip7:
 	MOVD 512(R0), R0
 	FMOVQ F1, 0(R0)
 	FMOVQ F2, 16(R0)
@@ -48905,6 +49037,11 @@ TEXT ·tileBfloat16Rows4NEON(SB), NOSPLIT, $0-8
 	MUL R25, R1, R5
 	MOVD 640(R0), R6
 	MOVD 736(R0), R7
+	LSL $1, R1, R8
+	MOVD $-8, R25
+	MUL R25, R1, R9
+	MOVD $4, R10
+	ADD $64, R9, R9
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
@@ -48913,7 +49050,7 @@ TEXT ·tileBfloat16Rows4NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
 	VMOVI $0, V8.B16
-	MOVD 632(R0), R8
+	MOVD 632(R0), R11
 	PCALIGN $32
 
 loop1:
@@ -49093,15 +49230,22 @@ loop1:
 	WORD $0x4f8a1128 // fmla v8.4s, v9.4s, v10.s[0]
 	ADD $16, R2, R2
 	ADD $16, R3, R3
-	ADD $128, R7, R7
+	ADD R8, R7, R7
+	ADD $-1, R10, R10
+	CMP $0, R10
+	BNE skip2
+	ADD R9, R7, R7
+	ADD $4, R10, R10
+
+skip2:
 	ADD $128, R6, R6
-	SUBS $1, R8
+	SUBS $1, R11
 	BNE loop1
 	MOVD 608(R0), R1
 	LSL $2, R1, R1
 	MOVD 544(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip3
 	MOVD 536(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F9
@@ -49114,10 +49258,10 @@ loop1:
 	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 
-skip2:
+skip3:
 	MOVD 568(R0), R2
 	CMP $0, R2
-	BEQ skip3
+	BEQ skip4
 	MOVD 560(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F9
@@ -49139,10 +49283,10 @@ skip2:
 	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 
-skip3:
+skip4:
 	MOVD 616(R0), R2
 	CMP $0, R2
-	BEQ skip4
+	BEQ skip5
 	VMOVI $0, V0.B16
 	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
 	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
@@ -49154,7 +49298,7 @@ skip3:
 	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
 	MOVD 616(R0), R2
 	CMP $2, R2
-	BNE skip5
+	BNE skip6
 	FMOVS 624(R0), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
@@ -49166,12 +49310,12 @@ skip3:
 	WORD $0x4ea0f4e7 // fmin v7.4s, v7.4s, v0.4s
 	WORD $0x4ea0f508 // fmin v8.4s, v8.4s, v0.4s
 
-skip5:
+skip6:
 
-skip4:
+skip5:
 	MOVD 592(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip7
 	VMOVI $0, V0.B16
 	MOVD 584(R0), R2
 	FMOVQ 0(R2), F9
@@ -49202,7 +49346,7 @@ skip4:
 	WORD $0x6ea91c07 // bit v7.16b, v0.16b, v9.16b
 	WORD $0x6eaa1c08 // bit v8.16b, v0.16b, v10.16b
 
-skip6:
+skip7:
 	MOVD 512(R0), R0
 	FMOVQ F1, 0(R0)
 	FMOVQ F2, 16(R0)
@@ -49230,6 +49374,11 @@ TEXT ·tileBfloat16Rows5NEON(SB), NOSPLIT, $0-8
 	MUL R25, R1, R5
 	MOVD 640(R0), R6
 	MOVD 736(R0), R7
+	LSL $1, R1, R8
+	MOVD $-8, R25
+	MUL R25, R1, R9
+	MOVD $4, R10
+	ADD $64, R9, R9
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
@@ -49240,7 +49389,7 @@ TEXT ·tileBfloat16Rows5NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V8.B16
 	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
-	MOVD 632(R0), R8
+	MOVD 632(R0), R11
 	PCALIGN $32
 
 loop1:
@@ -49452,15 +49601,22 @@ loop1:
 	WORD $0x4f8c116a // fmla v10.4s, v11.4s, v12.s[0]
 	ADD $16, R2, R2
 	ADD $16, R3, R3
-	ADD $128, R7, R7
+	ADD R8, R7, R7
+	ADD $-1, R10, R10
+	CMP $0, R10
+	BNE skip2
+	ADD R9, R7, R7
+	ADD $4, R10, R10
+
+skip2:
 	ADD $160, R6, R6
-	SUBS $1, R8
+	SUBS $1, R11
 	BNE loop1
 	MOVD 608(R0), R1
 	LSL $2, R1, R1
 	MOVD 544(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip3
 	MOVD 536(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F11
@@ -49475,10 +49631,10 @@ loop1:
 	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
 	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
 
-skip2:
+skip3:
 	MOVD 568(R0), R2
 	CMP $0, R2
-	BEQ skip3
+	BEQ skip4
 	MOVD 560(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F11
@@ -49505,10 +49661,10 @@ skip2:
 	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
 	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
 
-skip3:
+skip4:
 	MOVD 616(R0), R2
 	CMP $0, R2
-	BEQ skip4
+	BEQ skip5
 	VMOVI $0, V0.B16
 	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
 	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
@@ -49522,7 +49678,7 @@ skip3:
 	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
 	MOVD 616(R0), R2
 	CMP $2, R2
-	BNE skip5
+	BNE skip6
 	FMOVS 624(R0), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
@@ -49536,12 +49692,12 @@ skip3:
 	WORD $0x4ea0f529 // fmin v9.4s, v9.4s, v0.4s
 	WORD $0x4ea0f54a // fmin v10.4s, v10.4s, v0.4s
 
-skip5:
+skip6:
 
-skip4:
+skip5:
 	MOVD 592(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip7
 	VMOVI $0, V0.B16
 	MOVD 584(R0), R2
 	FMOVQ 0(R2), F11
@@ -49579,7 +49735,7 @@ skip4:
 	WORD $0x6eab1c09 // bit v9.16b, v0.16b, v11.16b
 	WORD $0x6eac1c0a // bit v10.16b, v0.16b, v12.16b
 
-skip6:
+skip7:
 	MOVD 512(R0), R0
 	FMOVQ F1, 0(R0)
 	FMOVQ F2, 16(R0)
@@ -49610,6 +49766,11 @@ TEXT ·tileBfloat16Rows6NEON(SB), NOSPLIT, $0-8
 	MUL R25, R1, R5
 	MOVD 640(R0), R6
 	MOVD 736(R0), R7
+	LSL $1, R1, R8
+	MOVD $-8, R25
+	MUL R25, R1, R9
+	MOVD $4, R10
+	ADD $64, R9, R9
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
@@ -49622,7 +49783,7 @@ TEXT ·tileBfloat16Rows6NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
 	VMOVI $0, V12.B16
-	MOVD 632(R0), R8
+	MOVD 632(R0), R11
 	PCALIGN $32
 
 loop1:
@@ -49866,15 +50027,22 @@ loop1:
 	WORD $0x4f8e11ac // fmla v12.4s, v13.4s, v14.s[0]
 	ADD $16, R2, R2
 	ADD $16, R3, R3
-	ADD $128, R7, R7
+	ADD R8, R7, R7
+	ADD $-1, R10, R10
+	CMP $0, R10
+	BNE skip2
+	ADD R9, R7, R7
+	ADD $4, R10, R10
+
+skip2:
 	ADD $192, R6, R6
-	SUBS $1, R8
+	SUBS $1, R11
 	BNE loop1
 	MOVD 608(R0), R1
 	LSL $2, R1, R1
 	MOVD 544(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip3
 	MOVD 536(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F13
@@ -49891,10 +50059,10 @@ loop1:
 	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
 	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
 
-skip2:
+skip3:
 	MOVD 568(R0), R2
 	CMP $0, R2
-	BEQ skip3
+	BEQ skip4
 	MOVD 560(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F13
@@ -49926,10 +50094,10 @@ skip2:
 	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
 	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
 
-skip3:
+skip4:
 	MOVD 616(R0), R2
 	CMP $0, R2
-	BEQ skip4
+	BEQ skip5
 	VMOVI $0, V0.B16
 	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
 	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
@@ -49945,7 +50113,7 @@ skip3:
 	WORD $0x4e20f58c // fmax v12.4s, v12.4s, v0.4s
 	MOVD 616(R0), R2
 	CMP $2, R2
-	BNE skip5
+	BNE skip6
 	FMOVS 624(R0), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
@@ -49961,12 +50129,12 @@ skip3:
 	WORD $0x4ea0f56b // fmin v11.4s, v11.4s, v0.4s
 	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
 
-skip5:
+skip6:
 
-skip4:
+skip5:
 	MOVD 592(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip7
 	VMOVI $0, V0.B16
 	MOVD 584(R0), R2
 	FMOVQ 0(R2), F13
@@ -50011,7 +50179,7 @@ skip4:
 	WORD $0x6ead1c0b // bit v11.16b, v0.16b, v13.16b
 	WORD $0x6eae1c0c // bit v12.16b, v0.16b, v14.16b
 
-skip6:
+skip7:
 	MOVD 512(R0), R0
 	FMOVQ F1, 0(R0)
 	FMOVQ F2, 16(R0)
@@ -50045,6 +50213,11 @@ TEXT ·tileBfloat16Rows7NEON(SB), NOSPLIT, $0-8
 	MUL R25, R1, R5
 	MOVD 640(R0), R6
 	MOVD 736(R0), R7
+	LSL $1, R1, R8
+	MOVD $-8, R25
+	MUL R25, R1, R9
+	MOVD $4, R10
+	ADD $64, R9, R9
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
@@ -50059,7 +50232,7 @@ TEXT ·tileBfloat16Rows7NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V12.B16
 	VMOVI $0, V13.B16
 	VMOVI $0, V14.B16
-	MOVD 632(R0), R8
+	MOVD 632(R0), R11
 	PCALIGN $32
 
 loop1:
@@ -50335,15 +50508,22 @@ loop1:
 	WORD $0x4f9011ee // fmla v14.4s, v15.4s, v16.s[0]
 	ADD $16, R2, R2
 	ADD $16, R3, R3
-	ADD $128, R7, R7
+	ADD R8, R7, R7
+	ADD $-1, R10, R10
+	CMP $0, R10
+	BNE skip2
+	ADD R9, R7, R7
+	ADD $4, R10, R10
+
+skip2:
 	ADD $224, R6, R6
-	SUBS $1, R8
+	SUBS $1, R11
 	BNE loop1
 	MOVD 608(R0), R1
 	LSL $2, R1, R1
 	MOVD 544(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip3
 	MOVD 536(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F15
@@ -50362,10 +50542,10 @@ loop1:
 	WORD $0x4e20d5ad // fadd v13.4s, v13.4s, v0.4s
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
 
-skip2:
+skip3:
 	MOVD 568(R0), R2
 	CMP $0, R2
-	BEQ skip3
+	BEQ skip4
 	MOVD 560(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F15
@@ -50402,10 +50582,10 @@ skip2:
 	WORD $0x4e20d5ad // fadd v13.4s, v13.4s, v0.4s
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
 
-skip3:
+skip4:
 	MOVD 616(R0), R2
 	CMP $0, R2
-	BEQ skip4
+	BEQ skip5
 	VMOVI $0, V0.B16
 	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
 	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
@@ -50423,7 +50603,7 @@ skip3:
 	WORD $0x4e20f5ce // fmax v14.4s, v14.4s, v0.4s
 	MOVD 616(R0), R2
 	CMP $2, R2
-	BNE skip5
+	BNE skip6
 	FMOVS 624(R0), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
@@ -50441,12 +50621,12 @@ skip3:
 	WORD $0x4ea0f5ad // fmin v13.4s, v13.4s, v0.4s
 	WORD $0x4ea0f5ce // fmin v14.4s, v14.4s, v0.4s
 
-skip5:
+skip6:
 
-skip4:
+skip5:
 	MOVD 592(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip7
 	VMOVI $0, V0.B16
 	MOVD 584(R0), R2
 	FMOVQ 0(R2), F15
@@ -50498,7 +50678,7 @@ skip4:
 	WORD $0x6eaf1c0d // bit v13.16b, v0.16b, v15.16b
 	WORD $0x6eb01c0e // bit v14.16b, v0.16b, v16.16b
 
-skip6:
+skip7:
 	MOVD 512(R0), R0
 	FMOVQ F1, 0(R0)
 	FMOVQ F2, 16(R0)
@@ -50535,6 +50715,11 @@ TEXT ·tileBfloat16Rows8NEON(SB), NOSPLIT, $0-8
 	MUL R25, R1, R5
 	MOVD 640(R0), R6
 	MOVD 736(R0), R7
+	LSL $1, R1, R8
+	MOVD $-8, R25
+	MUL R25, R1, R9
+	MOVD $4, R10
+	ADD $64, R9, R9
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
@@ -50551,7 +50736,7 @@ TEXT ·tileBfloat16Rows8NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V14.B16
 	VMOVI $0, V15.B16
 	VMOVI $0, V16.B16
-	MOVD 632(R0), R8
+	MOVD 632(R0), R11
 	PCALIGN $32
 
 loop1:
@@ -50859,15 +51044,22 @@ loop1:
 	WORD $0x4f921230 // fmla v16.4s, v17.4s, v18.s[0]
 	ADD $16, R2, R2
 	ADD $16, R3, R3
-	ADD $128, R7, R7
+	ADD R8, R7, R7
+	ADD $-1, R10, R10
+	CMP $0, R10
+	BNE skip2
+	ADD R9, R7, R7
+	ADD $4, R10, R10
+
+skip2:
 	ADD $256, R6, R6
-	SUBS $1, R8
+	SUBS $1, R11
 	BNE loop1
 	MOVD 608(R0), R1
 	LSL $2, R1, R1
 	MOVD 544(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip3
 	MOVD 536(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F17
@@ -50888,10 +51080,10 @@ loop1:
 	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
 	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
 
-skip2:
+skip3:
 	MOVD 568(R0), R2
 	CMP $0, R2
-	BEQ skip3
+	BEQ skip4
 	MOVD 560(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F17
@@ -50933,10 +51125,10 @@ skip2:
 	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
 	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
 
-skip3:
+skip4:
 	MOVD 616(R0), R2
 	CMP $0, R2
-	BEQ skip4
+	BEQ skip5
 	VMOVI $0, V0.B16
 	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
 	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
@@ -50956,7 +51148,7 @@ skip3:
 	WORD $0x4e20f610 // fmax v16.4s, v16.4s, v0.4s
 	MOVD 616(R0), R2
 	CMP $2, R2
-	BNE skip5
+	BNE skip6
 	FMOVS 624(R0), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
@@ -50976,12 +51168,12 @@ skip3:
 	WORD $0x4ea0f5ef // fmin v15.4s, v15.4s, v0.4s
 	WORD $0x4ea0f610 // fmin v16.4s, v16.4s, v0.4s
 
-skip5:
+skip6:
 
-skip4:
+skip5:
 	MOVD 592(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip7
 	VMOVI $0, V0.B16
 	MOVD 584(R0), R2
 	FMOVQ 0(R2), F17
@@ -51040,7 +51232,7 @@ skip4:
 	WORD $0x6eb11c0f // bit v15.16b, v0.16b, v17.16b
 	WORD $0x6eb21c10 // bit v16.16b, v0.16b, v18.16b
 
-skip6:
+skip7:
 	MOVD 512(R0), R0
 	FMOVQ F1, 0(R0)
 	FMOVQ F2, 16(R0)

@@ -91,11 +91,13 @@ func (g *blockedProduct[T]) runHalves(s *Set, w *scratch[T], e *Epilogue[T]) {
 		}
 	}
 	x, cols, depth, j := &w.storedTile, kernels[m/tiles-1].cols, t.runOf(k), 0
+	runs := ceilDiv(k, depth)
 	for x.bStride = 2 * k; j+cols <= g.c.Cols; j += cols {
 		rows := g.stored.Data[(g.first+j)*2*k:][:cols*2*k]
 		for p := 0; p < k; p += depth {
 			x.b, x.steps = rows[2*p:], min(depth, k-p)/halfStep
-			x.ahead = address(rows) + uintptr(len(rows)+2*p*cols) // The next rows are fetched in order.
+			next := p/depth + 2 // The run after the next is prefetched, which may lie in later rows.
+			x.ahead = address(rows) + uintptr(next/runs*len(rows)+next%runs*2*depth)
 			for i := range tiles {
 				top, end := m*i/tiles, m*(i+1)/tiles
 				x.aim(&g.c, e, top, j, p == 0, p+depth >= k)

@@ -62,6 +62,9 @@ func halfTile(f *fn, brain bool, rows, vectors, step int) {
 		groups = append(groups, f.Sum(groups[len(groups)-1], f.Times(stride, 4)))
 	}
 	down, a, ahead := f.Strides(stride, 4), f.Int(p.Field("a")), f.Int(p.Field("ahead"))
+	// A line of each row lasts four steps, so each step prefetches for a quarter of the rows.
+	quarter, toNextLine, stepsLeft := f.Times(stride, len(groups)), f.Times(stride, -4*len(groups)), f.Number(4)
+	f.Advance(toNextLine, 64)
 	sums := make([]vec, rows)
 	for i := range sums {
 		sums[i] = f.Zeros(vectors)
@@ -80,11 +83,16 @@ func halfTile(f *fn, brain bool, rows, vectors, step int) {
 				}
 			}
 		}
-		for line, group := range groups {
-			f.Prefetch(ahead.At(64 * line))
+		for i, group := range groups {
+			f.Prefetch(down.From(ahead, i))
 			f.Advance(group, 2*step)
 		}
-		f.Advance(ahead, 64*len(groups))
+		f.AdvanceBy(ahead, quarter)
+		f.Advance(stepsLeft, -1)
+		f.If(stepsLeft.Is(simd.Equal, 0), func() {
+			f.AdvanceBy(ahead, toNextLine)
+			f.Advance(stepsLeft, 4)
+		})
 		f.Advance(a, 4*step*rows)
 	})
 	storeTile(f, p, sums)
