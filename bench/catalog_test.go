@@ -33,7 +33,8 @@ func TestTheDefaultsAreThePeersLines(t *testing.T) {
 	for _, m := range regexp.MustCompile(`"(\w+)": lambda`).FindAllStringSubmatch(peerFile(t, "torch_peer.py"), -1) {
 		want = append(want, "kernel/"+m[1])
 	}
-	want = append(want, strings.Fields(`dispatch/cpu dispatch/parallel allreduce/1KiB allreduce/4MiB allreduce/64MiB fma/one-core fma/all-cores`)...)
+	want = append(want, strings.Fields(`dispatch/cpu dispatch/parallel allreduce/1KiB allreduce/4MiB allreduce/64MiB fma/one-core fma/all-cores
+		memory/all-cores`)...)
 	if got, err := Select(); err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v\nwant %v", got, err, want)
 	}

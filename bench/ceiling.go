@@ -1,8 +1,10 @@
 package bench
 
 import (
+	"slices"
 	"sync"
 
+	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/kernels"
 )
 
@@ -10,6 +12,7 @@ func ceilingBenchmarks() []benchmark {
 	return []benchmark{
 		{name: "fma/one-core", oneCore: true, measure: func(r *runner) (Line, error) { return r.ceiling(1) }},
 		{name: "fma/all-cores", measure: func(r *runner) (Line, error) { return r.ceiling(r.cores) }},
+		{name: "memory/all-cores", measure: (*runner).bandwidth},
 	}
 }
 
@@ -48,6 +51,42 @@ func (r *runner) ceiling(cores int) (Line, error) {
 		r.ceilings[key] = t
 	}
 	line := t.line(1e-9*float64(all)*float64(kernels.BurnFMA(r.set))/t.best, gigaflops)
+	line.Devices = all
+	return line, nil
+}
+
+// bandwidth returns the best rate at which the cores of all tasks read far more memory than caches hold.
+func (r *runner) bandwidth() (Line, error) {
+	const elements = 1 << 28
+	all, err := r.sumOverTasks(r.cores)
+	if err != nil {
+		return Line{}, err
+	}
+	half := elements / all / 2 // of a core's share
+	buffer, err := eager.NewBuffer(eager.Spec{DType: eager.Float32, Shape: []int{r.cores, 2 * half}})
+	if err := r.agree(err); err != nil {
+		return Line{}, err
+	}
+	onEachCore := func(work func(share []float32)) {
+		var cores sync.WaitGroup
+		for share := range slices.Chunk(eager.Data[float32](buffer), 2*half) {
+			cores.Go(func() { work(share) })
+		}
+		cores.Wait()
+	}
+	onEachCore(func(share []float32) { kernels.Fill(r.set, share, 1) }) // Untouched pages are all one page.
+	t, err := r.time(func(calls int) error {
+		onEachCore(func(share []float32) {
+			for range calls {
+				kernels.Dot(r.set, share[:half], share[half:])
+			}
+		})
+		return r.agree(nil)
+	})
+	if err != nil {
+		return Line{}, err
+	}
+	line := t.line(1e-9*float64(all)*float64(2*half*eager.Float32.Size())/t.best, "GB/s")
 	line.Devices = all
 	return line, nil
 }

@@ -11,6 +11,7 @@
 //	dispatch/   one small eager op, in µs
 //	allreduce/  a float32 sum over all devices, in µs
 //	fma/        the processor's float32 ceiling, in GFLOP/s
+//	memory/     the rate at which all cores read memory, in GB/s
 //	variant/    training at odd sizes and large batches; run only when asked for
 //	op/         every op and its gradient on one core, in µs; likewise
 //
