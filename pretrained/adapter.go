@@ -205,7 +205,8 @@ func (l *loader) adapt(s Source, layer *nn.Linear) {
 			layer.LoRA.Scale *= math.Sqrt(rank)
 		}
 		if l.options.LoRA != 0 && l.options.LoRA != c.Count("r", 8) {
-			l.fail("the adapter has the rank %d, not %d; go on with that, or merge it first", c.Count("r", 8), l.options.LoRA)
+			l.fail("the adapter has the rank %d, not %d; go on with that, or merge it first",
+				c.Count("r", 8), l.options.LoRA)
 		}
 	case l.adapter == nil && l.options.LoRA > 0 && !s.head && !l.model.whole[s.In("weight").path]:
 		rank := l.options.LoRA

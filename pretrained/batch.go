@@ -41,7 +41,8 @@ func BatchOf(t []*eager.Tensor) Batch {
 	case BatchTensors:
 		return Batch{IDs: t[0], Types: t[1], Sequences: nn.Sequences{Offsets: t[2], Positions: t[3], Places: t[4]}}
 	}
-	bad := eager.Fail(fmt.Errorf("%w: a batch has %d tensors, or one of images, not %d", eager.ErrShape, BatchTensors, len(t)))
+	bad := eager.Fail(fmt.Errorf("%w: a batch has %d tensors, or one of images, not %d",
+		eager.ErrShape, BatchTensors, len(t)))
 	return Batch{IDs: bad, Images: bad, Sequences: nn.Sequences{Offsets: bad, Positions: bad, Places: bad}}
 }
 

@@ -24,8 +24,9 @@ func readEncoder(c *Config, dropout float64) encoder {
 	return encoder{
 		width: width, inner: c.Size("intermediate_size", 3072), layers: c.Count("num_hidden_layers", 12),
 		heads: c.Heads("num_attention_heads", 12, width), eps: c.Rate("layer_norm_eps", 1e-12),
-		dropout: c.Rate("hidden_dropout_prob", dropout), attentionDropout: c.Rate("attention_probs_dropout_prob", dropout),
-		activation: c.Activation("hidden_act", "gelu"),
+		dropout:          c.Rate("hidden_dropout_prob", dropout),
+		attentionDropout: c.Rate("attention_probs_dropout_prob", dropout),
+		activation:       c.Activation("hidden_act", "gelu"),
 	}
 }
 

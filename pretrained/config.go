@@ -103,9 +103,10 @@ func (c *Config) Counts(key string, otherwise ...int) []int {
 	if !bytes.HasPrefix(c.values[key], []byte("[")) && c.Has(key) {
 		return slices.Repeat([]int{c.Count(key, otherwise[0])}, len(otherwise))
 	}
-	return setting(c, key, otherwise, fmt.Sprintf("a short list of numbers from 1 to %d", maxCount), func(l []int) bool {
-		return len(l) > 0 && len(l) <= 16 && slices.Min(l) > 0 && slices.Max(l) <= maxCount
-	})
+	return setting(c, key, otherwise, fmt.Sprintf("a short list of numbers from 1 to %d", maxCount),
+		func(l []int) bool {
+			return len(l) > 0 && len(l) <= 16 && slices.Min(l) > 0 && slices.Max(l) <= maxCount
+		})
 }
 
 // Pair returns a height and a width, which may be given as one number.

@@ -48,7 +48,8 @@ func localFolder(files fs.FS, name string) folder {
 // IsModel reports whether a name is for [Open]: it begins with hf:, or is a folder with a model or an adapter.
 func IsModel(name string) bool {
 	return strings.HasPrefix(name, hub.Prefix) ||
-		name != "" && slices.ContainsFunc([]string{configFile, adapterFile, modulesFile}, localFolder(os.DirFS(name), "").has)
+		name != "" && slices.ContainsFunc([]string{configFile, adapterFile, modulesFile},
+			localFolder(os.DirFS(name), "").has)
 }
 
 // findFolder resolves a name. If offline is set, a model of the hub must be in the cache.

@@ -19,7 +19,8 @@ const (
 // problemTypes has transformers' name for each task with labels.
 func problemTypes() map[Task]string {
 	return map[Task]string{
-		Classification: "single_label_classification", MultiLabel: "multi_label_classification", Regression: "regression",
+		Classification: "single_label_classification", MultiLabel: "multi_label_classification",
+		Regression: "regression",
 	}
 }
 
@@ -102,7 +103,8 @@ func (m *Model) ownTask() (Task, []string) {
 	c := m.config
 	classes := c.Texts("architectures")
 	switch {
-	case len(classes) > 0 && taskOfClass(classes[0]) == Classification, len(classes) == 0 && c.Has("id2label") && !m.Causal:
+	case len(classes) > 0 && taskOfClass(classes[0]) == Classification, len(classes) == 0 &&
+		c.Has("id2label") && !m.Causal:
 		return readLabels(c)
 	case m.Causal && (len(classes) == 0 || taskOfClass(classes[0]) == LanguageModelling):
 		return LanguageModelling, nil
@@ -125,7 +127,8 @@ func (m *Model) chooseHead(o Options, adapter *adapterSettings, modules folder) 
 		m.Task = Classification
 	}
 	if m.Task == LanguageModelling && !m.Causal {
-		modules.fail(fmt.Errorf("a %s is not a decoder, so it cannot predict the next token; choose one such as a llama", m.Type))
+		modules.fail(fmt.Errorf("a %s is not a decoder, so it cannot predict the next token; "+
+			"choose one such as a llama", m.Type))
 	}
 	if m.Task.HasLabels() {
 		m.Labels = knownLabels(labels, o.Labels, m.Task)

@@ -46,8 +46,11 @@ func (d decoder) build(c *Config, s Source) Network {
 	body := s.Body()
 	words := body.Vocabulary("embed_tokens", n.Vocabulary, width, n.Padding, c.Bool("tie_word_embeddings", false))
 	layers := body.Blocks("layers", count, func(i int, s Source) Block {
-		o := eager.AttentionOptions{Causal: true, Scale: scale, Window: d.windows[i], Dropout: c.Rate("attention_dropout", 0)}
-		attentionNorm, norm := s.RMSNorm("input_layernorm", width, eps), s.RMSNorm("post_attention_layernorm", width, eps)
+		o := eager.AttentionOptions{
+			Causal: true, Scale: scale, Window: d.windows[i], Dropout: c.Rate("attention_dropout", 0),
+		}
+		attentionNorm, norm := s.RMSNorm("input_layernorm", width,
+			eps), s.RMSNorm("post_attention_layernorm", width, eps)
 		project := func(name string, heads int) func(*nn.Pass, *eager.Tensor) *eager.Tensor {
 			linear := s.Linear("self_attn."+name+"_proj", width, heads*depth, d.inputBias)
 			var norm nn.Sequential

@@ -3,6 +3,7 @@ package pretrained
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"math"
@@ -24,6 +25,7 @@ type loader struct {
 	context   *eager.Context
 	init      *nn.Initializer
 	deviation float64 // of new weights
+	scratch   []float32
 	renames   *strings.Replacer
 	// base has the tensors of the model's files by their keys, and changed has those of its adapter.
 	base, changed map[string]*stored
@@ -44,8 +46,9 @@ type request struct {
 func newLoader(ctx context.Context, m *Model, o Options) *loader {
 	l := &loader{
 		model: m, options: o, cancelled: ctx.Err, context: o.Context, init: nn.NewInitializer(o.Seed),
-		deviation: m.config.Positive("initializer_range", 0.02), renames: strings.NewReplacer(m.architecture.Renames...),
-		base: map[string]*stored{}, changed: map[string]*stored{},
+		deviation: m.config.Positive("initializer_range", 0.02),
+		renames:   strings.NewReplacer(m.architecture.Renames...),
+		base:      map[string]*stored{}, changed: map[string]*stored{},
 	}
 	if l.context == nil {
 		l.context = eager.NewContext()
@@ -61,7 +64,9 @@ func (l *loader) fail(format string, args ...any) { l.model.config.fail(fmt.Erro
 // key returns what the several names that a tensor has had are filed under.
 func (l *loader) key(name string) string {
 	name = l.renames.Replace(strings.TrimPrefix(name, l.model.architecture.Prefix+"."))
-	for old, current := range map[string]string{"LayerNorm.gamma": "LayerNorm.weight", "LayerNorm.beta": "LayerNorm.bias"} {
+	for old, current := range map[string]string{
+		"LayerNorm.gamma": "LayerNorm.weight", "LayerNorm.beta": "LayerNorm.bias",
+	} {
 		if layer, ok := strings.CutSuffix(name, old); ok {
 			return layer + current
 		}
@@ -168,8 +173,10 @@ func (l *loader) read(t *stored, r request) *eager.Tensor {
 	case !dtype.IsFloat() && !dtype.IsStored():
 		return eager.Fail(fmt.Errorf("it is %s in %s; choose a model in float32, float16 or bfloat16",
 			message.Printable(string(t.DType)), t.fileName))
+	case transposed && dtype == eager.Float32:
+		return l.transpose(t)
 	case transposed:
-		return l.context.Transpose(t.copy())
+		return l.context.Transpose(l.context.Cast(t.tensor(), eager.Float32))
 	}
 	return t.tensor()
 }
@@ -183,17 +190,27 @@ func (t *stored) tensor() *eager.Tensor {
 	return eager.Borrow(b)
 }
 
-// copy returns the elements as float32, and leaves no page of the file in the process's memory.
-func (t *stored) copy() *eager.Tensor {
-	raw, err := t.file.Read(t.Name)
-	if err != nil {
-		return eager.Fail(err)
+// transpose reads a float32 matrix into memory that the next one uses again. Mapping it would hold the model twice,
+// and so would garbage of its size.
+func (l *loader) transpose(t *stored) *eager.Tensor {
+	const strip = 16 // the rows that fill a line of the cache, in the result
+	rows, columns := t.Shape[0], t.Shape[1]
+	l.scratch = slices.Grow(l.scratch[:0], rows*columns)[:rows*columns]
+	raw := make([]byte, 4*min(strip, rows)*columns)
+	for first := 0; first < rows; first += strip {
+		count := min(strip, rows-first)
+		n, err := t.data.ReadAt(raw[:4*count*columns], t.Offset+4*int64(first)*int64(columns))
+		if n < 4*count*columns {
+			return eager.Fail(err)
+		}
+		for j := range columns {
+			out := l.scratch[j*rows+first:][:count]
+			for i := range out {
+				out[i] = math.Float32frombits(binary.LittleEndian.Uint32(raw[4*(i*columns+j):]))
+			}
+		}
 	}
-	values, err := raw.Float32()
-	if err != nil {
-		return eager.Fail(err)
-	}
-	b, err := eager.BufferOf(values, t.Shape...)
+	b, err := eager.BufferOf(l.scratch, columns, rows)
 	if err != nil {
 		return eager.Fail(err)
 	}

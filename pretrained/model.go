@@ -30,7 +30,9 @@ func (t Task) String() string {
 	if t < Embedding || t > LanguageModelling {
 		return fmt.Sprintf("Task(%d)", int(t))
 	}
-	return [...]string{"embedding", "classification", "multi-label classification", "regression", "language modelling"}[t-1]
+	return [...]string{
+		"embedding", "classification", "multi-label classification", "regression", "language modelling",
+	}[t-1]
 }
 
 // Layers has a model's layers by their names in transformers, such as "bert.pooler.dense".
@@ -56,7 +58,8 @@ type Model struct {
 	Images    *ImageSettings
 	// MaxLength is the number of tokens at which texts are cut, and Positions the most that the model can take.
 	MaxLength, Positions int
-	// Prompts has the texts that sentence-transformers puts before an input, by name. DefaultPrompt is a name, or empty.
+	// Prompts has the texts that sentence-transformers puts before an input, by name. DefaultPrompt is a
+	// name, or empty.
 	Prompts       map[string]string
 	DefaultPrompt string
 
@@ -115,7 +118,8 @@ func (m *Model) States(p *nn.Pass, b Batch) *eager.Tensor {
 	case m.network.States == nil:
 		return m.refuse("states")
 	case m.architecture.Images && b.Images == nil:
-		return eager.Fail(fmt.Errorf("pretrained: %w: a %s takes images, and the batch has none", eager.ErrValue, m.Type))
+		return eager.Fail(fmt.Errorf("pretrained: %w: a %s takes images, and the batch has none",
+			eager.ErrValue, m.Type))
 	case !m.architecture.Images && b.IDs == nil:
 		return eager.Fail(fmt.Errorf("pretrained: %w: a %s takes text, and the batch has none", eager.ErrValue, m.Type))
 	}

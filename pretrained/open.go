@@ -204,5 +204,5 @@ func (m *Model) build(l *loader, modules folder, files *openFiles) {
 	if l.options.LoRA > 0 && !m.HasAdapters() {
 		l.fail("a %s has no linear layers for LoRA but its head; train it in full", m.Type)
 	}
-	l.base, l.changed, l.adapter = nil, nil, nil // an architecture's closures may keep its source
+	l.base, l.changed, l.adapter, l.scratch = nil, nil, nil, nil // an architecture's closures may keep its source
 }

@@ -90,7 +90,8 @@ func TestSettingsAreRefusedByName(t *testing.T) {
 		{"bert-classifier", "", `{"auto_map": {"AutoModel": "own.Model"}}`, "auto_map never"},
 		{"bert-classifier", "", `{"hidden_size": 1e30}`, "hidden_size correct"},
 		{"bert-classifier", "", `{"hidden_size": -16}`, "hidden_size"},
-		{"bert-classifier", "", `{"hidden_size": 16000000, "vocab_size": 16000000}`, "word_embeddings 16000000 download"},
+		{"bert-classifier", "", `{"hidden_size": 16000000, "vocab_size": 16000000}`,
+			"word_embeddings 16000000 download"},
 		{"bert-classifier", "", `{"num_hidden_layers": 1000000000}`, "num_hidden_layers"},
 		{"bert-classifier", "", `{"num_hidden_layers": 4000}`, "lack layer.2"},
 		{"bert-classifier", "", `{"num_hidden_layers": 1}`, "layer.1 place"},
@@ -235,7 +236,8 @@ func TestAHeadThatKnowsTheClassesIsKept(t *testing.T) {
 		}
 		if own := mustOpen(t, inZoo(c.model), pretrained.Options{}); own.Head != nil && own.Task.HasLabels() {
 			context := eager.NewContext()
-			same := slices.Equal(numbersOf(t, context.Read(own.Head.Weight.Variable)), numbersOf(t, context.Read(m.Head.Weight.Variable)))
+			same := slices.Equal(numbersOf(t, context.Read(own.Head.Weight.Variable)),
+				numbersOf(t, context.Read(m.Head.Weight.Variable)))
 			if same != c.kept {
 				t.Errorf("%+v: that the weights are the file's is %v", c, same)
 			}
@@ -295,7 +297,8 @@ func TestAModelOfTheHub(t *testing.T) {
 	var fetched []string
 	o := pretrained.Options{Hub: client, Progress: func(p hub.Progress) { fetched = append(fetched, p.File) }}
 	d := expect.Must(pretrained.Describe(t.Context(), "hf:zoo/bert-modules", o))
-	if requests["model.safetensors"] > 0 || d.MaxLength != 48 || d.Positions != 66 || d.VectorWidth != 10 || len(d.Layers) > 0 {
+	if requests["model.safetensors"] > 0 || d.MaxLength != 48 || d.Positions != 66 ||
+		d.VectorWidth != 10 || len(d.Layers) > 0 {
 		t.Errorf("Describe gives %+v after %v", d, requests)
 	}
 	m := mustOpen(t, "hf:zoo/bert-modules", o)
@@ -306,7 +309,8 @@ func TestAModelOfTheHub(t *testing.T) {
 	// Python's AutoModel caches a model without its modules, and the vectors would then be other ones.
 	offline := pretrained.Options{Hub: &hub.Client{Cache: client.Cache, Offline: true}}
 	mustOpen(t, m.Name, offline)
-	if err := os.Remove(filepath.Join(client.Cache, "models--zoo--bert-modules/snapshots", commit, "modules.json")); err != nil {
+	if err := os.Remove(filepath.Join(client.Cache, "models--zoo--bert-modules/snapshots",
+		commit, "modules.json")); err != nil {
 		t.Fatal(err)
 	}
 	_, err := pretrained.Open(t.Context(), m.Name, offline)
@@ -319,7 +323,8 @@ func TestAModelOfTheHub(t *testing.T) {
 	if err := m.Save(folder); err != nil {
 		t.Fatal(err)
 	}
-	if text := expect.Must(os.ReadFile(filepath.Join(folder, "adapter_config.json"))); !bytes.Contains(text, []byte(commit)) {
+	if text := expect.Must(os.ReadFile(filepath.Join(folder, "adapter_config.json"))); !bytes.Contains(text,
+		[]byte(commit)) {
 		t.Errorf("the adapter does not record the commit: %s", text)
 	}
 	clear(requests)
@@ -335,7 +340,9 @@ func TestAModelOfTheHub(t *testing.T) {
 func FuzzSettings(f *testing.F) {
 	var models []fstest.MapFS
 	var names []string
-	for _, name := range []string{"bert-modules", "mpnet-classifier", "gpt2", "llama", "qwen2", "qwen3", "vit", "resnet", "llama-lora"} {
+	for _, name := range []string{
+		"bert-modules", "mpnet-classifier", "gpt2", "llama", "qwen2", "qwen3", "vit", "resnet", "llama-lora",
+	} {
 		files := copyOf(f, name)
 		for _, file := range slices.Sorted(maps.Keys(files)) {
 			if strings.HasSuffix(file, ".json") && !strings.HasPrefix(file, "tokenizer") && file != "expected.json" {

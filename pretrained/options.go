@@ -54,7 +54,8 @@ func (o Options) check() error {
 	case o.Task != 0 && !o.Task.HasLabels() && len(o.Labels) > 0:
 		return fmt.Errorf("a model for %v takes no labels", o.Task)
 	case o.LoRA < 0 || o.LoRA > maxCount || !(o.Alpha >= 0) || math.IsInf(o.Alpha, 1):
-		return fmt.Errorf("LoRA needs a rank from 1 to %d and a positive alpha, not %d and %v", maxCount, o.LoRA, o.Alpha)
+		return fmt.Errorf("LoRA needs a rank from 1 to %d and a positive alpha, not %d and %v",
+			maxCount, o.LoRA, o.Alpha)
 	case o.Weights != 0 && o.Weights != eager.Float32 && !o.Weights.IsStored():
 		return fmt.Errorf("weights are stored as qint8, qint4, bfloat16, float16 or float32, not %v", o.Weights)
 	}

@@ -12,7 +12,8 @@ func qwen3() Architecture {
 	return llamaLike("Qwen3", func(c *Config) decoder {
 		bias := c.Bool("attention_bias", false)
 		return decoder{
-			positions: 32768, depth: 128, inputBias: bias, outputBias: bias, normalizesHeads: true, windows: qwenWindows(c),
+			positions: 32768, depth: 128, inputBias: bias, outputBias: bias, normalizesHeads: true,
+			windows: qwenWindows(c),
 		}
 	})
 }

@@ -52,7 +52,8 @@ func CheckSave(folder string) error {
 		return err
 	}
 	parent := filepath.Dir(folder)
-	for _, err := os.Stat(parent); errors.Is(err, fs.ErrNotExist) && parent != filepath.Dir(parent); _, err = os.Stat(parent) {
+	for _, err := os.Stat(parent); errors.Is(err, fs.ErrNotExist) &&
+		parent != filepath.Dir(parent); _, err = os.Stat(parent) {
 		parent = filepath.Dir(parent)
 	}
 	trial, err := os.MkdirTemp(parent, ".pdev-")
@@ -85,12 +86,14 @@ func checkReplaceable(folder string) error {
 	case !info.IsDir():
 		return fmt.Errorf("%s is not a folder; choose another name", folder)
 	case os.SameFile(info, here), isMountPoint(folder):
-		return fmt.Errorf("%s is the current folder or a mount point, which cannot be replaced; name a new folder in it", folder)
+		return fmt.Errorf("%s is the current folder or a mount point, which cannot be replaced; "+
+			"name a new folder in it", folder)
 	}
 	files, empty := os.DirFS(folder), true
 	err = fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
 		dir, rest, _ := strings.Cut(name, "/")
-		known := matchesAny(modelFiles, name) || isModuleFolder(dir) && (rest == "" || rest == configFile || rest == weightsFile)
+		known := matchesAny(modelFiles, name) || isModuleFolder(dir) &&
+			(rest == "" || rest == configFile || rest == weightsFile)
 		switch {
 		case err != nil || name == "." || matchesAny(ownersFiles, name) && entry.Type().IsRegular():
 			return err

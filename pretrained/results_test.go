@@ -81,7 +81,9 @@ func outputOf(m *pretrained.Model) func(*nn.Pass, pretrained.Batch) *eager.Tenso
 }
 
 // rowsOf runs texts as one batch, in a compiled function, and returns their outputs one after another.
-func rowsOf(t *testing.T, c *eager.Context, m *pretrained.Model, texts []tokenizer.Encoding, packs int) (rows []float64) {
+func rowsOf(
+	t *testing.T, c *eager.Context, m *pretrained.Model, texts []tokenizer.Encoding, packs int,
+) (rows []float64) {
 	t.Helper()
 	b, k := m.Pack(texts, packs)
 	f := eager.NewFunction("model", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
@@ -143,7 +145,8 @@ func agree(t *testing.T, c *eager.Context, m *pretrained.Model, want results) {
 			t.Errorf("VectorWidth is %d, want %d", m.VectorWidth, len(want.Vectors[0]))
 		}
 		for prompt, vectors := range want.Prompted {
-			expect.Near(t, prompt, rowsOf(t, c, m, encodeAll(m, want.Sentences, prompt), 2), slices.Concat(vectors...), tolerance)
+			expect.Near(t, prompt, rowsOf(t, c, m, encodeAll(m, want.Sentences, prompt), 2),
+				slices.Concat(vectors...), tolerance)
 		}
 	case m.Task == pretrained.LanguageModelling:
 		agreeAsDecoder(t, c, m, want)

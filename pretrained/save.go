@@ -35,7 +35,8 @@ func (m *Model) Save(folder string) error {
 func (m *Model) CheckSave(folder string) error {
 	if m.HasAdapters() {
 		if m.isBase(folder) {
-			return errors.New("the adapter would replace the model that it applies to; choose another folder, or merge it")
+			return errors.New("the adapter would replace the model that it applies to; choose another folder, " +
+				"or merge it")
 		}
 		if _, err := m.contents(); err != nil {
 			return err
@@ -113,7 +114,9 @@ func (m *Model) addWhole(out contents, values map[string]*eager.Tensor) {
 	for name, spare := range m.spares {
 		out.add(weightsFile, name, spare())
 	}
-	stale := []string{"torch_dtype", "_name_or_path", "num_labels", "_num_labels", "id2label", "label2id", "problem_type"}
+	stale := []string{
+		"torch_dtype", "_name_or_path", "num_labels", "_num_labels", "id2label", "label2id", "problem_type",
+	}
 	if m.NewHead {
 		stale = append(stale, "finetuning_task", "sentence_transformers", "sbert_ce_default_activation_function")
 	}
@@ -174,15 +177,17 @@ func (m *Model) addAdapters(out contents, values map[string]*eager.Tensor) error
 				out.add(adapterWeightsFile, adapterPrefix+renames.Replace(part), values[part])
 			}
 		}
-		if m.Task != Embedding && !strings.HasPrefix(name, m.architecture.Prefix+".") { // PEFT takes a head as one module
+		// PEFT takes a head as one module
+		if m.Task != Embedding && !strings.HasPrefix(name, m.architecture.Prefix+".") {
 			name, _, _ = strings.Cut(name, ".")
 		}
 		modules = append(modules, renames.Replace(name))
 	}
 	settings := m.baseSettings()
 	maps.Copy(settings, map[string]any{
-		"peft_type": "LORA", "inference_mode": true, "bias": "none", "lora_dropout": 0, "fan_in_fan_out": len(m.transposed) > 0,
-		"r": rank, "lora_alpha": alpha, "rank_pattern": ranks, "alpha_pattern": alphas,
+		"peft_type": "LORA", "inference_mode": true, "bias": "none", "lora_dropout": 0,
+		"fan_in_fan_out": len(m.transposed) > 0,
+		"r":              rank, "lora_alpha": alpha, "rank_pattern": ranks, "alpha_pattern": alphas,
 		"target_modules": targets, "modules_to_save": slices.Compact(modules),
 	})
 	out.files[adapterFile] = toJSON(settings)

@@ -84,7 +84,8 @@ func sample(t *testing.T, m *pretrained.Model) []float64 {
 	if m.Images != nil {
 		return numbersOf(t, m.Forward(nn.Evaluation(eager.NewContext()), imagesFor(t, m)))
 	}
-	return rowsOf(t, eager.NewContext(), m, encodeAll(m, []string{"Where is MY order?", strings.Repeat("long ", 99)}, ""), 1)
+	return rowsOf(t, eager.NewContext(), m,
+		encodeAll(m, []string{"Where is MY order?", strings.Repeat("long ", 99)}, ""), 1)
 }
 
 func TestATunedModelOpensAgain(t *testing.T) {
@@ -157,7 +158,8 @@ func TestSavingReplacesOnlyAModel(t *testing.T) {
 	expect.Near(t, "the old model", sample(t, old), before, 0)
 
 	link := filepath.Join(t.TempDir(), "link")
-	if os.Symlink(folder, link) == nil && !strings.Contains(namesIn(expect.Must(os.Readlink(mustSave(t, old, link)))), "tokenizer") {
+	if os.Symlink(folder, link) == nil &&
+		!strings.Contains(namesIn(expect.Must(os.Readlink(mustSave(t, old, link)))), "tokenizer") {
 		t.Error("the folder behind a link was not replaced")
 	}
 

@@ -100,7 +100,8 @@ func (m *Model) readSentence(f folder) {
 	case name == ".Sigmoid" || name == ".Identity":
 		m.SigmoidScores = name == ".Sigmoid"
 	case m.Task.HasLabels():
-		m.config.Fail("the activation_fn %s is not implemented in pdev; choose another model", message.Quote(activation))
+		m.config.Fail("the activation_fn %s is not implemented in pdev; choose another model",
+			message.Quote(activation))
 	}
 }
 
@@ -124,7 +125,8 @@ func (m *Model) defaultPooling() {
 
 func (m *Model) readTransformer(c *Config) {
 	c.Require("transformer_task", `"feature-extraction"`, `"sequence-classification"`)
-	c.requireOff("processing_kwargs", "query_length", "document_length", "query_expansion", "model_args", "model_kwargs",
+	c.requireOff("processing_kwargs", "query_length", "document_length", "query_expansion",
+		"model_args", "model_kwargs",
 		"tokenizer_args", "processor_kwargs", "config_args", "config_kwargs", "tokenizer_name_or_path")
 	modalities := c.Object("modality_config")
 	modalities.requireOff("message")
@@ -139,8 +141,10 @@ func (m *Model) readModule(f folder, i int, module module) {
 		return
 	case i == 1 && kind == "Pooling", i > 1 && (kind == "Dense" || kind == "Normalize"):
 	default:
-		f.fail(fmt.Errorf("%s: pdev does not implement module %d, a %s in %s; it has a Transformer in the folder itself, "+
-			"then Pooling, and then Dense and Normalize", modulesFile, i, message.Quote(module.Type), message.Quote(module.Path)))
+		f.fail(fmt.Errorf("%s: pdev does not implement module %d, a %s in %s; "+
+			"it has a Transformer in the folder itself, "+
+			"then Pooling, and then Dense and Normalize", modulesFile, i, message.Quote(module.Type),
+			message.Quote(module.Path)))
 	}
 	if kind != "Normalize" && !isModuleFolder(module.Path) {
 		f.fail(fmt.Errorf("%s: the folder of module %d is %s; rename it to %d_%s",
@@ -164,14 +168,20 @@ func (m *Model) readModule(f folder, i int, module module) {
 }
 
 func readPoolings(c *Config) []string {
-	modes, known := c.Texts("pooling_mode"), []string{"cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"}
-	older := []string{"cls_token", "max_tokens", "mean_tokens", "mean_sqrt_len_tokens", "weightedmean_tokens", "lasttoken"}
+	modes, known := c.Texts("pooling_mode"), []string{
+		"cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken",
+	}
+	older := []string{
+		"cls_token", "max_tokens", "mean_tokens", "mean_sqrt_len_tokens", "weightedmean_tokens", "lasttoken",
+	}
 	for i, key := range older {
 		if !c.Has("pooling_mode") && c.Bool("pooling_mode_"+key, false) {
 			modes = append(modes, known[i])
 		}
 	}
-	if len(modes) > len(known) || slices.ContainsFunc(modes, func(mode string) bool { return !slices.Contains(known, mode) }) {
+	if len(modes) > len(known) || slices.ContainsFunc(modes, func(mode string) bool {
+		return !slices.Contains(known, mode)
+	}) {
 		c.Refuse("pooling_mode")
 	}
 	if len(modes) == 0 {
@@ -211,7 +221,8 @@ func (m *Model) dense(c *Config, s Source) nn.Module {
 	const key = "activation_function"
 	class := c.Text(key, "torch.nn.Tanh")
 	f := activation(map[string]string{
-		".Identity": "linear", ".Tanh": "tanh", ".ReLU": "relu", ".GELU": "gelu", ".SiLU": "silu", ".Sigmoid": "sigmoid",
+		".Identity": "linear", ".Tanh": "tanh", ".ReLU": "relu", ".GELU": "gelu", ".SiLU": "silu",
+		".Sigmoid": "sigmoid",
 	}[path.Ext(class)])
 	if f == nil || !strings.HasPrefix(class, "torch.") {
 		c.Refuse(key)

@@ -218,7 +218,9 @@ func (s Source) BatchNorm(name string, channels int) *nn.BatchNorm {
 // Conv2D returns a convolution.
 func (s Source) Conv2D(name string, in, out int, window [2]int, o eager.ConvOptions, bias bool) *nn.Conv2D {
 	shape := []int{out, in / max(o.Groups, 1), window[0], window[1]}
-	l := &nn.Conv2D{Weight: s.loader.parameter(s.In(name).In("weight"), request{shape: shape, random: true}), Options: o}
+	l := &nn.Conv2D{
+		Weight: s.loader.parameter(s.In(name).In("weight"), request{shape: shape, random: true}), Options: o,
+	}
 	if bias {
 		l.Bias = s.In(name).vector("bias", out, 0)
 	}

@@ -24,7 +24,8 @@ func reference(t *testing.T, folders ...string) (all []results) {
 	if program == "" {
 		testenv.Missing(t, "PDEV_PYTHON does not name a Python with transformers, sentence-transformers and PEFT")
 	}
-	command := exec.CommandContext(t.Context(), program, append([]string{"-B", "testdata/reference.py", out}, folders...)...)
+	command := exec.CommandContext(t.Context(), program,
+		append([]string{"-B", "testdata/reference.py", out}, folders...)...)
 	command.Env = append(os.Environ(), "HF_HUB_OFFLINE=1")
 	if output, err := command.CombinedOutput(); err != nil {
 		t.Fatalf("after %d folders: %v\n%s", len(expect.Must(os.ReadDir(out))), err, output)
@@ -43,7 +44,9 @@ func TestPythonOpensWhatIsSaved(t *testing.T) {
 		models, folders = append(models, m), append(folders, mustSave(t, m, t.TempDir()))
 	}
 	for i, want := range reference(t, folders...) {
-		t.Run(fmt.Sprint(i, "/", tunings()[i].model), func(t *testing.T) { agree(t, eager.NewContext(), models[i], want) })
+		t.Run(fmt.Sprint(i, "/", tunings()[i].model), func(t *testing.T) {
+			agree(t, eager.NewContext(), models[i], want)
+		})
 	}
 }
 

@@ -8,9 +8,11 @@ import (
 // vit is the vision transformer of Dosovitskiy et al. (2021).
 func vit() Architecture {
 	return Architecture{
-		Class: "ViT", Prefix: "vit", Images: true, Unused: []string{"pooler.*", "embeddings.mask_token"}, Build: buildViT,
+		Class: "ViT", Prefix: "vit", Images: true, Unused: []string{"pooler.*", "embeddings.mask_token"},
+		Build: buildViT,
 		Renames: []string{
-			"encoder.layer.", "layers.", "attention.query", "q_proj", "attention.key", "k_proj", "attention.value", "v_proj",
+			"encoder.layer.", "layers.", "attention.query", "q_proj", "attention.key", "k_proj",
+			"attention.value", "v_proj",
 			"attention.output.dense", "attention.o_proj", "intermediate.dense", "mlp.fc1", "output.dense", "mlp.fc2",
 		},
 	}
@@ -22,17 +24,20 @@ func buildViT(c *Config, s Source) Network {
 	size, patch := c.Pair("image_size", 224), c.Pair("patch_size", 16)
 	tokens, attended := 1+(size[0]/patch[0])*(size[1]/patch[1]), e.heads*c.Count("head_dim", e.width/e.heads)
 
-	patches := body.Conv2D("embeddings.patch_embeddings.projection", 3, e.width, patch, eager.ConvOptions{Stride: patch}, true)
+	patches := body.Conv2D("embeddings.patch_embeddings.projection", 3, e.width, patch,
+		eager.ConvOptions{Stride: patch}, true)
 	class := body.Parameter("embeddings.cls_token", 1, 1, e.width)
 	positions := body.Parameter("embeddings.position_embeddings", 1, tokens, e.width)
 	layers := body.Blocks("encoder.layer", e.layers, func(_ int, s Source) Block {
 		in := func(name string) *nn.Linear {
 			return s.In("attention.attention").Linear(name, e.width, attended, c.Bool("qkv_bias", true))
 		}
-		attend := attention(in("query"), in("key"), in("value"), s.Linear("attention.output.dense", attended, e.width, true),
+		attend := attention(in("query"), in("key"), in("value"),
+			s.Linear("attention.output.dense", attended, e.width, true),
 			e.heads, e.attentionDropout)
 		before, after := s.LayerNorm("layernorm_before", e.width, e.eps), s.LayerNorm("layernorm_after", e.width, e.eps)
-		up, down := s.Linear("intermediate.dense", e.width, e.inner, true), s.Linear("output.dense", e.inner, e.width, true)
+		up, down := s.Linear("intermediate.dense", e.width, e.inner, true), s.Linear("output.dense",
+			e.inner, e.width, true)
 		return func(p *nn.Pass, b Batch, x *eager.Tensor) *eager.Tensor {
 			x = p.Add(x, b.Dropout(p, attend(p, b, before.Forward(p, x)), e.dropout))
 			y := down.Forward(p, e.activation.Forward(p, up.Forward(p, after.Forward(p, x))))

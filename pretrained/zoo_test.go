@@ -78,7 +78,9 @@ func lossOf(
 }
 
 // descend takes a step of SGD, with the packs spread over the context's devices, and returns the loss before it.
-func descend(t *testing.T, c *eager.Context, m *pretrained.Model, texts []string, classes []int32, rate float64) float64 {
+func descend(
+	t *testing.T, c *eager.Context, m *pretrained.Model, texts []string, classes []int32, rate float64,
+) float64 {
 	t.Helper()
 	in, lossFor := lossOf(t, m, texts, classes, parallel.Len(c))
 	for i := range in {
@@ -116,7 +118,8 @@ func TestTrainingAgreesWithTransformers(t *testing.T) {
 			c, m := contextOf(t, devices), mustOpen(t, folder, pretrained.Options{Train: true, Recompute: devices > 1})
 			var losses []float64
 			for _, rows := range [][2]int{{0, 7}, {7, 11}, {0, 7}, {7, 11}} {
-				losses = append(losses, descend(t, c, m, want.Rows[rows[0]:rows[1]], want.Labels[rows[0]:rows[1]], want.Rate))
+				losses = append(losses,
+					descend(t, c, m, want.Rows[rows[0]:rows[1]], want.Labels[rows[0]:rows[1]], want.Rate))
 			}
 			expect.Near(t, fmt.Sprint("losses on ", devices), losses, want.Losses, 3e-5)
 			if testing.Short() {
@@ -157,7 +160,8 @@ func TestDropoutIsTheSameOnAnyDevices(t *testing.T) {
 	texts, classes := []string{"Works well.", "It broke at once.", "Fine", "Never again"}, []int32{1, 0, 1, 0}
 	for _, name := range []string{"bert-classifier", "vit"} {
 		files := copyOf(t, name)
-		still := descend(t, eager.NewContext(), expect.Must(openFiles(t, files, pretrained.Options{Train: true})), texts, classes, 0)
+		still := descend(t, eager.NewContext(), expect.Must(openFiles(t, files, pretrained.Options{Train: true})),
+			texts, classes, 0)
 		change(files, "config.json", `{"hidden_dropout_prob": 0.3, "attention_probs_dropout_prob": 0.3}`)
 		m := expect.Must(openFiles(t, files, pretrained.Options{Train: true}))
 		one := descend(t, eager.NewContext(), m, texts, classes, 0)

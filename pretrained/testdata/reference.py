@@ -83,7 +83,8 @@ def pixels_of(folder: Path) -> torch.Tensor:
 
 def embed(folder: Path) -> Results:
     model = SentenceTransformer(str(folder), device="cpu", model_kwargs={"dtype": torch.float32})
-    prompted = {name: model.encode(SENTENCES, prompt_name=name).tolist() for name, text in model.prompts.items() if text}
+    names = [name for name, text in model.prompts.items() if text]
+    prompted = {name: model.encode(SENTENCES, prompt_name=name).tolist() for name in names}
     return {"vectors": model.encode(SENTENCES).tolist(), "prompted": prompted}
 
 

@@ -109,7 +109,8 @@ def modules(modes: list[str], *rest: str, length: int = 48, lowercase: bool = Fa
             activation = "torch.nn.modules." + ("activation.Tanh" if i == 2 else "linear.Identity")
             edit(f"{i}_Dense/config.json", in_features=width, out_features=10, bias=i == 2,
                  activation_function=activation)(folder)
-            weights = {"linear.weight": 0.1 * torch.randn(10, width)} | ({"linear.bias": torch.randn(10)} if i == 2 else {})
+            weights = {"linear.weight": 0.1 * torch.randn(10, width)}
+            weights |= {"linear.bias": torch.randn(10)} if i == 2 else {}
             save_file(weights, folder / f"{i}_Dense/model.safetensors")
             width = 10
 
@@ -180,7 +181,8 @@ def zoo() -> dict[str, list[Step]]:
                            modules(["lasttoken"], "Normalize")],
         "vit": [vision(hf.ViTConfig(**SMALL, image_size=32, patch_size=8, num_labels=5),
                        hf.ViTImageProcessorPil(size={"height": 32, "width": 32}))],
-        "vit-cropped": [vision(hf.ViTConfig(**SMALL, image_size=(16, 24), patch_size=(4, 8), qkv_bias=False, num_labels=5),
+        "vit-cropped": [vision(hf.ViTConfig(**SMALL, image_size=(16, 24), patch_size=(4, 8), qkv_bias=False,
+                                            num_labels=5),
                                hf.DeiTImageProcessorPil(size={"height": 21, "width": 21}, resample=1,
                                                         crop_size={"height": 16, "width": 24}))],
         "resnet": [vision(hf.ResNetConfig(**RESNET), hf.ConvNextImageProcessorPil(
@@ -195,7 +197,8 @@ def zoo() -> dict[str, list[Step]]:
                                rank_pattern={"v_proj": 2}, alpha_pattern={r"layers\.1\..*proj": 1, "q_proj": 2})],
         "gpt2-lora": [adapter("gpt2", task_type="CAUSAL_LM", r=2, lora_alpha=1, target_modules="all-linear")],
         "bert-lora": [adapter("bert-embedder", task_type="SEQ_CLS", r=2, lora_alpha=1, target_modules="all-linear")],
-        "vit-lora": [adapter("vit", r=2, lora_alpha=1, target_modules=["q_proj", "fc2"], modules_to_save=["classifier"])],
+        "vit-lora": [adapter("vit", r=2, lora_alpha=1, target_modules=["q_proj", "fc2"],
+                             modules_to_save=["classifier"])],
     }
 
 

@@ -28,7 +28,8 @@ func TestEachFilterGivesPillowsPixels(t *testing.T) {
 				pixel := color.RGBAModel.Convert(want.At(part.Min.X+x, part.Min.Y+y)).(color.RGBA)
 				pixel.A = 255
 				if got.RGBAAt(x, y) != pixel {
-					t.Fatalf("filter %d, part %v: pixel %d,%d is %v, want %v", filter, part, x, y, got.RGBAAt(x, y), pixel)
+					t.Fatalf("filter %d, part %v: pixel %d,%d is %v, want %v", filter, part,
+						x, y, got.RGBAAt(x, y), pixel)
 				}
 			}
 		}
