@@ -20,8 +20,8 @@ type benchmark struct {
 
 func catalog() []benchmark {
 	return slices.Concat(trainingBenchmarks(), inferenceBenchmarks(), gemmBenchmarks(), kernelBenchmarks(),
-		dispatchBenchmarks(), allReduceBenchmarks(), ceilingBenchmarks(), tuningBenchmarks(), variantBenchmarks(),
-		sweepBenchmarks())
+		dispatchBenchmarks(), allReduceBenchmarks(), ceilingBenchmarks(), tuningBenchmarks(), servingBenchmarks(),
+		variantBenchmarks(), sweepBenchmarks())
 }
 
 // Select returns the names of the benchmarks that begin with any of the prefixes,

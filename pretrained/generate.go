@@ -62,7 +62,9 @@ func NewGenerator(m *Model, o ServeOptions) (*Generator, error) {
 	if err != nil {
 		return nil, errors.Join(err, release())
 	}
-	return &Generator{m, engine, defaults, tokenizer.ChatOptions{Prompt: true, Variables: o.ChatVariables}, release}, nil
+	return &Generator{
+		m, engine, defaults, tokenizer.ChatOptions{Prompt: true, Variables: o.ChatVariables}, release,
+	}, nil
 }
 
 // Sampling returns the settings of the model's generation_config.json, with transformers' defaults for the rest.

@@ -55,7 +55,7 @@ func TestAWrongCallExitsWith2(t *testing.T) {
 }
 
 func TestEveryCommandAndFlagIsExplained(t *testing.T) {
-	manual := string(readFile(t, "../../docs/cli.md"))
+	manual := string(readFile(t, "../../docs/cli.md")) + string(readFile(t, "../../docs/serving.md"))
 	root := newRootCommand(newApp(os.Stdout, os.Stderr))
 	for _, cmd := range append([]*cobra.Command{root}, root.Commands()...) {
 		if cmd.Hidden {
@@ -68,7 +68,7 @@ func TestEveryCommandAndFlagIsExplained(t *testing.T) {
 		}
 		cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
 			if !strings.Contains(manual, "`--"+f.Name) {
-				t.Errorf("docs/cli.md lacks --%s of %s", f.Name, cmd.CommandPath())
+				t.Errorf("the manual lacks --%s of %s", f.Name, cmd.CommandPath())
 			}
 		})
 	}

@@ -21,7 +21,7 @@ func newEmbedCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "embed MODEL --data PATH",
 		Short: "Turn texts into vectors with a pretrained model",
-		Long: `Write a vector for each text, in order. MODEL is a pretrained model's or an adapter's folder, or hf:OWNER/NAME.
+		Long: `Write a vector for each text, in order. MODEL is a model's or an adapter's folder, or hf:OWNER/NAME.
 Without --out, each vector is printed as a line of JSON.`,
 		Example: `  pdev embed hf:sentence-transformers/all-MiniLM-L6-v2 --data lines.txt --out v.npy
   pdev embed model --data tickets.csv --text body --weights int8 --out v.jsonl`,
@@ -36,7 +36,8 @@ Without --out, each vector is printed as a line of JSON.`,
 	textFlag(cmd, &c.Prompt, "prompt", "NAME", "put one of the model's prompts, such as query, before each text")
 	completeWith(cmd, "prompt", "query", "document")
 	countFlag(cmd, &c.Length, "length", 1, manyTimes, "cut texts to N tokens (default: the model's limit)")
-	countFlag(cmd, &c.Batch, "batch", 1, manyTimes, "texts in each call, one call at a time (default: what is quickest)")
+	countFlag(cmd, &c.Batch, "batch", 1, manyTimes, "texts in each call, one call at a time (default: "+
+		"what is quickest)")
 	weightsFlag(cmd, &opening.Weights)
 	devicesFlag(cmd, &device.Devices)
 	precisionFlag(cmd, &device.Bfloat16)

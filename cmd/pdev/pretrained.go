@@ -26,7 +26,8 @@ func (a *app) downloadBar() func(hub.Progress) {
 		if p.Done == p.Size {
 			meters[p.File].Hide()
 		} else {
-			meters[p.File].Show(p.Done, p.Size, fmt.Sprintf("%s of %s", terminal.Bytes(p.Done), message.Printable(p.File)))
+			meters[p.File].Show(p.Done, p.Size,
+				fmt.Sprintf("%s of %s", terminal.Bytes(p.Done), message.Printable(p.File)))
 		}
 	}
 }

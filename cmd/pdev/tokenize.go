@@ -26,7 +26,9 @@ of which only the tokenizer's files are needed.`,
   pdev tokenize model --data pairs.csv --text query,passage --json`,
 		Args:    arguments("MODEL"),
 		PreRunE: required("data"),
-		RunE:    a.onFirstTask(func(ctx context.Context, args []string) error { return tokenize(ctx, a, args[0], in, o) }),
+		RunE: a.onFirstTask(func(ctx context.Context, args []string) error {
+			return tokenize(ctx, a, args[0], in, o)
+		}),
 	}
 	textFilesFlags(cmd, &in, "A[,B]", "the table's column, or two for pairs")
 	countFlag(cmd, &o.MaxLength, "length", 1, manyTimes, "cut texts to N tokens (default: none is cut)")
@@ -56,7 +58,8 @@ func tokenize(ctx context.Context, a *app, model string, in recipe.TextFiles, o 
 	})
 	err = cmp.Or(err, out.Flush())
 	if err == nil && cut > 0 {
-		a.log.Warn(fmt.Sprintf("%s had more than %d tokens, and lost the rest", terminal.Plural(cut, "text"), o.MaxLength))
+		a.log.Warn(fmt.Sprintf("%s had more than %d tokens, and lost the rest",
+			terminal.Plural(cut, "text"), o.MaxLength))
 	}
 	return err
 }

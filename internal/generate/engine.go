@@ -120,7 +120,8 @@ func (e *Engine) check(prompt []int32) error {
 	case len(prompt) == 0:
 		return fmt.Errorf("%w: the prompt has no tokens", eager.ErrValue)
 	case len(prompt) > m.Context && !m.Slides:
-		return fmt.Errorf("%w: it has %d tokens, and the model takes %d; shorten it", ErrTooLong, len(prompt), m.Context)
+		return fmt.Errorf("%w: it has %d tokens, and the model takes %d; shorten it", ErrTooLong,
+			len(prompt), m.Context)
 	case slices.Min(prompt) < 0 || int(slices.Max(prompt)) >= m.Vocabulary:
 		return fmt.Errorf("%w: the prompt has ids from %d to %d, and the model's are from 0 to %d",
 			eager.ErrValue, slices.Min(prompt), slices.Max(prompt), m.Vocabulary-1)

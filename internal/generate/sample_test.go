@@ -153,10 +153,12 @@ func TestBadLogitsAndSettingsAreErrors(t *testing.T) {
 
 func BenchmarkSampling(b *testing.B) {
 	for name, how := range map[string]Sampling{
-		"greedy": {}, "plain": {Temperature: 1}, "top-k": {Temperature: 1, TopK: 50}, "top-p": {Temperature: 1, TopP: 0.9},
+		"greedy": {}, "plain": {Temperature: 1}, "top-k": {Temperature: 1, TopK: 50},
+		"top-p": {Temperature: 1, TopP: 0.9},
 	} {
 		b.Run(name, func(b *testing.B) {
-			s, scratch, logits, copied := newSampler(how, nil), newTray(), randomLogits(150_000, 3), make([]float32, 150_000)
+			s, scratch, logits, copied := newSampler(how, nil), newTray(), randomLogits(150_000,
+				3), make([]float32, 150_000)
 			for b.Loop() {
 				copy(copied, logits)
 				expect.Must(s.next(scratch, copied))

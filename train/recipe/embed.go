@@ -115,7 +115,9 @@ func (r *embedRun) replace(write func(io.Writer) error) error {
 // writeArray writes the header again at the end, when the rows are known. Its padding leaves room for any number.
 func (r *embedRun) writeArray(ctx context.Context, w io.Writer) error {
 	header := func(w io.Writer) error {
-		return npy.Write(w, eager.Buffer{Spec: eager.Spec{DType: eager.Float32, Shape: []int{r.done.Texts, r.done.Width}}})
+		return npy.Write(w, eager.Buffer{
+			Spec: eager.Spec{DType: eager.Float32, Shape: []int{r.done.Texts, r.done.Width}},
+		})
 	}
 	if err := header(w); err != nil {
 		return err
