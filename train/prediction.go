@@ -16,7 +16,7 @@ const (
 	formLabels                   // a score for each class, and a label
 	formBinary                   // logits, and a 0 or 1 for each
 	formValues                   // numbers, and a target for each
-	formPackedValues             // likewise, with spare rows whose targets are NaN; the classes are the numbers in a row
+	formPackedValues             // likewise, with NaN for a spare row's; classes counts a row's numbers
 )
 
 // prediction returns what the metrics score, after a pass that has computed the loss. The

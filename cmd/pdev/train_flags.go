@@ -217,7 +217,8 @@ func addRunFlags(cmd *cobra.Command, c *recipe.Config) {
 
 func addOptimizerFlags(cmd *cobra.Command, c *recipe.Config) {
 	choiceFlag(cmd, &c.Optimizer, "optimizer",
-		"the update rule (default: adam; for a published model adamw, with warm-up, decay and clipping)", recipe.Optimizers()...)
+		"the update rule (default: adam; for a published model adamw, with warm-up, decay and clipping)",
+		recipe.Optimizers()...)
 	optionalNumberFlag(cmd, &c.Rate, "lr",
 		"the learning rate (default: 0.001; for tabular 0.002, with adagrad 0.01; for a published model by its size)")
 	numberFlag(cmd, &c.Momentum, "momentum", anyNumber, "the momentum of sgd or rmsprop")
@@ -225,7 +226,8 @@ func addOptimizerFlags(cmd *cobra.Command, c *recipe.Config) {
 	optionalNumberFlag(cmd, &c.WeightDecay, "weight-decay",
 		"the L2 penalty, or adamw's decoupled decay (default: 0; with adamw 0.01, for tabular by the rows)")
 	numberFlag(cmd, &c.Clip, "clip", anyNumber, "limit the norm of all gradients together")
-	choiceFlag(cmd, &c.Schedule, "schedule", "how the learning rate falls (default: constant; for a published model linear)",
+	choiceFlag(cmd, &c.Schedule, "schedule",
+		"how the learning rate falls (default: constant; for a published model linear)",
 		"constant", "cosine", "linear", "step")
 	countFlag(cmd, &c.DecayEvery, "decay-every", 1, manyTimes,
 		"for --schedule step, divide the rate by 10 every N steps")

@@ -172,10 +172,14 @@ func (r *trainingReport) scoreColumns(validation, test *train.Metrics) (columns 
 // epochRow returns a row of the table of epochs, with the heading if it needs one.
 func (r *trainingReport) epochRow(e train.EpochEvent) string {
 	var heading, row string
+	speed := terminal.Count(int(e.SamplesPerSecond))
+	if e.SamplesPerSecond < 10 {
+		speed = fmt.Sprintf("%.2f", e.SamplesPerSecond)
+	}
 	for _, c := range slices.Concat(
 		[]column{{"epoch", fmt.Sprint(e.Epoch, "/", r.epochs)}, {"loss", terminal.Number(e.Loss)}},
 		r.scoreColumns(e.Validation, e.Test),
-		[]column{{"samples/s", terminal.Count(int(e.SamplesPerSecond))}},
+		[]column{{"samples/s", speed}},
 	) {
 		width := max(len(c.name), 7) + 1
 		heading += fmt.Sprintf(" %*s", width, c.name)

@@ -15,7 +15,8 @@ func TestTasksTuneAPublishedModelAsOneProcessDoes(t *testing.T) {
 		return stepLosses(t, launch(t, mpitest.MPICH, job(2, ":", with(args, "--devices", "2")...)))
 	}
 	c := computedFor(t, "bert-classifier")
-	expect.Near(t, "classes", together(c.plainSGD("bert-classifier", tinyModels+"bert-classifier/rows.csv")), c.Losses, 1e-4)
+	losses := together(c.plainSGD("bert-classifier", tinyModels+"bert-classifier/rows.csv"))
+	expect.Near(t, "classes", losses, c.Losses, 1e-4)
 	for _, args := range [][]string{
 		{"--model", tinyModels + "bert-embedder", "--data", computedFor(t, "bert-embedder").pairs(t), "--lr", "0.01"},
 		{"--model", tinyModels + "llama", "--data", chats(t), "--lora", "2", "--accumulate", "2", "--weights", "int8"},

@@ -222,7 +222,8 @@ func TestATunedFolderAndItsCheckpointGiveWhatTheRunDid(t *testing.T) {
 func chats(t *testing.T) string {
 	var lines string
 	for i, row := range slices.Repeat(computedFor(t, "llama").Rows, 2) {
-		lines += fmt.Sprintf(`{"messages": [{"role": "user", "content": %q}, {"role": "assistant", "content": "Aye %s"}]}`,
+		lines += fmt.Sprintf(`{"messages": [{"role": "user", "content": %q}, `+
+			`{"role": "assistant", "content": "Aye %s"}]}`,
 			row, strings.Repeat("!", i)) + "\n"
 	}
 	return writeFile(t, "chats.jsonl", lines)
@@ -231,8 +232,8 @@ func chats(t *testing.T) string {
 func TestAdaptersResumeBitForBitFromASmallCheckpoint(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	args := []string{"train", "--json", "--model", tinyModels + "llama", "--data", chats(t), "--lora", "2", "--batch", "5",
-		"--schedule", "constant", "--validation", "0.2", "--patience", "2"}
+	args := []string{"train", "--json", "--model", tinyModels + "llama", "--data", chats(t), "--lora", "2",
+		"--batch", "5", "--schedule", "constant", "--validation", "0.2", "--patience", "2"}
 	state, whole, resumed := filepath.Join(dir, "state"), filepath.Join(dir, "whole"), filepath.Join(dir, "resumed")
 	want := stepLosses(t, succeed(t, with(args, "--steps", "12", "--out", whole)...))
 	succeed(t, with(args, "--steps", "6", "--checkpoint", state)...)
@@ -247,6 +248,47 @@ func TestAdaptersResumeBitForBitFromASmallCheckpoint(t *testing.T) {
 	expect.Near(t, "in pieces", stepLosses(t, pieces), want, 1e-4)
 	quantized := succeed(t, with(args, "--steps", "12", "--weights", "int8")...)
 	expect.Near(t, "in int8", stepLosses(t, quantized), want, 0.05)
+}
+
+func TestACheckpointKeepsToTheCommitThatItBeganWith(t *testing.T) {
+	t.Parallel()
+	cache, first, second := t.TempDir(), strings.Repeat("a", 40), strings.Repeat("b", 40)
+	publish := func(commit, model string) {
+		folder := filepath.Join(cache, "models--owner--tiny")
+		expect.Must(0, os.CopyFS(filepath.Join(folder, "snapshots", commit), os.DirFS(tinyModels+model)))
+		expect.Must(0, os.MkdirAll(filepath.Join(folder, "refs"), 0o700))
+		expect.Must(0, os.WriteFile(filepath.Join(folder, "refs", "main"), []byte(commit), 0o600))
+	}
+	c, state := computedFor(t, "bert-classifier"), filepath.Join(t.TempDir(), "state")
+	train := func(steps string) string {
+		cmd := command(t, with(c.plainSGD("", tinyModels+"bert-classifier/rows.csv"),
+			"--model", "hf:owner/tiny", "--checkpoint", state, "--steps", steps)...)
+		cmd.Env = append(os.Environ(), "HF_HUB_CACHE="+cache, "HF_HUB_OFFLINE=1", "HF_HOME="+cache)
+		r := finish(t, cmd)
+		if r.status != 0 {
+			t.Fatal(r.stderr)
+		}
+		return r.stdout
+	}
+	publish(first, "bert-classifier")
+	train("2")
+	expectWords(t, succeed(t, "inspect", state, "--json"), "hf:owner/tiny@"+first)
+	publish(second, "xlm-roberta-classifier")
+	expect.Near(t, "the later losses", stepLosses(t, train("4")), c.Losses[2:], 1e-4)
+}
+
+func TestClassWeightsAndATestFileApplyToTexts(t *testing.T) {
+	t.Parallel()
+	c, want := computedFor(t, "bert-classifier"), 0.0
+	rows := [][]string{{"text", "label"}}
+	for i, class := range []int{1, 1, 1, 0} { // so the weights are 2/3 and 2, of 4 in all
+		rows = append(rows, []string{c.Sentences[i], []string{"bad", "good"}[class]})
+		want -= []float64{2, 2.0 / 3}[class] * math.Log(c.Probabilities[i][class]) / 4
+	}
+	output := succeed(t, "train", "--json", "--model", tinyModels+"bert-classifier", "--data", csvOf(t, rows...),
+		"--test", csvOf(t, rows[:2]...), "--class-weights", "balanced", "--lr", "0", "--steps", "1")
+	expect.Near(t, "the losses", append(stepLosses(t, output), numbers(t, events(t, output, "done"), "test_loss")...),
+		[]float64{want, -math.Log(c.Probabilities[0][1])}, 1e-4)
 }
 
 func TestCutTextsAreCounted(t *testing.T) {
@@ -281,8 +323,8 @@ func TestWhatCannotBeTunedIsRefused(t *testing.T) {
 		{1, "anything to learn", llama, chats(t), []string{"--length", "3"}},
 		{1, "give a folder", tinyModels + "vit", rows, nil},
 	} {
-		r := pdev(t, with([]string{"train", "--log-level", "error", "--model", c.model, "--data", c.data}, c.flags...)...)
-		expectRefusal(t, r, c.status, c.words)
+		args := []string{"train", "--log-level", "error", "--model", c.model, "--data", c.data}
+		expectRefusal(t, pdev(t, with(args, c.flags...)...), c.status, c.words)
 	}
 	expectRefusal(t, pdev(t, "predict", llama, "--data", rows), 1, "pdev generate")
 	expectRefusal(t, pdev(t, "eval", tinyModels+"bert-embedder", "--data", rows), 1, "no head")

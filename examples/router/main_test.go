@@ -23,7 +23,8 @@ func TestATicketGoesToItsTeam(t *testing.T) {
 	defer handler.Close()
 	for text, team := range map[string]string{"Where is my order?": "shipping\n", "I was charged twice.": "billing\n"} {
 		answer := httptest.NewRecorder()
-		handler.ServeHTTP(answer, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", strings.NewReader(text)))
+		request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", strings.NewReader(text))
+		handler.ServeHTTP(answer, request)
 		if answer.Body.String() != team {
 			t.Errorf("%q goes to %q", text, answer.Body)
 		}

@@ -124,7 +124,7 @@ func (c *Config) Check() error {
 		{published && (c.Hidden != nil || c.Init != ""),
 			"a published model has its own layers and weights: leave out --hidden and --init"},
 		{published && (len(c.Categorical)+len(c.Numeric)+len(c.Dates) > 0 || c.DateOrder != ""),
-			"a published model takes only text from a table: leave out --categorical, --numeric and the flags of dates"},
+			"a published model takes only text: leave out --categorical, --numeric, --dates and --date-order"},
 		{published && len(c.Text) > 2, "--text names one column, or two for pairs"},
 		{published && hasONNXName(c.Out), "--out is a folder for a published model, and not ONNX"},
 		{c.Merge && c.Out == "", "--merge needs a folder to write: add --out"},

@@ -28,7 +28,8 @@ func (r *Run) checkOutputs() error {
 	outputs := append([]File{{"--checkpoint", r.Checkpoint}, {"--out", r.Out}}, r.OtherOutputs...)
 	if isPretrained(r.Model) {
 		outputs = slices.Delete(outputs, 1, 2)
-		if err := checkOutFolder(r.Out, slices.Concat(inputs, outputs, []File{{"--tensorboard", r.TensorBoard}})); err != nil {
+		others := slices.Concat(inputs, outputs, []File{{"--tensorboard", r.TensorBoard}})
+		if err := checkOutFolder(r.Out, others); err != nil {
 			return err
 		}
 	}

@@ -10,7 +10,7 @@ import (
 // readImages reads a folder of classes, or images to predict, with the model's own size and scale.
 func (p *published) readImages(ctx context.Context, s Source) (*data.Bundle, error) {
 	if s.ImageSize > 0 || s.Crop > 0 || s.Normalize != "" {
-		return nil, configErrorf("the model settles how it takes images: leave out --image-size, --crop and --normalize")
+		return nil, configErrorf("the model prepares its own images: leave out --image-size, --crop and --normalize")
 	}
 	var classes []string
 	if s.Purpose != data.Predicting {

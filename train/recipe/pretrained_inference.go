@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 
 	"github.com/pdev/pdev/internal/message"
@@ -21,6 +22,9 @@ import (
 func originOf(path string) (o origin, ok bool) {
 	if isPretrained(path) {
 		return origin{Name: path}, true
+	}
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() { // a pipe can be read only once
+		return o, false
 	}
 	summary, err := checkpoint.Inspect(checkpoint.Path(path))
 	return o, err == nil && json.Unmarshal(summary.Description, &o) == nil && o.Name != ""
@@ -101,14 +105,16 @@ func (in *Inference) openTexts(ctx context.Context, p *published, s Source) erro
 		cut, rows, batch := 0, len(texts.Columns[0]), cmp.Or(in.Batch, 1024)
 		for first := 0; first < rows; first += batch {
 			scores, err := classify(ctx, c, texts.Columns, first, min(first+batch, rows))
-			if err != nil {
-				return fmt.Errorf("the rows from %d on: %w", first+1, err)
+			if bad, ok := errors.AsType[*pretrained.InputError](err); ok {
+				return fmt.Errorf("row %d: %w", first+bad.Index+1, bad.Err)
+			} else if err != nil {
+				return err
 			}
 			for _, score := range scores {
 				if score.Cut {
 					cut++
 				}
-				if err := predictFrom(m, e, score.Logits, each); err != nil {
+				if err := each(predictionOf(m, e, score.Logits)); err != nil {
 					return err
 				}
 			}
@@ -121,7 +127,9 @@ func (in *Inference) openTexts(ctx context.Context, p *published, s Source) erro
 	return nil
 }
 
-func classify(ctx context.Context, c *pretrained.Classifier, columns [][]string, lo, hi int) ([]pretrained.Scores, error) {
+func classify(
+	ctx context.Context, c *pretrained.Classifier, columns [][]string, lo, hi int,
+) ([]pretrained.Scores, error) {
 	if len(columns) == 1 {
 		return c.Classify(ctx, columns[0][lo:hi]...)
 	}
@@ -132,10 +140,7 @@ func classify(ctx context.Context, c *pretrained.Classifier, columns [][]string,
 	return c.ClassifyPairs(ctx, pairs...)
 }
 
-func predictFrom(m *pretrained.Model, e *data.Encoding, logits []float32, each func(models.Prediction) error) error {
-	if slices.ContainsFunc(logits, func(x float32) bool { return x-x != 0 }) {
-		return errors.New("the model's outputs are not finite; its weights are damaged")
-	}
+func predictionOf(m *pretrained.Model, e *data.Encoding, logits []float32) models.Prediction {
 	prediction := models.NewPrediction(e, logits)
 	if m.Task == pretrained.MultiLabel { // each class has a probability of its own
 		for i, logit := range logits {
@@ -143,5 +148,5 @@ func predictFrom(m *pretrained.Model, e *data.Encoding, logits []float32, each f
 		}
 		prediction.Probability = slices.Max(prediction.Probabilities)
 	}
-	return each(prediction)
+	return prediction
 }

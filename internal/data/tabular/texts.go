@@ -55,7 +55,8 @@ func parseTexts(name, text string, hints table.Hints, names []string, budget *so
 		hints.Inputs = []string{first}
 	case !strings.ContainsAny(first, ",;|"):
 		return nil, fmt.Errorf("its first line, %s, may be a text or a header; "+
-			"name the column with the text option, or give a file of lines a name that ends in .txt", message.Quote(first))
+			"name the column with the text option, or give a file of lines a name that ends in .txt",
+			message.Quote(first))
 	}
 	return table.Parse(text, hints, budget)
 }
@@ -150,7 +151,9 @@ func (s *Sheet) readLabels(texts *Texts, rows []int, opts Options) error {
 // chooseTexts sets the inputs and the label.
 func (s *Sheet) chooseTexts(opts Options) error {
 	label, names := opts.Label, opts.Text
-	if known := opts.Known; known != nil {
+	// The columns of a table with no header have only places, which say nothing of a table that has one.
+	known := opts.Known
+	if known != nil && (s.Headerless || !strings.HasPrefix(known.Table.Inputs[0].Name, "column ")) {
 		if label == "" {
 			label = known.Table.Label.Name
 		}
