@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -45,7 +46,10 @@ func published(t testing.TB) []string {
 	if parent == "" {
 		testenv.Missing(t, "PDEV_MODELS does not name a folder of published models' folders")
 	}
-	return inside(parent)
+	// Models of images have no tokenizer.
+	return slices.DeleteFunc(inside(parent), func(folder string) bool {
+		return expect.Must(filepath.Glob(filepath.Join(folder, "tokenizer*.json"))) == nil
+	})
 }
 
 func inside(parent string) []string { return expect.Must(filepath.Glob(filepath.Join(parent, "*"))) }
