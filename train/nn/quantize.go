@@ -4,12 +4,13 @@ import (
 	"fmt"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/quantize"
 )
 
 // Quantize gives the weight of every [Linear], [Embedding] and [EmbeddingBag] of a model, or of a part of
-// one, a stored dtype such as [eager.Qint8], and freezes it. With [eager.Qint4] the embeddings, and the
-// layers that are tied to them, get Qint8, since they lose most by fewer bits. With [eager.Float32] the
-// weights can be unfrozen and trained again.
+// one, a stored dtype such as [eager.Qint8], and freezes it. With [eager.Qint4], those that lose most by it
+// get Qint8: embeddings, and layers with the usual names of attention's values or a head, such as "value",
+// "v_proj" and "lm_head". With [eager.Float32] the weights can be unfrozen and trained again.
 //
 // It converts one matrix at a time, on all of the context's cores. The parameters get new variables, so
 // nothing else may use the model meanwhile, and a function that was traced before keeps the old ones.
@@ -40,10 +41,11 @@ func Quantize(c *eager.Context, model any, dtype eager.DType) error {
 	for i := range found.entries {
 		name, old := found.entries[i].name, found.entries[i].variable
 		to, ok := wanted[old]
+		delete(wanted, old) // so that its memory can be collected
+		to = quantize.DTypeFor(name, to)
 		if !ok || old.DType() == to {
 			continue
 		}
-		delete(wanted, old) // so that its memory can be collected
 		v := eager.NewVariable(old.Name(), c.Cast(c.Read(old), to))
 		if v.Err() != nil {
 			return fmt.Errorf("nn: %s: %w", name, v.Err())

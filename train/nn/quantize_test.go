@@ -73,6 +73,11 @@ func TestQuantizeKeepsAModelsOutputsAndTies(t *testing.T) {
 		}
 		expect.Tensor(t, "widened", wide.logits(c), m.logits(c), 0)
 	}
+	layers := map[string]*nn.Linear{"q_proj": newWordModel(1).Inner, "v_proj": newWordModel(1).Inner}
+	if err := nn.Quantize(c, layers, eager.Qint4); err != nil ||
+		layers["q_proj"].Weight.DType() != eager.Qint4 || layers["v_proj"].Weight.DType() != eager.Qint8 {
+		t.Errorf("the values alone should keep 8 bits: %v", err)
+	}
 	expect.Error(t, nn.Quantize(c, newWordModel(1), eager.Int32), "int32")
 	expect.Error(t, nn.Quantize(c, nn.Flatten{}, eager.Qint8), "no *nn.Linear")
 }

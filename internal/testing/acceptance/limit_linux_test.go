@@ -121,9 +121,11 @@ func TestPlansVariablesAndFilesShareOneBudget(t *testing.T) {
 		others = append(others, eager.NewVariable("other", init.Fill(0, share(0.06))))
 	}
 	_, openErr := checkpoint.Open(store)
-	for _, err := range list(others[11].Err(), plan(),
-		checkpoint.SaveModel(store, model, checkpoint.About{}), openErr) {
+	for _, err := range list(others[11].Err(), plan(), openErr) {
 		expectError(t, err, eager.ErrTooLarge, " MB of memory")
+	}
+	if err := checkpoint.SaveModel(store, model, checkpoint.About{}); err != nil { // It makes no copy.
+		t.Error(err)
 	}
 	// Small garbage must be collected too, though it is far less than what is in use.
 	for range 20_000 {
