@@ -63,7 +63,8 @@ func readAdapter(f folder, files *openFiles) *adapterSettings {
 	a := &adapterSettings{config: c, ranks: layerValues(c, "rank_pattern"), alphas: layerValues(c, "alpha_pattern")}
 	a.labels, _ = f.config(labelsFile)
 	var found bool
-	if a.tensors, found = files.tensors(f, adapterWeightsFile); !found {
+	a.tensors, found = files.tensors(f, adapterWeightsFile)
+	if !found {
 		f.lacksWeights(adapterWeightsFile, "adapter_model.bin")
 	}
 	return a
@@ -176,7 +177,8 @@ func (a *adapterSettings) head(task Task, labels []string) (Task, []string) {
 }
 
 func (l *loader) addAdapter(a *adapterSettings) {
-	if l.adapter = a; a == nil {
+	l.adapter = a
+	if a == nil {
 		return
 	}
 	for _, t := range a.tensors {

@@ -26,8 +26,8 @@ func buildDistilBERT(c *Config, s Source) Network {
 		linear := func(name string) *nn.Linear { return s.In("attention").Linear(name, width, width, true) }
 		attend := attention(linear("q_lin"), linear("k_lin"), linear("v_lin"), linear("out_lin"),
 			e.heads, e.attentionDropout)
-		attentionNorm, norm := s.LayerNorm("sa_layer_norm", width, e.eps), s.LayerNorm("output_layer_norm",
-			width, e.eps)
+		attentionNorm := s.LayerNorm("sa_layer_norm", width, e.eps)
+		norm := s.LayerNorm("output_layer_norm", width, e.eps)
 		up, down := s.Linear("ffn.lin1", width, e.inner, true), s.Linear("ffn.lin2", e.inner, width, true)
 		return func(p *nn.Pass, b Batch, x *eager.Tensor) *eager.Tensor {
 			x = attentionNorm.Forward(p, p.Add(x, attend(p, b, x)))

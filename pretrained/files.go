@@ -72,7 +72,8 @@ func findFolder(ctx context.Context, name string, o Options, offline bool) (fold
 		return folder{}, err
 	}
 	if o.Hub == nil {
-		if o.Hub, err = hub.FromEnv(); err != nil {
+		o.Hub, err = hub.FromEnv()
+		if err != nil {
 			return folder{}, err
 		}
 	}

@@ -103,8 +103,8 @@ func (m *Model) ownTask() (Task, []string) {
 	c := m.config
 	classes := c.Texts("architectures")
 	switch {
-	case len(classes) > 0 && taskOfClass(classes[0]) == Classification, len(classes) == 0 &&
-		c.Has("id2label") && !m.Causal:
+	case len(classes) > 0 && taskOfClass(classes[0]) == Classification,
+		len(classes) == 0 && c.Has("id2label") && !m.Causal:
 		return readLabels(c)
 	case m.Causal && (len(classes) == 0 || taskOfClass(classes[0]) == LanguageModelling):
 		return LanguageModelling, nil
@@ -132,7 +132,8 @@ func (m *Model) chooseHead(o Options, adapter *adapterSettings, modules folder) 
 	}
 	if m.Task.HasLabels() {
 		m.Labels = knownLabels(labels, o.Labels, m.Task)
-		if m.NewHead = m.Task != task || m.Labels == nil; m.NewHead {
+		m.NewHead = m.Task != task || m.Labels == nil
+		if m.NewHead {
 			m.Labels = slices.Clone(o.Labels)
 		}
 		modules.fail(checkLabels(m.Task, m.Labels, o.Labels))

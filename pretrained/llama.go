@@ -49,8 +49,7 @@ func (d decoder) build(c *Config, s Source) Network {
 		o := eager.AttentionOptions{
 			Causal: true, Scale: scale, Window: d.windows[i], Dropout: c.Rate("attention_dropout", 0),
 		}
-		attentionNorm, norm := s.RMSNorm("input_layernorm", width,
-			eps), s.RMSNorm("post_attention_layernorm", width, eps)
+		attentionNorm := s.RMSNorm("input_layernorm", width, eps)
 		project := func(name string, heads int) func(*nn.Pass, *eager.Tensor) *eager.Tensor {
 			linear := s.Linear("self_attn."+name+"_proj", width, heads*depth, d.inputBias)
 			var norm nn.Sequential
@@ -63,6 +62,7 @@ func (d decoder) build(c *Config, s Source) Network {
 		}
 		q, k, v := project("q", heads), project("k", keyHeads), project("v", keyHeads)
 		out := s.Linear("self_attn.o_proj", heads*depth, width, d.outputBias)
+		norm := s.RMSNorm("post_attention_layernorm", width, eps)
 		gate, up := s.Linear("mlp.gate_proj", width, inner, d.mlpBias), s.Linear("mlp.up_proj", width, inner, d.mlpBias)
 		down := s.Linear("mlp.down_proj", inner, width, d.mlpBias)
 		return func(p *nn.Pass, b Batch, x *eager.Tensor) *eager.Tensor {

@@ -51,16 +51,19 @@ func CheckSave(folder string) error {
 	if err := checkReplaceable(folder); err != nil {
 		return err
 	}
-	parent := filepath.Dir(folder)
-	for _, err := os.Stat(parent); errors.Is(err, fs.ErrNotExist) &&
-		parent != filepath.Dir(parent); _, err = os.Stat(parent) {
-		parent = filepath.Dir(parent)
-	}
+	parent := nearestExisting(filepath.Dir(folder))
 	trial, err := os.MkdirTemp(parent, ".pdev-")
 	if err != nil {
 		return fmt.Errorf("no folder can be made in %s: %w", parent, errors.Unwrap(err))
 	}
 	return os.Remove(trial)
+}
+
+func nearestExisting(folder string) string {
+	if _, err := os.Stat(folder); errors.Is(err, fs.ErrNotExist) && folder != filepath.Dir(folder) {
+		return nearestExisting(filepath.Dir(folder))
+	}
+	return folder
 }
 
 // resolve follows links, so that a link stays and what it points to is replaced.
@@ -92,8 +95,8 @@ func checkReplaceable(folder string) error {
 	files, empty := os.DirFS(folder), true
 	err = fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
 		dir, rest, _ := strings.Cut(name, "/")
-		known := matchesAny(modelFiles, name) || isModuleFolder(dir) &&
-			(rest == "" || rest == configFile || rest == weightsFile)
+		ofModule := isModuleFolder(dir) && (rest == "" || rest == configFile || rest == weightsFile)
+		known := ofModule || matchesAny(modelFiles, name)
 		switch {
 		case err != nil || name == "." || matchesAny(ownersFiles, name) && entry.Type().IsRegular():
 			return err

@@ -177,7 +177,7 @@ func (m *Model) addAdapters(out contents, values map[string]*eager.Tensor) error
 				out.add(adapterWeightsFile, adapterPrefix+renames.Replace(part), values[part])
 			}
 		}
-		// PEFT takes a head as one module
+		// PEFT takes a head as one module.
 		if m.Task != Embedding && !strings.HasPrefix(name, m.architecture.Prefix+".") {
 			name, _, _ = strings.Cut(name, ".")
 		}
@@ -186,9 +186,8 @@ func (m *Model) addAdapters(out contents, values map[string]*eager.Tensor) error
 	settings := m.baseSettings()
 	maps.Copy(settings, map[string]any{
 		"peft_type": "LORA", "inference_mode": true, "bias": "none", "lora_dropout": 0,
-		"fan_in_fan_out": len(m.transposed) > 0,
-		"r":              rank, "lora_alpha": alpha, "rank_pattern": ranks, "alpha_pattern": alphas,
-		"target_modules": targets, "modules_to_save": slices.Compact(modules),
+		"r": rank, "lora_alpha": alpha, "rank_pattern": ranks, "alpha_pattern": alphas,
+		"target_modules": targets, "modules_to_save": slices.Compact(modules), "fan_in_fan_out": len(m.transposed) > 0,
 	})
 	out.files[adapterFile] = toJSON(settings)
 	if m.Task.HasLabels() {

@@ -141,10 +141,9 @@ func (m *Model) readModule(f folder, i int, module module) {
 		return
 	case i == 1 && kind == "Pooling", i > 1 && (kind == "Dense" || kind == "Normalize"):
 	default:
-		f.fail(fmt.Errorf("%s: pdev does not implement module %d, a %s in %s; "+
-			"it has a Transformer in the folder itself, "+
-			"then Pooling, and then Dense and Normalize", modulesFile, i, message.Quote(module.Type),
-			message.Quote(module.Path)))
+		f.fail(fmt.Errorf("%s: pdev does not implement module %d, a %s in %s; choose a model that has "+
+			"a Transformer in the folder itself, Pooling, and then only Dense and Normalize",
+			modulesFile, i, message.Quote(module.Type), message.Quote(module.Path)))
 	}
 	if kind != "Normalize" && !isModuleFolder(module.Path) {
 		f.fail(fmt.Errorf("%s: the folder of module %d is %s; rename it to %d_%s",
@@ -168,9 +167,8 @@ func (m *Model) readModule(f folder, i int, module module) {
 }
 
 func readPoolings(c *Config) []string {
-	modes, known := c.Texts("pooling_mode"), []string{
-		"cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken",
-	}
+	modes := c.Texts("pooling_mode")
+	known := []string{"cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"}
 	older := []string{
 		"cls_token", "max_tokens", "mean_tokens", "mean_sqrt_len_tokens", "weightedmean_tokens", "lasttoken",
 	}
@@ -179,9 +177,8 @@ func readPoolings(c *Config) []string {
 			modes = append(modes, known[i])
 		}
 	}
-	if len(modes) > len(known) || slices.ContainsFunc(modes, func(mode string) bool {
-		return !slices.Contains(known, mode)
-	}) {
+	unknown := func(mode string) bool { return !slices.Contains(known, mode) }
+	if len(modes) > len(known) || slices.ContainsFunc(modes, unknown) {
 		c.Refuse("pooling_mode")
 	}
 	if len(modes) == 0 {

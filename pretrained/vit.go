@@ -11,8 +11,8 @@ func vit() Architecture {
 		Class: "ViT", Prefix: "vit", Images: true, Unused: []string{"pooler.*", "embeddings.mask_token"},
 		Build: buildViT,
 		Renames: []string{
-			"encoder.layer.", "layers.", "attention.query", "q_proj", "attention.key", "k_proj",
-			"attention.value", "v_proj",
+			"encoder.layer.", "layers.",
+			"attention.query", "q_proj", "attention.key", "k_proj", "attention.value", "v_proj",
 			"attention.output.dense", "attention.o_proj", "intermediate.dense", "mlp.fc1", "output.dense", "mlp.fc2",
 		},
 	}
@@ -32,12 +32,11 @@ func buildViT(c *Config, s Source) Network {
 		in := func(name string) *nn.Linear {
 			return s.In("attention.attention").Linear(name, e.width, attended, c.Bool("qkv_bias", true))
 		}
-		attend := attention(in("query"), in("key"), in("value"),
-			s.Linear("attention.output.dense", attended, e.width, true),
-			e.heads, e.attentionDropout)
+		out := s.Linear("attention.output.dense", attended, e.width, true)
+		attend := attention(in("query"), in("key"), in("value"), out, e.heads, e.attentionDropout)
 		before, after := s.LayerNorm("layernorm_before", e.width, e.eps), s.LayerNorm("layernorm_after", e.width, e.eps)
-		up, down := s.Linear("intermediate.dense", e.width, e.inner, true), s.Linear("output.dense",
-			e.inner, e.width, true)
+		up := s.Linear("intermediate.dense", e.width, e.inner, true)
+		down := s.Linear("output.dense", e.inner, e.width, true)
 		return func(p *nn.Pass, b Batch, x *eager.Tensor) *eager.Tensor {
 			x = p.Add(x, b.Dropout(p, attend(p, b, before.Forward(p, x)), e.dropout))
 			y := down.Forward(p, e.activation.Forward(p, up.Forward(p, after.Forward(p, x))))

@@ -3,7 +3,16 @@
 from pathlib import Path
 
 import transformers as hf
-from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import (
+    Regex,
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
 
 SIZE = 320
 CORPUS = (Path(__file__).parent / "../../CONTRIBUTING.md").read_text().encode("ascii", "ignore").decode().split("\n\n")

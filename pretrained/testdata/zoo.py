@@ -17,14 +17,13 @@ from typing import Any
 
 import numpy as np
 import peft
+import reference
+import tokenizers_zoo as words
 import torch
 import transformers as hf
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
-
-import reference
-import tokenizers_zoo as words
 
 ROWS = [("Works well, and it came a day early.", 1), ("The cable frayed within a week.", 0), ("Good.", 1),
         ("I sent it back, since it would not charge.", 0), ("The sound is clear even on a train.", 1),

@@ -95,8 +95,8 @@ func (t taps) apply(values []uint8, step int) uint8 {
 // the image it is black. The work does not grow with what is outside the part.
 func Resize(img image.Image, size image.Point, part image.Rectangle, f Filter) *image.RGBA {
 	from := img.Bounds().Size()
-	columns, rows := tapsOf(f, from.X, size.X, part.Min.X, part.Max.X), tapsOf(f, from.Y,
-		size.Y, part.Min.Y, part.Max.Y)
+	columns := tapsOf(f, from.X, size.X, part.Min.X, part.Max.X)
+	rows := tapsOf(f, from.Y, size.Y, part.Min.Y, part.Max.Y)
 	top, bottom := from.Y, 0
 	for _, t := range rows {
 		if t.weights != nil {
