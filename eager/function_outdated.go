@@ -22,7 +22,7 @@ import (
 // has a derivative written by the user counts as the whole body, because that code can change too.
 //
 // Ask before each call, the first included. Code that gives other ops each time it runs, as with
-// a counter or Go's random numbers, is an error.
+// a counter or Go's random numbers, is [ErrImpure].
 func (c *Context) Outdated(
 	f *Function, part func(c *Context, in []*Tensor) ([]*Tensor, error), in ...*Tensor,
 ) (bool, error) {
@@ -53,13 +53,14 @@ func (c *Context) Outdated(
 	s = newScript(first)
 	s.whole = whole
 	if again := s.rehearse(c, part); !again.same {
-		return false, again.site.Explain(errImpure, "at")
+		return false, again.site.Explain(ErrImpure, "at")
 	}
 	t.script.Store(s)
 	return false, nil
 }
 
-var errImpure = fmt.Errorf("%w: the Go code gives other ops or numbers each time it runs, so it cannot be traced; "+
+// ErrImpure is the [ErrValue] for a body that no one trace can stand for.
+var ErrImpure = fmt.Errorf("%w: the Go code gives other ops or numbers each time it runs, so it cannot be traced; "+
 	"keep counters in variables, draw noise with ops, and go through maps in a fixed order", ErrValue)
 
 func typesOf(values []*graph.Value) []layout.Value {

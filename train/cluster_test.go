@@ -237,3 +237,18 @@ func TestAStopOnOneTaskSavesAndResumesOnAnotherCluster(t *testing.T) {
 		}
 	}
 }
+
+func TestAllTasksRefuseCodeThatBecomesImpureOnOne(t *testing.T) {
+	for _, pieces := range []int{1, 2} {
+		for _, j := range launch(t, []int{1, 1}, func(j *job) {
+			calls := 0
+			j.cfg.Accumulate = pieces
+			j.cfg.Loss = func(p *nn.Pass, y, labels *eager.Tensor) *eager.Tensor {
+				calls += j.task
+				return p.Scale(nn.CrossEntropy(p, y, labels), float64(max(calls-12, 1)))
+			}
+		}) {
+			expect.Error(t, j.err, "each time it runs")
+		}
+	}
+}

@@ -27,7 +27,7 @@ func (t *Trainer) Evaluate(ctx context.Context, d data.Dataset, size int) (*Metr
 }
 
 func (t *Trainer) evaluate(ctx context.Context, d data.Dataset, size int) (*Metrics, error) {
-	return afresh(func() (*Metrics, error) { return t.scoreAll(ctx, d, size) })
+	return afresh(t, func() (*Metrics, error) { return t.scoreAll(ctx, d, size) })
 }
 
 func (t *Trainer) scoreAll(ctx context.Context, d data.Dataset, size int) (*Metrics, error) {
@@ -116,7 +116,7 @@ func (t *Trainer) Predict(
 		if t.cfg.Forward == nil {
 			inputs = inputs[:1]
 		}
-		out, err := afresh(func() ([]*eager.Tensor, error) { return t.run(t.predict, inputs) })
+		out, err := afresh(t, func() ([]*eager.Tensor, error) { return t.run(t.predict, inputs) })
 		if err != nil {
 			return false, err
 		}

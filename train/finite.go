@@ -100,7 +100,7 @@ func (t *Trainer) checkUpdate(fields []*eager.Tensor, before float64) error {
 	if err := t.checkWeights(); err != nil {
 		return err
 	}
-	out, err := afresh(func() ([]*eager.Tensor, error) {
+	out, err := afresh(t, func() ([]*eager.Tensor, error) {
 		in, err := t.withTotals(fields)
 		if err != nil {
 			return nil, err

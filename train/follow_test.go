@@ -7,6 +7,9 @@ import (
 	"slices"
 	"testing"
 
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/tape"
@@ -190,15 +193,56 @@ func TestAnUnchangedModelIsTracedOnce(t *testing.T) {
 	}
 }
 
-func TestCodeThatDiffersEachTimeIsAnErrorWithItsLine(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
+func TestCodeThatDiffersEachTimeRunsOpByOp(t *testing.T) {
 	var line string
-	noisy := nn.Func(func(c *eager.Context, x *eager.Tensor) *eager.Tensor {
+	var drawn float64
+	random, w := rand.New(rand.NewPCG(1, 2)), nn.NewParameter("w", eager.Scalar(1.0))
+	objective := func(p *nn.Pass, _ []*eager.Tensor) *eager.Tensor {
+		drawn = random.Float64()
 		line = nextLine()
-		return c.Scale(x, random.Float64())
-	})
-	_, err := expect.Must(train.New(nil, classifier(1, noisy), train.Config{})).Step(blobTensors(6, 1))
-	expect.Error(t, err, "each time it runs", line)
+		return p.Scale(w.Value(p), drawn)
+	}
+	core, logs := observer.New(zap.InfoLevel)
+	trainer := expect.Must(train.New(nil, []*nn.Parameter{w},
+		train.Config{Objective: objective, Optimizer: optim.SGD{Rate: 1}, Logger: zap.New(core)}))
+	weight := 1.0
+	for range 4 {
+		loss := expect.Must(trainer.Step(eager.FromSlice([]float32{0})))
+		expect.Near(t, "the loss", []float64{loss}, []float64{weight * drawn}, 1e-12)
+		weight -= drawn
+	}
+	if logs.Len() != 1 {
+		t.Fatalf("the log has %v", logs.All())
+	}
+	expect.Error(t, logs.All()[0].Context[0].Interface.(error), "each time it runs", line)
+}
+
+// A period of calls makes some runs in a row agree, as a small map's order does by chance.
+func TestCodeWhoseOrderChangesNowAndThenTrainsAndScores(t *testing.T) {
+	history := func(period int) (losses []float64) {
+		model, calls := classifier(1), 0
+		loss := func(p *nn.Pass, y, labels *eager.Tensor) *eager.Tensor {
+			calls++
+			factors, total := []float64{0.1, 0.2}, nn.CrossEntropy(p, y, labels)
+			if calls/period%2 == 1 {
+				slices.Reverse(factors)
+			}
+			for _, factor := range factors {
+				total = p.Add(total, p.Scale(nn.CrossEntropy(p, y, labels), factor))
+			}
+			return total
+		}
+		trainer := expect.Must(train.New(nil, model, train.Config{Loss: loss, Optimizer: optim.SGD{Rate: 0.1}}))
+		for range 3 {
+			losses = append(losses, expect.Must(trainer.Step(blobTensors(6, 1))),
+				expect.Must(trainer.Evaluate(t.Context(), blobs(40, 1), 2)).Loss)
+		}
+		return losses
+	}
+	want := history(math.MaxInt)
+	for period := 1; period < 12; period++ {
+		expect.Near(t, "the losses", history(period), want, 1e-5)
+	}
 }
 
 func TestARunThatGainsAndLosesParametersResumes(t *testing.T) {

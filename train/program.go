@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 
+	"go.uber.org/zap"
+
 	"github.com/pdev/pdev/eager"
 )
 
@@ -36,7 +38,7 @@ func (t *Trainer) newPrograms() {
 	t.separability.steps, t.separability.next = 0, 0
 }
 
-var errOutdated = invalid("the model or the loss keeps changing as it is traced; set Config.Eager")
+var errOutdated = errors.New("train: the model or the loss has changed since it was traced")
 
 // isOutdated reports whether the user's code has changed since it was traced. Then run has dropped
 // the traces, and its caller starts again, with afresh.
@@ -48,28 +50,55 @@ func (t *Trainer) run(p *program, in []*eager.Tensor) (_ []*eager.Tensor, err er
 			t.newPrograms()
 		}
 	}()
-	if t.cfg.Eager {
-		return runEagerly(t.c, p.body, in)
-	}
-	if p.userPart != nil {
+	if !t.cfg.Eager && p.userPart != nil {
 		outdated, err := t.c.Outdated(p.function, p.userPart, in...)
+		if errors.Is(err, eager.ErrImpure) {
+			err = t.stopTracing(err)
+		} else if err != nil {
+			err = t.made.Explain(err, "in the model or loss given at")
+		}
+		outdated, err = t.poll(err, outdated) // so that all tasks start again, or none
 		if err != nil {
-			return nil, t.together(t.made.Explain(err, "in the model or loss given at"))
+			return nil, err
 		}
 		if outdated {
 			return nil, errOutdated
 		}
 	}
+	if t.cfg.Eager {
+		return runEagerly(t.c, p.body, in)
+	}
 	return t.c.Call(p.function, in...)
 }
 
-// afresh calls f, and once more if it has found a trace outdated.
-func afresh[T any](f func() (T, error)) (T, error) {
+// stopTracing makes the trainer run op by op from now on, since the user's code is impure.
+// In a cluster that is an error, because each task would compute something else.
+func (t *Trainer) stopTracing(cause error) error {
+	cause = t.made.Explain(cause, "in the model or loss given at")
+	if t.cluster != nil {
+		return cause
+	}
+	t.cfg.Eager = true
+	t.newPrograms()
+	if t.cfg.Logger != nil {
+		t.cfg.Logger.Warn("the trainer now runs op by op, which is slower", zap.Error(cause))
+	}
+	return nil
+}
+
+// afresh calls f, and again if it has found a trace outdated. Code that outdates a new trace too is impure.
+func afresh[T any](t *Trainer, f func() (T, error)) (T, error) {
 	result, err := f()
 	if isOutdated(err) {
-		return f()
+		result, err = f()
 	}
-	return result, err
+	if !isOutdated(err) || t.cfg.Eager {
+		return result, err
+	}
+	if err := t.stopTracing(eager.ErrImpure); err != nil {
+		return result, err
+	}
+	return afresh(t, f)
 }
 
 // runOnce is run for a body that is seldom needed, and whose memory is not worth keeping.

@@ -32,7 +32,7 @@ func (t *Trainer) Step(fields ...*eager.Tensor) (loss float64, err error) {
 
 // advance takes a step on fields of which only this task's rows need be filled in.
 func (t *Trainer) advance(fields []*eager.Tensor) (float64, error) {
-	loss, err := afresh(func() (float64, error) { return t.step(fields) })
+	loss, err := afresh(t, func() (float64, error) { return t.step(fields) })
 	if err != nil {
 		return 0, t.inStep(err)
 	}

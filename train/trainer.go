@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 
+	"go.uber.org/zap"
+
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/callsite"
@@ -43,8 +45,10 @@ type Config struct {
 	// code that means each device to see only its own. The result may then depend on the
 	// number of devices. By default the model gets split tensors, and sees one device.
 	PerDevice bool
-	// Eager runs op by op, with no tracing.
-	Eager bool
+	// Eager runs op by op, with no tracing. The trainer turns it on by itself for Go code that
+	// gives other ops each time it runs, and tells Logger, if that is set.
+	Eager  bool
+	Logger *zap.Logger
 	// Options configure the contexts that the trainer makes, as [eager.WithProfile] does.
 	Options []eager.Option
 
