@@ -115,7 +115,7 @@ func TestInitGetsANewLastLayerForOtherTargets(t *testing.T) {
 		"other classes": {[]string{"--data", rows}, []string{"--data", noise(t, "y", "u", "v")}, "deep.0", "[u v]"},
 		"other label": {[]string{"--data", rows, "--hidden", "4"},
 			[]string{"--data", noise(t, "z", "0.5", "1.5"), "--label", "z"}, "0", "<nil>"},
-		"resnet": {small, []string{"--data", photos(t, "a", "b", "sky")}, "conv1", "[a b sky]"},
+		"resnet": {small, []string{"--data", photos(t, "a", "b", "sky"), "--test", "none"}, "conv1", "[a b sky]"},
 		"cnn":    {with(small, "--model", "cnn"), []string{"--data", photos(t, "a", "sky")}, "7", "[a sky]"},
 	} {
 		t.Run(name, func(t *testing.T) {

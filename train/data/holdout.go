@@ -23,6 +23,7 @@ type Holdout struct {
 	Rows        string `json:"rows"`        // "random", "last", "first" or "none"
 	Fingerprint string `json:"fingerprint"` // of the data
 	Seed        uint64 `json:"seed,string"`
+	Trail       *trail `json:"trail,omitempty"`
 }
 
 // holdout returns the test rows of data that has a fingerprint, and no test split of its own: those
@@ -32,13 +33,13 @@ func (o *Options) holdout(fingerprint, usual string) (*Holdout, error) {
 		if o.Purpose == Scoring {
 			usual = TestNone
 		}
-		return &Holdout{cmp.Or(o.Test, usual), fingerprint, o.Seed}, nil
+		return &Holdout{Rows: cmp.Or(o.Test, usual), Fingerprint: fingerprint, Seed: o.Seed}, nil
 	}
 	switch known := *o.Encoding.Holdout; o.Test {
 	case "", known.Rows:
 		return &known, nil
 	case TestNone:
-		return &Holdout{TestNone, fingerprint, o.Seed}, nil
+		return &Holdout{Rows: TestNone, Fingerprint: fingerprint, Seed: o.Seed}, nil
 	}
 	return nil, fmt.Errorf("the model was trained on this data, and so on rows that %q would test on; "+
 		"leave out the test option", o.Test)

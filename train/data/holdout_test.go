@@ -136,3 +136,49 @@ func TestTheTestRowsOfOtherData(t *testing.T) {
 		t.Error("text that was trained on is scored as a test split")
 	}
 }
+
+func TestAChangedCopyOfATableTestsOnNoTrainedRow(t *testing.T) {
+	table := func(first, rows int, line func(i int) string) string {
+		return made("a,b,y", rows, func(i int, _ *rand.Rand) string { return line(first + i) })
+	}
+	plain := func(i int) string { return fmt.Sprintf("%d.25,%d,%d.5", i*37%1009, i%7, i) }
+	b := expect.Must(openBytes(table(0, 200, plain), Options{Seed: 1}))
+	further := Options{Seed: 2, Encoding: b.Encoding}
+	for name, text := range map[string]string{
+		"a cell":   strings.Replace(table(0, 200, plain), "\n37.25,", "\n38.75,", 1),
+		"a label":  strings.Replace(table(0, 200, plain), ",1.5\n", ",1.75\n", 1),
+		"a column": strings.ReplaceAll(table(0, 200, plain), ".25,", ".3,"),
+	} {
+		edited := expect.Must(openBytes(text, further))
+		wantEqual(t, name, rowsOf(edited.Test, b.Encoding), rowsOf(b.Test, b.Encoding))
+	}
+	other := expect.Must(openBytes(table(200, 200, plain), further))
+	wantEqual(t, "the test rows of another table", other.Test.Len(), 40)
+	reversed := func(i int) string { return plain(199 - i) }
+	for _, text := range []string{table(0, 260, plain), table(1, 199, plain), table(0, 200, reversed)} {
+		for _, e := range []*Encoding{b.Encoding, other.Encoding} {
+			_, err := openBytes(text, Options{Encoding: e})
+			expect.Error(t, err, "--test")
+			expect.Must(openBytes(text, Options{Encoding: e, Test: TestNone}))
+		}
+	}
+}
+
+func TestDaysOfAMonthOrAYearAreNumbers(t *testing.T) {
+	for _, days := range []int{31, 365} {
+		text := made("x,day,y", days, func(i int, r *rand.Rand) string {
+			return fmt.Sprintf("%d,%d,%d.5", r.IntN(9), i+1, i)
+		})
+		b := expect.Must(openBytes(text, Options{Features: true}))
+		wantEqual(t, "the kind", b.Encoding.Table.Inputs[1].Kind, "number")
+		wantEqual(t, "the test rows", b.Encoding.Holdout.Rows, TestRandom)
+	}
+}
+
+func TestAnExtendedFolderOfImagesNeedsTheTestOption(t *testing.T) {
+	fsys := greyFiles(vehicles(10)...)
+	b := expect.Must(Open(fsys, ".", Options{}))
+	fsys["car/new.png"] = greyFiles("new.png")["new.png"]
+	_, err := Open(fsys, ".", Options{Encoding: b.Encoding})
+	expect.Error(t, err, "--test")
+}

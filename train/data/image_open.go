@@ -201,18 +201,30 @@ func (o *imageOpening) openClasses(splits images.Splits) error {
 		sets = append(sets, set)
 	}
 	train, validation, test := sets[0], sets[1], sets[2]
-	fingerprint, err := o.survey(sets...)
+	survey, err := o.survey(sets...)
 	if err != nil {
 		return err
 	}
 	var h *Holdout
 	if splits.Test == nil {
-		if h, err = o.holdout(fingerprint, TestRandom); err != nil {
+		hashesOf := func(s *images.Set) (hashes []uint32) {
+			for _, name := range s.Files {
+				hashes = append(hashes, survey.Checksums[name])
+			}
+			return hashes
+		}
+		all := hashesOf(train)
+		h, err = o.holdout(survey.Fingerprint, TestRandom)
+		if err == nil {
+			err = o.followCopy(h, all, nil)
+		}
+		if err == nil {
+			train, test, err = holdOutImages(train, h)
+		}
+		if err != nil {
 			return err
 		}
-		if train, test, err = holdOutImages(train, h); err != nil {
-			return err
-		}
+		h.Trail = o.newTrail(all, nil, hashesOf(train))
 	}
 	if o.Purpose == Scoring {
 		b.AllRows = len(test.Files) == 0
@@ -251,10 +263,10 @@ func holdOutImages(all *images.Set, h *Holdout) (train, test *images.Set, err er
 }
 
 // survey reads the headers, and settles the size and the channels.
-func (o *imageOpening) survey(sets ...*images.Set) (fingerprint string, err error) {
+func (o *imageOpening) survey(sets ...*images.Set) (images.Survey, error) {
 	survey, err := o.reader.Survey(sets...)
 	if err != nil || o.Encoding != nil && o.ImageSize == 0 {
-		return survey.Fingerprint, err
+		return survey, err
 	}
 	l := survey.Layout
 	if o.Encoding != nil {
@@ -272,7 +284,7 @@ func (o *imageOpening) survey(sets ...*images.Set) (fingerprint string, err erro
 		o.bundle.note("the images are resized to %dx%[1]d; the image size option chooses another size", l.Height)
 	}
 	o.bundle.Encoding.Shape = shape
-	return survey.Fingerprint, nil
+	return survey, nil
 }
 
 // decode keeps the pixels of the sets in turn, and makes a split of each that has images.

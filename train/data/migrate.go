@@ -35,12 +35,12 @@ func (e *Encoding) migrate(text []byte) error {
 	first := e.Version == 1
 	e.Version, e.OldReading = EncodingVersion, true
 	if old.Images != nil && old.Images.Fingerprint != "" {
-		e.Holdout = &Holdout{TestRandom, old.Images.Fingerprint, old.Images.Seed}
+		e.Holdout = &Holdout{Rows: TestRandom, Fingerprint: old.Images.Fingerprint, Seed: old.Images.Seed}
 	}
 	if e.Table == nil {
 		return nil
 	}
-	e.Holdout = &Holdout{TestRandom, old.Table.Fingerprint, old.Table.Seed}
+	e.Holdout = &Holdout{Rows: TestRandom, Fingerprint: old.Table.Fingerprint, Seed: old.Table.Seed}
 	if !first {
 		return nil
 	}

@@ -107,6 +107,10 @@ func (b *Bundle) splitTable(s *tabular.Sheet, rows []int, opts *Options) (train,
 		fingerprint = tableFingerprint(s, rows, opts.Encoding)
 	}
 	h, err := opts.holdout(fingerprint, usual)
+	if err == nil && opts.Purpose == Training && opts.Encoding != nil {
+		inputs, labels := s.RowHashes(rows)
+		err = opts.followCopy(h, inputs, labels)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
@@ -126,6 +130,9 @@ func (b *Bundle) splitTable(s *tabular.Sheet, rows []int, opts *Options) (train,
 	}
 	b.Encoding, b.InOrder = encodingOf(s.Scheme), h.Rows == TestLast || h.Rows == testFirst
 	h.Fingerprint, b.Encoding.Holdout = s.Fingerprint(rows), h
+	inputs, labels := s.RowHashes(rows)
+	trained, _ := h.split(len(rows), len(rows)/5)
+	h.Trail = opts.newTrail(inputs, labels, hashesAt(inputs, trained))
 	if opts.Encoding == nil && opts.Features {
 		b.Columns = s.Scheme.Table.Describe()
 	}

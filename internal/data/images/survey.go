@@ -21,6 +21,8 @@ type Survey struct {
 	Resized bool
 	// Fingerprint identifies the files, wherever their folder is. Models keep it.
 	Fingerprint string
+	// Checksums identifies each file's content, by its name.
+	Checksums map[string]uint32
 }
 
 // Survey finds most bad files, before any time is spent on decoding.
@@ -47,7 +49,9 @@ func (r *Reader) Survey(sets ...*Set) (Survey, error) {
 	}
 	l := picture.Layout{Height: headers[0].Height, Width: headers[0].Width, Channels: 1}
 	sum, oneSize, longest := digest.New(), true, 0
+	checksums := make(map[string]uint32, len(files))
 	for i, h := range headers {
+		checksums[files[i]] = h.Checksum
 		sum.Add(binary.LittleEndian.AppendUint32([]byte(r.search.withinFolder(files[i])), h.Checksum))
 		if !h.Grey {
 			l.Channels = 3
@@ -59,5 +63,5 @@ func (r *Reader) Survey(sets ...*Set) (Survey, error) {
 	if resized {
 		l.Height, l.Width = min(longest, defaultSize), min(longest, defaultSize)
 	}
-	return Survey{l, resized, sum.String()}, nil
+	return Survey{l, resized, sum.String(), checksums}, nil
 }

@@ -62,3 +62,31 @@ func (s *Sheet) fingerprint(rows []int, coder textCoder, missingText float32) st
 	}
 	return sum.String()
 }
+
+// RowHashes returns a hash of each row's inputs, and one of its label. Models keep some, so
+// it may never give another result.
+func (s *Sheet) RowHashes(rows []int) (inputs, labels []uint32) {
+	return s.rowHashes(rows, s.inputs), s.rowHashes(rows, []int{s.label})
+}
+
+func (s *Sheet) rowHashes(rows, columns []int) []uint32 {
+	hashes := make([]uint32, len(rows))
+	for _, j := range columns {
+		c := s.columns[j]
+		texts := make([]uint64, len(c.Values))
+		for i, v := range c.Values {
+			texts[i] = hashText(table.Fold(v))
+		}
+		for i, row := range rows {
+			cell := uint64(math.MaxUint64)
+			if c.Has(row) && c.Values == nil {
+				cell = uint64(math.Float32bits(float32(c.Cells[row])))
+			} else if c.Has(row) {
+				cell = texts[int(c.Cells[row])]
+			}
+			const odd = 0x9e3779b97f4a7c15 // 2⁶⁴ over the golden ratio, which spreads bits upward
+			hashes[i] = uint32((cell + uint64(hashes[i])<<32 + uint64(hashes[i]) + 1) * odd >> 32)
+		}
+	}
+	return hashes
+}
