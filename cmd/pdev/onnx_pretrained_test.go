@@ -353,3 +353,44 @@ func TestAClassifierLosesItsSigmoidForATablesAmounts(t *testing.T) {
 		t.Errorf("the price is %v", got)
 	}
 }
+
+func TestEachOutputOfASigmoidHasItsOwnProbability(t *testing.T) {
+	t.Parallel()
+	model := writeGraph(t, []onnx.Value{{Name: "x", Shape: []int{-1, 1}}}, []int{-1, 3},
+		arrays{"fc.weight": matrix(3, 1, 2, -1)}, "h = MatMul x fc.weight; y = Sigmoid h", "classes", `["a", "b", "c"]`)
+	x, y := matrix(1, 1, 1), eager.FromSlice([]int64{1, 1})
+	rows := writeArrays(t, arrays{"x_train": x, "y_train": y, "x_test": x, "y_test": y})
+	sigmoid := func(z float64) float64 { return 1 / (1 + math.Exp(-z)) }
+	probability := func(model string) float64 {
+		return objects(t, succeed(t, "predict", model, "--data", rows, "--json"))[0].number(t, "probability")
+	}
+	score := only(t, objects(t, succeed(t, "eval", model, "--data", rows, "--json")))
+	tuned := filepath.Join(t.TempDir(), "tuned.onnx")
+	succeed(t, "train", "--model", model, "--data", rows, "--optimizer", "sgd", "--lr", "3", "--steps", "1",
+		"--out", tuned)
+	expect.Near(t, "the probability, loss, accuracy and tuned probability",
+		[]float64{probability(model), score.number(t, "loss"), score.number(t, "accuracy"), probability(tuned)},
+		[]float64{sigmoid(2), -math.Log(sigmoid(-1)*sigmoid(2)*sigmoid(1)) / 3, 1, sigmoid(3 - sigmoid(2))}, 1e-5)
+}
+
+func TestAGraphThatSaysBGRGetsIt(t *testing.T) {
+	t.Parallel()
+	model := channelMeans(t, "h = Div x full", "Image.BitmapPixelFormat", "Bgr8")
+	dir, tuned := swatches(t, map[string]int{"a": 0, "b": 1, "c": 2}), filepath.Join(t.TempDir(), "tuned.onnx")
+	succeed(t, "train", "--model", model, "--data", dir, "--lr", "0", "--steps", "1", "--out", tuned)
+	for _, path := range []string{model, tuned} {
+		red := succeed(t, "predict", path, "--data", filepath.Join(dir, "a", "0.png"), "--task", "regression")
+		expect.Near(t, "red", numbersIn(red), []float64{0, 0, 1}, 1e-5)
+	}
+}
+
+func TestEvalScoresTheFileOfTest(t *testing.T) {
+	t.Parallel()
+	model, trained, other := filepath.Join(t.TempDir(), "m.safetensors"), fruit(t, 40), fruit(t, 13)
+	succeed(t, "train", "--data", trained, "--test", other, "--steps", "1", "--out", model)
+	score := only(t, objects(t, succeed(t, "eval", model, "--data", trained, "--test", other, "--json")))
+	if got := score.number(t, "examples"); got != 13 {
+		t.Errorf("%v rows are scored", got)
+	}
+	expectRefusal(t, pdev(t, "predict", model, "--data", trained, "--test", other), 2, "leave out --test")
+}

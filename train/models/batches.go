@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/bits"
 	"slices"
 
@@ -46,12 +47,24 @@ func (p *Predictor) predict(ctx context.Context, dev *parallel.Device, source ro
 			if slices.ContainsFunc(one, func(v float32) bool { return v-v != 0 }) {
 				return fmt.Errorf("the model's output for row %d is not finite; check that row for huge values", first)
 			}
-			if err := each(NewPrediction(p.encoding, one)); err != nil {
+			if err := each(p.prediction(one)); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// prediction returns what a row's finite outputs mean.
+func (p *Predictor) prediction(outputs []float32) Prediction {
+	result := NewPrediction(p.encoding, outputs)
+	if p.Independent() {
+		for i, logit := range outputs {
+			result.Probabilities[i] = float32(1 / (1 + math.Exp(-float64(logit))))
+		}
+		result.Probability = slices.Max(result.Probabilities)
+	}
+	return result
 }
 
 // batchSize returns the size of the next batch: the largest, or else a power of two, since each size is

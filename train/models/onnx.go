@@ -153,3 +153,10 @@ func (p *Predictor) export(w io.Writer, metadata map[string]string) error {
 	}
 	return onnx.ExportModel(w, p.module, o, eager.NewContext().Fill(dtype, 0, append([]int{1}, p.encoding.Shape...)...))
 }
+
+// Independent reports a graph that gives each class a probability of its own, by a Sigmoid. Its
+// module's logits are for a binary cross-entropy each, and not for a softmax.
+func (p *Predictor) Independent() bool {
+	g, ok := p.module.(*graphModule)
+	return ok && g.independent
+}

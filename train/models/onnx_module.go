@@ -3,6 +3,7 @@ package models
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/message"
@@ -18,6 +19,8 @@ type graphModule struct {
 	encoding *data.Encoding
 	// output is Logits or Probabilities, for a classifier.
 	output string
+	// independent is set if each class has a Sigmoid of its own, so that their probabilities need not add up to 1.
+	independent bool
 	// applied is the graph that runs: the model itself, or that without its last Sigmoid or Softmax.
 	applied *onnx.Model `nn:"-"`
 }
@@ -43,6 +46,9 @@ func newGraphModule(graph *onnx.Model, e *data.Encoding) (g *graphModule, err er
 		g.output = Logits
 	}
 	if g.output == Probabilities {
+		shape := graph.Outputs()[0].Shape
+		isLone := len(shape) > 0 && !slices.ContainsFunc(shape[1:], func(size int) bool { return size != 1 })
+		g.independent = graph.Activation() == "Sigmoid" && !isLone
 		g.applied, err = graph.Logits()
 	}
 	return g, err
@@ -86,7 +92,14 @@ func (g *graphModule) run(p *nn.Pass, fields []*eager.Tensor) *eager.Tensor {
 		if isLone {
 			y = p.Concat(1, p.SubFrom(1, y), y)
 		}
-		return p.Log(p.Maximum(y, eager.Scalar[float32](1e-30)))
+		log := func(x *eager.Tensor) *eager.Tensor { return p.Log(p.Maximum(x, eager.Scalar[float32](1e-30))) }
+		if g.independent {
+			return p.Sub(log(y), log(p.SubFrom(1, y)))
+		}
+		return log(y)
+	}
+	if isLone && g.independent { // as the graph does not declare its one output
+		return p.Concat(1, p.Scale(y, -1), y)
 	}
 	if isLone {
 		return p.Concat(1, p.ZerosLike(y), y) // whose cross-entropy is the binary one
@@ -94,10 +107,20 @@ func (g *graphModule) run(p *nn.Pass, fields []*eager.Tensor) *eager.Tensor {
 	return y
 }
 
+// takesBGR reports whether image files, which are read as RGB, must have their channels reversed.
+// Arrays are as their maker laid them out, and an earlier release tuned its graphs on RGB.
+func (g *graphModule) takesBGR() bool {
+	return g.encoding.Images != nil && !g.encoding.OldReading &&
+		strings.EqualFold(g.Metadata["Image.BitmapPixelFormat"], "Bgr8")
+}
+
 // fitInput gives rows the dtype and the layout of an input, where they can mean only that.
 func (g *graphModule) fitInput(p *nn.Pass, x *eager.Tensor, want onnx.Value) *eager.Tensor {
 	if x.Err() != nil || x.Rank() == 0 {
 		return x
+	}
+	if g.takesBGR() && x.Rank() == 4 && x.Shape()[3] == 3 {
+		x = p.Concat(3, p.Slice(x, 3, 2, 3), p.Slice(x, 3, 1, 2), p.Slice(x, 3, 0, 1))
 	}
 	if want.DType != 0 && x.DType() != want.DType {
 		if g.encoding.Scaled && !want.DType.IsFloat() {

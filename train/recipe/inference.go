@@ -88,7 +88,11 @@ func Open(ctx context.Context, path string, input Input, purpose data.Purpose) (
 	if err := source.check(); err != nil {
 		return nil, configError{err}
 	}
-	if testPath(input.Test) != "" && purpose == data.Scoring {
+	if testPath(input.Test) != "" {
+		if purpose != data.Scoring {
+			return nil, configErrorf("give the rows to predict as --data, and leave out --test")
+		}
+		source.Logger.Info("the test rows are those of --test, so --data is not read")
 		source.Paths, source.Test = []string{input.Test}, data.TestNone // as in the run, those rows are the test split
 	}
 	in := &Inference{Batch: input.Batch}

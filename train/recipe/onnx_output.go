@@ -185,4 +185,28 @@ func (g *graphFile) configure(cfg *train.Config, model *models.Predictor) {
 	if g.hasWholeTargets() && model.Encoding().Task == data.Classification {
 		cfg.IgnoreLabels = []int{-100}
 	}
+	if model.Independent() {
+		cfg.Loss = oneAgainstRest(cfg.IgnoreLabels, nil)
+	}
+}
+
+// oneAgainstRest returns the mean of each class's binary cross-entropy, for logits along the last
+// axis and one label. The weights of the classes may be nil.
+func oneAgainstRest(ignored []int, classWeights []float64) nn.Loss {
+	return func(p *nn.Pass, logits, labels *eager.Tensor) *eager.Tensor {
+		if err := cmp.Or(logits.Err(), labels.Err()); err != nil {
+			return eager.Fail(err)
+		}
+		counts := p.OnesLike(labels)
+		for _, label := range ignored {
+			other := p.NotEqual(labels, eager.Constant(labels.DType(), float64(label)))
+			counts = p.Mul(counts, p.Cast(other, labels.DType()))
+		}
+		targets := p.OneHot(p.Mul(labels, counts), logits.Shape()[logits.Rank()-1], logits.DType())
+		weights := p.Cast(counts, logits.DType())
+		if classWeights != nil {
+			weights = p.Mul(weights, p.Sum(p.Mul(targets, p.Cast(eager.FromSlice(classWeights), logits.DType())), -1))
+		}
+		return p.WeightedMean(p.Context.Mean(p.SigmoidCrossEntropy(logits, targets), -1), weights)
+	}
 }

@@ -203,6 +203,9 @@ func (r *Run) weighClasses(ctx context.Context) (err error) {
 			"leave it out, or give --task classification")
 	}
 	r.Trainer.ClassWeights, err = data.BalancedWeights(ctx, r.Rows.Train, r.Rows.Encoding.Outputs)
+	if cfg := &r.Trainer; r.Kind == models.ONNX && cfg.Loss != nil { // the trainer weighs only its own loss
+		cfg.Loss, cfg.ClassWeights = oneAgainstRest(cfg.IgnoreLabels, cfg.ClassWeights), nil
+	}
 	return err
 }
 
