@@ -214,6 +214,8 @@ func TestATunedFolderAndItsCheckpointGiveWhatTheRunDid(t *testing.T) {
 		if score == "accuracy" {
 			fresh := csvOf(t, []string{"subject", "review"}, []string{"a b", c.Rows[0]}, []string{"c d", c.Rows[1]})
 			expectWords(t, succeed(t, "predict", out, "--data", fresh), "fine\npoor\n")
+			longer := pdev(t, "train", "--model", out, "--data", c.reviews(t, 5, run.values...))
+			expectRefusal(t, longer, 1, "trained on some of these rows")
 			expectWords(t, succeed(t, "inspect", out), "adapter: bert, for classification", "2: fine, poor")
 		}
 	}

@@ -63,6 +63,8 @@ type notes struct {
 	Label   string        `json:"label,omitempty"`
 	Numeric bool          `json:"numeric_classes,omitempty"`
 	Holdout *data.Holdout `json:"holdout,omitempty"`
+	// Trained has the checksums of some rows of each run, by which a changed copy of its data is known.
+	Trained []int32 `json:"trained,omitempty"`
 }
 
 const notesVersion = 1
@@ -199,7 +201,7 @@ func (*tuning) Load(*Run, *checkpoint.File) error {
 }
 
 func (t *tuning) Save(r *Run, path string) (err error) {
-	t.model.Notes, err = json.MarshalIndent(t.origin.Notes, "", "  ")
+	t.model.Notes, err = json.Marshal(t.origin.Notes)
 	if err == nil && r.Merge {
 		err = t.model.Merge()
 	}

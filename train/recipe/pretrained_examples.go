@@ -3,6 +3,7 @@ package recipe
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -128,6 +129,9 @@ func (p *published) holdOut(b *data.Bundle, rows examples, s Source, usual data.
 		h = *known
 	case s.Test != "":
 		h.Rows = s.Test
+	case h.Rows != data.TestNone && slices.ContainsFunc(rows, p.origin.Notes.wasTrainedOn):
+		return errors.New("the model was trained on some of these rows, so a new split would test on them; " +
+			"give --test a path of other rows, or none, or last if the last fifth is new")
 	}
 	if s.Purpose == data.Training {
 		p.origin.Notes.Holdout, b.Encoding.Holdout = &h, &h
@@ -152,9 +156,24 @@ func (p *published) holdOut(b *data.Bundle, rows examples, s Source, usual data.
 		b.Test, b.AllRows = all, true
 	}
 	if err == nil && s.Purpose == data.Training {
+		p.origin.Notes.noteTrained(rows, train)
 		b.Train, err = data.Subset(all, train)
 	}
 	return err
+}
+
+func (n notes) wasTrainedOn(e example) bool { return slices.Contains(n.Trained, e.checksum()) }
+
+// noteTrained keeps the lowest checksums, which are a sample of the rows whatever their order.
+func (n *notes) noteTrained(rows examples, trained []int) {
+	const sampled = 64
+	distinct := func(sums []int32) []int32 { return slices.Compact(slices.Sorted(slices.Values(sums))) }
+	var sums []int32
+	for _, row := range trained {
+		sums = append(sums, rows[row].checksum())
+	}
+	sums = distinct(sums)
+	n.Trained = distinct(slices.Concat(n.Trained, sums[:min(len(sums), sampled)]))
 }
 
 // testFirst is the [data.Holdout] of a table that has its newest rows first.
