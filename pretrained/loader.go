@@ -13,6 +13,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/internal/quantize"
 	"github.com/pdev/pdev/train/nn"
 )
 
@@ -133,7 +134,7 @@ func (l *loader) parameter(s Source, r request) *nn.Parameter {
 	} else {
 		x, dtype = l.read(t, r), t.DType.Array()
 	}
-	dtype = cmp.Or(r.storage, dtype)
+	dtype = cmp.Or(quantize.DTypeFor(s.path, r.storage), dtype)
 	if trained || whole || !r.matrix || !dtype.IsStored() {
 		dtype = eager.Float32
 	}

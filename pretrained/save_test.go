@@ -115,9 +115,14 @@ func TestQuantizedWeightsAreSavedAsTheyAre(t *testing.T) {
 			m := mustOpen(t, inZoo(name), pretrained.Options{Weights: dtype})
 			again := mustOpen(t, mustSave(t, m, t.TempDir()), pretrained.Options{})
 			expect.Near(t, name, sample(t, again), sample(t, m), 0)
+			later := mustOpen(t, inZoo(name), pretrained.Options{})
+			if err := nn.Quantize(eager.NewContext(), later, dtype); err != nil {
+				t.Fatal(err)
+			}
 			for name, layer := range again.Layers {
-				if l, ok := layer.(*nn.Linear); ok && l.Weight.DType() != dtype && l != again.Head {
-					t.Errorf("%s is %v", name, l.Weight.DType())
+				l, ok := layer.(*nn.Linear)
+				if ok && l.Weight.DType() != later.Layers[name].(*nn.Linear).Weight.DType() {
+					t.Errorf("%s is %v, unlike after nn.Quantize", name, l.Weight.DType())
 				}
 			}
 		}
