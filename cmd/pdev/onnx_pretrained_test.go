@@ -394,3 +394,18 @@ func TestEvalScoresTheFileOfTest(t *testing.T) {
 	}
 	expectRefusal(t, pdev(t, "predict", model, "--data", trained, "--test", other), 2, "leave out --test")
 }
+
+func TestALogitForEachPixelIsScoredAgainstAMask(t *testing.T) {
+	t.Parallel()
+	x := eager.FromSlice([]float32{1, -1, 2, -2}, 1, 1, 2, 2)
+	want := (2*math.Log1p(math.Exp(-1)) + math.Log1p(math.Exp(-2)) + math.Log1p(math.Exp(2))) / 4
+	for last, shape := range map[string][]int{"Sigmoid": {1, 2, 2}, "Identity": {1, 1, 2, 2}} {
+		model := writeGraph(t, []onnx.Value{{Name: "x", Shape: []int{-1, 1, 2, 2}}}, []int{-1, 1, 2, 2},
+			arrays{"fc.weight": eager.FromSlice([]float32{1}, 1, 1, 1, 1)}, "h = Conv x fc.weight; y = "+last+" h")
+		y := eager.FromSlice([]uint8{1, 0, 1, 1}, shape...)
+		rows := writeArrays(t, arrays{"x_train": x, "y_train": y, "x_test": x, "y_test": y})
+		score := only(t, objects(t, succeed(t, "eval", model, "--data", rows, "--json")))
+		expect.Near(t, last, []float64{score.number(t, "loss"), score.number(t, "accuracy")},
+			[]float64{want, 0.75}, 1e-5)
+	}
+}

@@ -25,6 +25,8 @@ type graphFile struct {
 	classes  []string       // nil unless the file names them
 	// classesFirst is set if the logits of each pixel lie on the axis after the batch.
 	classesFirst bool
+	// mask is the shape of a row's labels, if the graph gives a lone logit for each.
+	mask []int
 	// retargets is set if the graph may get a new last layer, for other targets than its encoding has.
 	retargets bool
 }

@@ -151,6 +151,10 @@ func (g *graphFile) fitTo(log *zap.Logger, b *data.Bundle) (*models.Predictor, e
 	switch {
 	case len(row) > 1 && e.Task == data.Classification:
 		target, last := rows.Fields()[len(rows.Fields())-1].Shape, len(row)-1
+		if slices.Equal(squeezed(row), squeezed(target)) {
+			e.Outputs, g.mask = 2, target
+			break
+		}
 		e.Outputs, g.classesFirst = row[last], !slices.Equal(row[:last], target) && slices.Equal(row[1:], target)
 		if g.classesFirst {
 			e.Outputs = row[0]
@@ -169,10 +173,18 @@ func (g *graphFile) fitTo(log *zap.Logger, b *data.Bundle) (*models.Predictor, e
 	return models.FromONNX(g.Model, &e)
 }
 
+func squeezed(shape []int) []int {
+	return slices.DeleteFunc(slices.Clone(shape), func(size int) bool { return size == 1 })
+}
+
 // configure makes a trainer give the graph all its inputs, and pass over PyTorch's label for "no label".
 func (g *graphFile) configure(cfg *train.Config, model *models.Predictor) {
 	cfg.Forward = func(p *nn.Pass, fields []*eager.Tensor) *eager.Tensor {
 		y := model.Forward(p, fields)
+		if g.mask != nil {
+			y = p.Reshape(y, slices.Concat([]int{-1}, g.mask, []int{1})...)
+			return p.Concat(len(g.mask)+1, p.ZerosLike(y), y) // whose cross-entropy is the binary one
+		}
 		if !g.classesFirst || y.Err() != nil {
 			return y
 		}
@@ -185,7 +197,7 @@ func (g *graphFile) configure(cfg *train.Config, model *models.Predictor) {
 	if g.hasWholeTargets() && model.Encoding().Task == data.Classification {
 		cfg.IgnoreLabels = []int{-100}
 	}
-	if model.Independent() {
+	if model.Independent() && g.mask == nil {
 		cfg.Loss = oneAgainstRest(cfg.IgnoreLabels, nil)
 	}
 }
