@@ -84,7 +84,8 @@ func (o storedMatMulOp) Eval(env *Env, in, out []Buffer) error {
 	}
 	kernels.GemmStored(env.Kernels, env.Workspace, kernels.Dense(Data[float32](out[0]), rows, cols),
 		kernels.Dense(Data[float32](in[0]), rows, depth), weights, o.Transposed,
-		gemmEpilogue[float32](o.epilogue, in[2:], 0), partOf(env, matMulOp{}.work(in[0].Shape, anyMatrix, out[0].Shape)))
+		gemmEpilogue[float32](o.epilogue, in[2:], 0),
+		partOf(env, matMulOp{}.work(in[0].Shape, anyMatrix, out[0].Shape)))
 	return nil
 }
 

@@ -204,7 +204,8 @@ func TestOtherUsesOfStoredWeightsAreRefused(t *testing.T) {
 			t.Errorf("printed as %q", text)
 		}
 		empty := c.Cast(c.Fill(eager.Float32, 0, 3, 0), dtype)
-		expectWithin(t, "no depth", c.MatMulT(c.Fill(eager.Float32, 0, 2, 0), empty, false, true), c.Fill(eager.Float32, 0, 2, 3), 0)
+		expectWithin(t, "no depth", c.MatMulT(c.Fill(eager.Float32, 0, 2, 0), empty, false, true),
+			c.Fill(eager.Float32, 0, 2, 3), 0)
 		if dtype.IsQuantized() {
 			expect.ErrorIs(t, c.Cast(evenlyDrawn(1, 4), dtype).Err(), eager.ErrShape, "matrix")
 			expect.ErrorIs(t, c.Cast(c.Fill(eager.Float32, math.NaN(), 2, 2), dtype).Err(), eager.ErrValue, "NaN")

@@ -145,8 +145,8 @@ func (t *table[T]) dequantize(w *scratch[T], dst Matrix[T], b *Stored, at block)
 		for row := range scales {
 			scales[row] = T(floatAt(panel[4*row:]))
 		}
-		t.decodeGroups[b.Format-Qint8](columns, panel[l.weights+first*l.groupBytes:], panel[cacheLine+first*factorBytes:],
-			scales, groups)
+		t.decodeGroups[b.Format-Qint8](columns, panel[l.weights+first*l.groupBytes:],
+			panel[cacheLine+first*factorBytes:], scales, groups)
 		t.transposeBlock(dst.Data[i*dst.Stride:], columns[at.cols.lo%groupSize*PanelRows:], dst.Cols,
 			min(PanelRows, dst.Rows-i), dst.Stride, PanelRows)
 	}

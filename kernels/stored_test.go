@@ -160,7 +160,8 @@ func TestStoredProducts(t *testing.T) {
 			for i, shape := range shapes {
 				m, n, k := shape[0], shape[1], shape[2]
 				for _, transposed := range []bool{true, false} {
-					what, a := fmt.Sprintf("format %d, %v, %v", f, shape, transposed), randomMatrix[float32](r, m, k, i%2, false)
+					what, a := fmt.Sprintf("format %d, %v, %v", f, shape, transposed),
+						randomMatrix[float32](r, m, k, i%2, false)
 					b := store(s, f, randomDense(r, k, n))
 					right := decoded(s, b)
 					if transposed {
@@ -189,7 +190,8 @@ func TestStoredProducts(t *testing.T) {
 					expectSameInParts(t, r, what, m*n, func(dst []float32, p Part) {
 						GemmStored(s, w, Dense(dst, m, n), a, b, transposed, e, p)
 					})
-					GemmStored(s, w, want.SliceRows(m-1, m), a.SliceRows(m-1, m), b, transposed, e.from((m-1)*n, 0), Part{})
+					GemmStored(s, w, want.SliceRows(m-1, m), a.SliceRows(m-1, m), b, transposed,
+						e.from((m-1)*n, 0), Part{})
 					expectSame(t, what+", one row", want.Data[(m-1)*n:], got.Data[(m-1)*n:])
 					if testing.AllocsPerRun(1, func() { GemmStored(s, w, got, a, b, transposed, e, Part{}) }) > 0 {
 						t.Errorf("%s allocates", what)
@@ -215,9 +217,11 @@ func TestIntegerProductsDoNotSaturate(t *testing.T) {
 				weight := -f.zero() + int(integers)%(2*f.zero())
 				for _, left := range []float32{127, -127} {
 					got := dirty[float32](m * n)
-					GemmStored(s, new(Workspace), Dense(got, m, n), Dense(slices.Repeat([]float32{left}, m*k), m, k), b, true,
+					GemmStored(s, new(Workspace), Dense(got, m, n),
+						Dense(slices.Repeat([]float32{left}, m*k), m, k), b, true,
 						Epilogue[float32]{}, Part{})
-					expectSame(t, fmt.Sprint(left, " times ", weight), got, slices.Repeat([]float32{left * float32(weight*k)}, m*n))
+					expectSame(t, fmt.Sprint(left, " times ", weight), got,
+						slices.Repeat([]float32{left * float32(weight*k)}, m*n))
 				}
 			}
 		}

@@ -48,7 +48,8 @@ func (f *File) findQuantized() error {
 		}
 		size, err := dtype.quantizedSize(shape)
 		if err != nil || size != t.Size || t.DType != U8 {
-			return fmt.Errorf("damaged header: tensor %s is not the bytes of %s", message.Quote(name), message.Quote(text))
+			return fmt.Errorf("damaged header: tensor %s is not the bytes of %s",
+				message.Quote(name), message.Quote(text))
 		}
 		t.DType, t.Shape = dtype, shape
 		delete(f.Metadata, key)

@@ -56,7 +56,8 @@ func (s *Source) Take(offset int64, spec Spec) (Array, error) {
 		return Array{}, err
 	}
 	bytes := ByteSize(spec)
-	if s.file != nil && bytes >= leastMapped && offset%int64(spec.DType.Size()) == 0 && offset+int64(bytes) <= s.stamp.size {
+	if s.file != nil && bytes >= leastMapped && offset%int64(spec.DType.Size()) == 0 &&
+		offset+int64(bytes) <= s.stamp.size {
 		skip := int(offset % int64(os.Getpagesize()))
 		if mapping, err := mapFile(s.file, offset-int64(skip), skip+bytes); err == nil {
 			a := In(mapping[skip:], spec)
@@ -81,7 +82,8 @@ func (s *Source) Take(offset int64, spec Spec) (Array, error) {
 
 func (s *Source) check() error {
 	if stampOf(s.file) != s.stamp {
-		return fmt.Errorf("%s %w; open it again, and replace such a file only by renaming another", s.file.Name(), ErrChanged)
+		return fmt.Errorf("%s %w; open it again, and replace such a file only by renaming another",
+			s.file.Name(), ErrChanged)
 	}
 	return nil
 }

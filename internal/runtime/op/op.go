@@ -131,7 +131,8 @@ func Recover(err *error) {
 	switch cause := recover().(type) {
 	case nil:
 	case interface{ Addr() uintptr }:
-		*err = fmt.Errorf("%w: memory at %#x is gone, as when a file of weights in use is truncated", ErrPanic, cause.Addr())
+		*err = fmt.Errorf("%w: memory at %#x is gone, as when a file of weights in use is truncated",
+			ErrPanic, cause.Addr())
 	case error:
 		*err = cause
 		if !errors.Is(cause, array.ErrTooLarge) {

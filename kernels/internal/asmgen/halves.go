@@ -21,9 +21,10 @@ func halves(g *generator) {
 			if rows <= 3 { // More sums hide their latency, but over 16 rows of weights crowd the L1 cache's sets.
 				vectors = 16 / g.Target.Lanes
 			}
-			return vectors * g.Target.Lanes, g.Add(fmt.Sprint("tile", name, "Rows", rows), storedSignature, func(f *fn) {
-				halfTile(f, brain, rows, vectors, int(g.Constant("halfStep")))
-			})
+			return vectors * g.Target.Lanes, g.Add(fmt.Sprint("tile", name, "Rows", rows), storedSignature,
+				func(f *fn) {
+					halfTile(f, brain, rows, vectors, int(g.Constant("halfStep")))
+				})
 		}))
 	}
 }
@@ -73,7 +74,9 @@ func halfTile(f *fn, brain bool, rows, vectors, step int) {
 		for v := range vectors {
 			var block vec
 			for i := range 4 {
-				block = append(block, f.LoadQuads(func(q int) simd.Address { return down.From(groups[v*quads+q], i) })...)
+				block = append(block, f.LoadQuads(func(q int) simd.Address {
+					return down.From(groups[v*quads+q], i)
+				})...)
 			}
 			block = f.TransposeQuads(block)
 			for k := range step {

@@ -28,7 +28,8 @@ func (quantizer) shift(column int) int { return column%4*8 + column/4*4 }
 
 func quantized(g *generator) {
 	g.routine("searchScales", "(dst, x []float32, groups int)", quantizer{g, 4}.searchScales)
-	g.routine("quantizeLeft", "(dst []byte, x []float32, groups, dstStride int, zero float32)", quantizer{g, 8}.quantizeLeft)
+	g.routine("quantizeLeft", "(dst []byte, x []float32, groups, dstStride int, zero float32)",
+		quantizer{g, 8}.quantizeLeft)
 	for i, bits := range []int{8, 4} {
 		q := quantizer{g, bits}
 		routine := func(field, signature string, describe func(*fn)) {

@@ -54,6 +54,7 @@ func (x *x86) addDots(dst, unsigned, signed *register) {
 	}
 	code := encodeDots(dst.number, unsigned.number, signed.number)
 	x.Comment(fmt.Sprintf("{vex} vpdpbusd ymm%d, ymm%d, ymm%d", dst.number, unsigned.number, signed.number))
-	x.Instruction(&ir.Instruction{Opcode: "LONG", Operands: []operand.Op{operand.U32(binary.LittleEndian.Uint32(code))}})
+	x.Instruction(&ir.Instruction{Opcode: "LONG",
+		Operands: []operand.Op{operand.U32(binary.LittleEndian.Uint32(code))}})
 	x.Instruction(&ir.Instruction{Opcode: "BYTE", Operands: []operand.Op{operand.U8(code[4])}})
 }
