@@ -73,7 +73,7 @@ func TestARunWhoseLastStepDivergesKeepsTheOldModel(t *testing.T) {
 
 func TestWrongSettingsAreRefused(t *testing.T) {
 	for want, cfg := range map[string]recipe.Config{
-		"--model": {Model: "vgg"}, "--optimizer": {Optimizer: "lion"}, "--schedule": {Schedule: "linear"},
+		"--model": {Model: "vgg"}, "--optimizer": {Optimizer: "lion"}, "--schedule": {Schedule: "cubic"},
 		"negative": {Batch: -1}, "--validation": {Validation: 1}, "not both": {Model: "mlp", Recipe: new(line)},
 		"--normalize": {Data: []string{"absent"}, Normalize: "0.5/0"}, "--crop": {Data: []string{"absent"}, Crop: 2},
 		"--test": {Test: "last"},
