@@ -68,7 +68,7 @@ func (t *Tensor) needsLayers() bool {
 // traceFor returns the trace for these inputs, from the cache or else by running the
 // body. Of concurrent first calls one traces, and the others wait for it.
 func (f *Function) traceFor(c *Context, in []*Tensor) (*signature, *trace, error) {
-	if err := cmp.Or(firstError(in), c.Err()); err != nil {
+	if err := cmp.Or(firstError(in), c.runner().Reentered(), c.Err()); err != nil {
 		return nil, nil, err
 	}
 	if c.trace.depth() >= deepestNesting {

@@ -3,6 +3,8 @@ package eager
 import (
 	"reflect"
 	"testing"
+
+	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // setAttributes gives every exported field a value that is not zero.
@@ -36,4 +38,14 @@ func TestEveryBuiltinOpCanBeStored(t *testing.T) {
 			t.Errorf("%s: got %+v, %v", name, node, err)
 		}
 	}
+}
+
+// Divisible returns the names of the ops that workers can share, and so may have a claim.
+func Divisible() (names []string) {
+	for name, prototype := range builtins {
+		if _, divisible := prototype.(op.Divisible); divisible {
+			names = append(names, name)
+		}
+	}
+	return names
 }

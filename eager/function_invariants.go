@@ -18,6 +18,9 @@ import (
 type invariants struct {
 	mutex sync.Mutex
 	all   map[invariantKey]weak.Pointer[invariant] // each lives as long as a signature uses it
+	// turn holds a token while a call looks at the invariants, or computes them. Unlike a wait for the
+	// mutex, one for this can be cancelled.
+	turn chan struct{}
 }
 
 type invariantKey struct {
@@ -28,7 +31,8 @@ type invariantKey struct {
 type invariant struct {
 	value     layout.Value
 	variables []*Variable
-	versions  uint64 // the sum of the variables' versions when the value was computed; any change raises it
+	constants []Buffer // see graph.Invariant
+	versions  uint64   // the sum of the variables' versions when the value was computed; any change raises it
 	valid     bool
 }
 
@@ -46,7 +50,7 @@ func (s *invariants) find(p *plan.Plan, variables []*Variable, set *kernels.Set)
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.all == nil {
-		s.all = map[invariantKey]weak.Pointer[invariant]{}
+		s.all, s.turn = map[invariantKey]weak.Pointer[invariant]{}, make(chan struct{}, 1)
 	}
 	for key, pointer := range s.all {
 		if pointer.Value() == nil {
@@ -58,7 +62,7 @@ func (s *invariants) find(p *plan.Plan, variables []*Variable, set *kernels.Set)
 		key := invariantKey{wanted.Key, set}
 		found[i] = s.all[key].Value()
 		if found[i] == nil {
-			found[i] = new(invariant)
+			found[i] = &invariant{constants: wanted.Constants}
 			for _, state := range wanted.States {
 				found[i].variables = append(found[i].variables, variables[state])
 			}
@@ -71,8 +75,10 @@ func (s *invariants) find(p *plan.Plan, variables []*Variable, set *kernels.Set)
 // refresh runs a plan's prologue if one of its invariants is stale. The caller holds the variables' locks.
 // So does every run that reads an invariant, which means that no run is reading a stale one.
 func (s *invariants) refresh(r *mesh.Runner, code *compiled, variables []*Variable, in []*Tensor) error {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
+	if err := r.Acquire(s.turn); err != nil {
+		return err
+	}
+	defer func() { <-s.turn }()
 	if !slices.ContainsFunc(code.invariants, (*invariant).stale) {
 		return nil
 	}

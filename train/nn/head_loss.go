@@ -19,7 +19,8 @@ func (l *Linear) CrossEntropies(p *Pass, x, labels *eager.Tensor) *eager.Tensor 
 	// Fewer tokens would not repay reading the weights for each block.
 	const mostLogits, leastTokens = 16 << 20, 128
 	axis := labels.Rank() - 1
-	tokens, block := x.Shape()[axis], max(mostLogits/max(l.Weight.Shape()[0], 1), leastTokens)
+	tokens, packs := x.Shape()[axis], max(eager.Spec{Shape: x.Shape()[:axis]}.Size(), 1)
+	block := max(max(mostLogits/max(l.Weight.Shape()[0], 1), leastTokens)/packs, 1)
 	if tokens <= block {
 		return p.SparseSoftmaxCrossEntropy(l.Forward(p, x), labels)
 	}
@@ -69,6 +70,15 @@ func withSlope(p *Pass, x *eager.Tensor, loss func(*eager.Tensor) *eager.Tensor)
 	}
 	return tape.Custom(p.Context, []*eager.Tensor{x}, forward,
 		func(c *eager.Context, a eager.Application, upstream []*eager.Tensor) []*eager.Tensor {
-			return []*eager.Tensor{c.Mul(c.ExpandDims(upstream[0], -1), a.Out[1])}
+			// The slope depends on x, in a way that only the logits could tell.
+			slope, err := tape.Custom(c, a.In, func(c *eager.Context, _ []*eager.Tensor) []*eager.Tensor {
+				return []*eager.Tensor{c.StopGradient(a.Out[1])}
+			}, func(*eager.Context, eager.Application, []*eager.Tensor) []*eager.Tensor {
+				return []*eager.Tensor{invalid("CrossEntropies has no second derivative where its layer is frozen")}
+			})
+			if err != nil {
+				return []*eager.Tensor{eager.Fail(err)}
+			}
+			return []*eager.Tensor{c.Mul(c.ExpandDims(upstream[0], -1), slope[0])}
 		})
 }

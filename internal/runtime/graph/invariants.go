@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -15,6 +16,9 @@ type Invariant struct {
 	// Key is equal for values of different graphs that are computed in the same way.
 	Key    [sha256.Size]byte
 	States []int // the states that it depends on
+	// Constants are those that the Key knows by their address. Whoever keeps the Key must keep them, or
+	// another constant could come to lie there.
+	Constants []array.Array
 }
 
 // TakeInvariants moves the work that need not be repeated in every run into a graph of its own. That is
@@ -24,7 +28,7 @@ type Invariant struct {
 func TakeInvariants(g *Graph, names []string) (*Graph, []Invariant) {
 	known := map[*Value]*Invariant{}
 	for _, v := range g.Constants {
-		known[v] = &Invariant{Key: constantKey(&v.Content)}
+		known[v] = describeConstant(v.Content.Array)
 	}
 	for i, v := range g.Inputs {
 		if name := names[i]; name != "" {
@@ -33,7 +37,7 @@ func TakeInvariants(g *Graph, names []string) (*Graph, []Invariant) {
 	}
 	for i, state := range g.States {
 		if name := names[len(g.Inputs)+i]; name != "" && state.After == nil {
-			known[state.Before] = &Invariant{sha256.Sum256([]byte(name)), []int{i}}
+			known[state.Before] = &Invariant{Key: sha256.Sum256([]byte(name)), States: []int{i}}
 		}
 	}
 	before := &Graph{Name: g.Name, Inputs: g.Inputs, Constants: g.Constants}
@@ -98,27 +102,32 @@ func (n *Node) describeInvariant(known map[*Value]*Invariant) bool {
 	}
 	text := fmt.Appendf(nil, "%#v", n.Op)
 	var states []int
+	var constants []array.Array
 	for i, v := range n.In {
 		text = fmt.Append(text, v.Content.Spec)
 		if traits.ReadsData(i) {
 			text, states = append(text, known[v].Key[:]...), append(states, known[v].States...)
+			constants = append(constants, known[v].Constants...)
 		}
 	}
 	slices.Sort(states)
 	states = slices.Compact(states)
+	byAddress := func(a, b array.Array) int { return cmp.Compare(array.Address(a), array.Address(b)) }
+	slices.SortFunc(constants, byAddress)
+	constants = slices.CompactFunc(constants, func(a, b array.Array) bool { return byAddress(a, b) == 0 })
 	for k, v := range n.Out {
-		known[v] = &Invariant{sha256.Sum256(fmt.Append(text, k, v.Content.Spec)), states}
+		known[v] = &Invariant{sha256.Sum256(fmt.Append(text, k, v.Content.Spec)), states, constants}
 	}
 	return true
 }
 
-// constantKey identifies a constant: a small one by its elements, and a large one by its address.
-func constantKey(v *layout.Value) [sha256.Size]byte {
+// describeConstant identifies a constant: a small one by its elements, and a large one by its address.
+func describeConstant(a array.Array) *Invariant {
 	const mostHashed = 1 << 10
-	if bytes := array.Bytes(v.Array); len(bytes) <= mostHashed {
-		return sha256.Sum256(append([]byte("elements "), bytes...))
+	if bytes := array.Bytes(a); len(bytes) <= mostHashed {
+		return &Invariant{Key: sha256.Sum256(append([]byte("elements "), bytes...))}
 	}
-	return sha256.Sum256(fmt.Append(nil, "memory ", array.Address(v.Array)))
+	return &Invariant{Key: sha256.Sum256(fmt.Append(nil, "memory ", array.Address(a))), Constants: []array.Array{a}}
 }
 
 func (n *Node) isView() bool {

@@ -1,7 +1,6 @@
 package mesh
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -11,13 +10,11 @@ import (
 	"github.com/pdev/pdev/internal/runtime/split"
 )
 
-var errReentered = errors.New("an op's Eval used the context that is running it")
-
 // Apply runs an op. The results are valid until the next call, and aliased tells
 // whether they may share memory with the inputs.
 func (r *Runner) Apply(o op.Op, in []*layout.Value) (out []layout.Value, aliased bool, err error) {
-	if r.busy {
-		return nil, false, errReentered
+	if err := r.Reentered(); err != nil {
+		return nil, false, err
 	}
 	if err := r.Err(); err != nil {
 		return nil, false, r.Refuse(o, err)

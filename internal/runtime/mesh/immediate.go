@@ -161,26 +161,21 @@ func (b *immediate) flush() {
 func (b *immediate) runEvals() error {
 	r := b.runner
 	_, builtin := b.evals[0].Op.(op.Builtin)
-	if !builtin {
-		r.busy = true
-		defer func() { r.busy = false }()
-	}
+	team := r.Solo()
 	if b.cost >= 2*op.WorthACore && builtin || len(b.evals) > 1 && !builtin {
-		team, err := r.Team()
-		if err != nil {
+		var err error
+		if team, err = r.Team(); err != nil {
 			return err
 		}
 		defer team.Release()
-		if !builtin {
-			team.CountUserOps(1)
-			defer team.CountUserOps(-1)
-		}
+	}
+	switch {
+	case !builtin:
+		r.RunUserOps(team, b.phases(), b)
+	case len(b.shares) == 1 && team.workers == nil: // a small op would notice the rest
+		b.Do(team.env, 0, 0, b.shares[0].Lo, b.shares[0].Hi)
+	default:
 		team.Run(b.phases(), b)
-	} else {
-		env := r.Solo().env
-		for _, s := range b.shares {
-			b.Do(env, 0, s.Item, s.Lo, s.Hi)
-		}
 	}
 	for i := range b.evals {
 		if e := &b.evals[i]; e.err != nil {

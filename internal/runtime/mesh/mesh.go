@@ -19,7 +19,7 @@ type Mesh struct {
 	// In a cluster a call holds this token with its team, so that its collectives do not
 	// interleave with another's.
 	exclusive chan struct{}
-	userOps   atomic.Int32 // how many calls are running users' ops
+	userOps   userOps
 	epoch     atomic.Pointer[epoch]
 }
 
@@ -84,11 +84,12 @@ func (m *Mesh) Abort(cause error) {
 // op is running on them it may be the caller, so then the wait is in the background.
 func (m *Mesh) Close() {
 	m.MarkClosed()
-	if m.userOps.Load() > 0 {
+	select {
+	case <-m.userOps.running():
 		go m.pool.Close()
-		return
+	default:
+		m.pool.Close()
 	}
-	m.pool.Close()
 }
 
 // shownOn returns the device under which a timeline shows work: its own, or for

@@ -30,8 +30,8 @@ type Runner struct {
 	epoch *epoch
 	solo  *op.Env       // for work that takes no team
 	team  *workers.Team // the one that the runner holds, if any
-	busy  bool
-	track int32 // the runner's number in its profile
+	busy  bool          // a user's op is running
+	track int32         // the runner's number in its profile
 
 	// Lists for one op, kept so that running it allocates only its outputs.
 	specs   []array.Spec
@@ -76,6 +76,11 @@ func (r *Runner) Accept(v *layout.Value) error {
 
 // Acquire puts a token in a channel, unless the runner is cancelled while it waits.
 func (r *Runner) Acquire(tokens chan<- struct{}) error {
+	select {
+	case tokens <- struct{}{}: // alone it is far quicker than among others
+		return nil
+	default:
+	}
 	select {
 	case tokens <- struct{}{}:
 		return nil

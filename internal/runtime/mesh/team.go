@@ -21,8 +21,8 @@ func (r *Runner) Solo() Team {
 	return Team{env: r.solo}
 }
 
-// Team waits until the mesh has a core for the call. It does not wait while a user's op is running, since
-// that op may itself be the caller, and would wait for ever. If no core is free then, the team is Solo.
+// Team waits until the mesh has a core for the call. It waits no longer once a user's op is running, since
+// that op may be the caller, or need a lock that the caller holds. If no core is free then, the team is Solo.
 func (r *Runner) Team() (Team, error) {
 	m := r.Mesh
 	if m.Workers() == 1 {
@@ -31,30 +31,33 @@ func (r *Runner) Team() (Team, error) {
 	if r.team != nil { // as when a loop is compiled within a run
 		return Team{workers: r.team, env: r.team.Env()}, nil
 	}
-	mayWait := m.userOps.Load() == 0
-	if m.Cluster != nil {
-		select {
-		case m.exclusive <- struct{}{}:
-		default:
-			if !mayWait {
-				return r.Solo(), nil
-			}
-			if err := r.Acquire(m.exclusive); err != nil {
-				return Team{}, err
-			}
-		}
+	if m.Cluster != nil && !m.enter(r.Done()) {
+		return r.Solo(), r.Err()
 	}
 	r.team = m.pool.TryAcquire()
-	if r.team == nil && !mayWait {
-		return r.Solo(), nil
+	if r.team == nil {
+		r.team = m.pool.Acquire(r.Done(), m.userOps.running())
 	}
 	if r.team == nil {
-		r.team = m.pool.Acquire(r.Done())
-	}
-	if r.team == nil {
-		return Team{}, r.Err()
+		return r.Solo(), r.Err()
 	}
 	return Team{r.team, r.team.Env(), r}, nil
+}
+
+// enter takes the token of a mesh in a cluster, unless the wait for it ends as in Team.
+func (m *Mesh) enter(cancel <-chan struct{}) bool {
+	select {
+	case m.exclusive <- struct{}{}:
+		return true
+	default:
+	}
+	select {
+	case m.exclusive <- struct{}{}:
+		return true
+	case <-cancel:
+	case <-m.userOps.running():
+	}
+	return false
 }
 
 // Run does the phases, and returns when all have ended.
@@ -63,13 +66,6 @@ func (t Team) Run(phases []workers.Phase, job workers.Job) {
 		workers.RunAlone(phases, job, t.env)
 	} else {
 		t.workers.Run(phases, job)
-	}
-}
-
-// CountUserOps notes that users' ops start (1) or stop (-1) running on the team.
-func (t Team) CountUserOps(change int32) {
-	if t.holder != nil {
-		t.holder.Mesh.userOps.Add(change)
 	}
 }
 

@@ -57,6 +57,8 @@ func (c Call) Run(r *mesh.Runner, team mesh.Team, f *Frame) error {
 	}
 	start := time.Now()
 	err := f.Run(r, team)
-	c.timed.record(c.solo, time.Since(start))
+	if err == nil {
+		c.timed.record(c.solo, time.Since(start))
+	}
 	return err
 }

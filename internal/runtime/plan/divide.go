@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/pdev/pdev/internal/runtime/array"
@@ -155,6 +156,8 @@ func (l *lowering) loadOf(phase int) []int {
 
 // add records a job that has its phase and shares.
 func (l *lowering) add(j *job) {
+	l.added++
+	j.order = cmp.Or(j.order, l.added)
 	load := l.loadOf(j.phase)
 	for _, r := range j.in {
 		if r.store != nil {

@@ -21,6 +21,7 @@ type job struct {
 	work     op.Work
 	claim    op.Claim
 
+	order  int // in the program, from 1. A repetition has that of its original.
 	phase  int
 	shares []share
 }

@@ -19,6 +19,7 @@ type lowering struct {
 	flat   bool        // whether that is graph.IsFlat
 
 	jobs     []*job
+	added    int // how many there have been
 	repeated map[repetition]*job
 	load     [][]int // the cost on each lane in each phase
 	floor    int     // the phase that the program has reached

@@ -34,25 +34,24 @@ func (p *pace) next() (alone, timed bool) {
 	defer p.mutex.Unlock()
 	run := p.run
 	p.run = (run + 1) % paceRound
-	switch {
-	case run == 0:
+	if run == 0 {
 		p.team, p.caller = 0, 0
-		return false, true
-	case run < trialRuns:
-		return false, true
-	case run < 2*trialRuns && p.team <= longestPaced:
-		return true, true
 	}
-	return p.caller > 0 && p.caller < p.team, false
+	// The first half of a trial only warms the caches.
+	timed, short := run%trialRuns >= trialRuns/2, p.team > 0 && p.team <= longestPaced
+	switch {
+	case run < trialRuns:
+		return false, timed
+	case run < 2*trialRuns && short:
+		return true, timed
+	}
+	return short && p.caller > 0 && p.caller < p.team, false
 }
 
-// record notes a timed run. The first half of a trial only warms the caches.
+// record notes a timed run.
 func (p *pace) record(alone bool, took time.Duration) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	if (p.run-1)%trialRuns < trialRuns/2 {
-		return
-	}
 	best := &p.team
 	if alone {
 		best = &p.caller

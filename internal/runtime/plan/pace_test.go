@@ -33,3 +33,12 @@ func TestPaceKeepsToTheFasterWayAndFollowsAChange(t *testing.T) {
 		}
 	}
 }
+
+func TestAPlanIsNotTriedAloneBeforeItIsKnownToBeShort(t *testing.T) {
+	var p pace
+	for run := range 3 * trialRuns { // as when many callers begin before any has ended
+		if alone, _ := p.next(); alone {
+			t.Errorf("run %d is alone", run)
+		}
+	}
+}

@@ -45,7 +45,7 @@ func (l *lowering) repeatable(s *store, lane, phase int, budget *int) bool {
 	if s.readable(piece{lane, 0, s.bytes}, phase) || l.repeated[repetition{w, lane}] != nil {
 		return true
 	}
-	if _, builtin := w.Op.(op.Builtin); !builtin || len(w.shares) > 1 || w.Device >= 0 {
+	if traits, builtin := op.TraitsOf(w.Op); !builtin || traits.Effect || len(w.shares) > 1 || w.Device >= 0 {
 		return false
 	}
 	*budget -= w.costOf(w.shares[0])

@@ -44,10 +44,6 @@ func (f *Frame) Run(r *mesh.Runner, team mesh.Team) error {
 
 // RunWithin executes all phases but the last. For a plan that assigns no state, that is all there is.
 func (f *Frame) RunWithin(r *mesh.Runner, team mesh.Team) (err error) {
-	if f.schedule.HasUserOps {
-		team.CountUserOps(1)
-		defer team.CountUserOps(-1)
-	}
 	f.runner, f.rehearsal, f.commits, f.failure = r, r.Mesh.Rehearsal(), false, nil
 	f.stopAt.Store(math.MaxInt32)
 	stages := f.schedule.stages[:len(f.schedule.stages)-1]
@@ -98,7 +94,11 @@ func (f *Frame) runStage(team mesh.Team, s *stage) error {
 			return err
 		}
 	}
-	if len(s.phases) > 0 {
+	switch {
+	case len(s.phases) == 0:
+	case f.schedule.HasUserOps:
+		f.runner.RunUserOps(team, s.phases, f)
+	default:
 		team.Run(s.phases, f)
 	}
 	return f.failure
@@ -123,7 +123,7 @@ func (f *Frame) Do(env *op.Env, worker, item, lo, hi int) {
 	}
 }
 
-// fail keeps the failure that one worker would have met first.
+// fail keeps the stage's first failure in the order of the program, whichever was met first.
 func (f *Frame) fail(order int32, lo int, err error) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()

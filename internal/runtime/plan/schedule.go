@@ -80,18 +80,18 @@ func newSchedule(p *Plan, lanes int) (*Schedule, error) {
 
 // emit turns the jobs, which are in order, into instructions and phases, up to the last phase.
 func (s *Schedule) emit(jobs []*job, last, tileBytes int) {
-	steps, order := make([][]*step, s.lanes), 0
+	steps, next := make([][]*step, s.lanes), 0
 	for phase := 0; phase <= last; phase++ {
-		onCaller := order < len(jobs) && jobs[order].phase == phase && jobs[order].onCaller()
+		onCaller := next < len(jobs) && jobs[next].phase == phase && jobs[next].onCaller()
 		if phase == 0 || phase == last || onCaller {
 			s.stages = append(s.stages, stage{})
 		}
 		current := &s.stages[len(s.stages)-1]
-		for ; order < len(jobs) && jobs[order].phase == phase; order++ {
-			j := jobs[order]
+		for ; next < len(jobs) && jobs[next].phase == phase; next++ {
+			j := jobs[next]
 			for k, part := range j.shares {
 				if k == 0 || len(part.in) > 0 && &part.in[0] != &j.shares[k-1].in[0] {
-					s.addInstruction(j, part.in, order)
+					s.addInstruction(j, part.in)
 				}
 				if item := len(s.instructions) - 1; j.onCaller() {
 					current.first = append(current.first, item)
@@ -109,8 +109,8 @@ func (s *Schedule) emit(jobs []*job, last, tileBytes int) {
 	}
 }
 
-func (s *Schedule) addInstruction(j *job, in []ref, order int) {
-	ins := instruction{Call: j.Call, name: j.name, site: j.site, order: int32(order), exchange: j.exchange}
+func (s *Schedule) addInstruction(j *job, in []ref) {
+	ins := instruction{Call: j.Call, name: j.name, site: j.site, order: int32(j.order), exchange: j.exchange}
 	ins.in, ins.out = s.addSlots(in), s.addSlots(j.out)
 	ins.end = len(s.slots)
 	if j.Op != nil {

@@ -105,8 +105,8 @@ func (p *Pool) TryAcquire() *Team {
 	return p.admit()
 }
 
-// Acquire returns a team, or nil if cancel, which may be nil, is closed while the call waits.
-func (p *Pool) Acquire(cancel <-chan struct{}) *Team {
+// Acquire returns a team, or nil if either channel, which may be nil, is closed while the call waits.
+func (p *Pool) Acquire(cancel, giveUp <-chan struct{}) *Team {
 	p.mutex.Lock()
 	if t := p.admit(); t != nil {
 		p.mutex.Unlock()
@@ -120,9 +120,10 @@ func (p *Pool) Acquire(cancel <-chan struct{}) *Team {
 	case t := <-turn:
 		return t
 	case <-cancel:
-		p.withdraw(turn)
-		return nil
+	case <-giveUp:
 	}
+	p.withdraw(turn)
+	return nil
 }
 
 func (p *Pool) admit() *Team {

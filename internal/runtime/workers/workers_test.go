@@ -27,7 +27,7 @@ func newPool(t testing.TB, n int, pinTo []int) *Pool {
 }
 
 func run(p *Pool, job jobFunc, phases ...Phase) {
-	team := p.Acquire(nil)
+	team := p.Acquire(nil, nil)
 	defer team.Release()
 	team.Run(phases, job)
 }
@@ -176,10 +176,10 @@ func TestIdleWorkersHelpWithALongLane(t *testing.T) {
 
 func TestWaitingCallsAreServedInOrderOrCancelled(t *testing.T) {
 	p, cancel, served := newPool(t, 1, nil), make(chan struct{}), make(chan int, 4)
-	first := p.Acquire(nil)
+	first := p.Acquire(nil, nil)
 	for i, stop := range []chan struct{}{nil, cancel, nil, nil} {
 		go func() {
-			if team := p.Acquire(stop); team == nil {
+			if team := p.Acquire(stop, nil); team == nil {
 				served <- -i
 			} else {
 				served <- i

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -91,6 +92,14 @@ func TestAWaitingCallCanBeCancelled(t *testing.T) {
 		teams = append(teams, team)
 	}
 	expectCancelled("a core", model)
+	weights := eager.NewVariable("weights", noise(2, eager.Float32, 1, 512, 512))
+	packs := traced(func(c *eager.Context, in []*tensor) ([]*tensor, error) {
+		return list(c.MatMul(c.Reshape(in[0], -1, 512), c.Read(weights))), nil
+	})
+	packed := make(chan error)
+	go func() { packed <- withEach(dev.Context(), x)(packs) }()
+	time.Sleep(20 * time.Millisecond) // the first call should be the one that packs
+	expectCancelled("another call to pack the weights", packs)
 	for _, team := range teams {
 		team.Release()
 	}
@@ -112,7 +121,7 @@ func TestAWaitingCallCanBeCancelled(t *testing.T) {
 	<-entered
 	expectCancelled("a variable", update)
 	close(leave)
-	if err := errors.Join(<-ended, withEach(dev.Context(), x)(update), withEach(dev.Context(), x)(model)); err != nil {
+	if err := errors.Join(<-ended, <-packed, withEach(dev.Context(), x)(update), withEach(dev.Context(), x)(model)); err != nil {
 		t.Error(err)
 	}
 }
@@ -138,5 +147,66 @@ func TestOneLargeCallDoesNotHoldItsArenaForEver(t *testing.T) {
 	}
 	if got := held(t, traced(outerSum), withEach(newDevice(t, 2).Context(), inputs...)); got > 4 {
 		t.Errorf("after 200 small shapes the function holds %.1f MB, of the 16 that the first needed", got)
+	}
+}
+
+func TestAConstantOfADroppedPlanIsNotTakenForANewOne(t *testing.T) {
+	const size = 4096
+	c, w := eager.NewContext(), eager.NewVariable("w", eager.FromSlice(slices.Repeat(list(1.0), size)))
+	step := traced(func(c *eager.Context, in []*tensor) ([]*tensor, error) {
+		rows := eager.FromSlice(slices.Repeat(list(float64(in[0].Shape()[0])), size))
+		return list(c.Add(c.Mul(c.Read(w), rows), c.Sum(in[0]))), nil
+	})
+	for rows := 1; rows < 1500; rows++ {
+		expect(t, c, c.Mean(first(step(c, list(vector(make([]float64, rows)...))))), float64(rows))
+	}
+}
+
+func TestAnOpThatUsesItsOwnContextFailsInAPlanToo(t *testing.T) {
+	c, x := newDevice(t, 2).Context(), noise(1, eager.Float32, 1, 512, 128)
+	for _, misuse := range list(func() error { return c.Sin(x).Err() }, func() error { return withEach(c, x)(traced(outerSum)) }) {
+		_, err := traced(func(c *eager.Context, in []*tensor) ([]*tensor, error) {
+			return list(c.Sum(c.Apply(visit{func(int) error { return misuse() }}, c.Sin(in[0]))[0])), nil
+		})(c, list(x))
+		if err == nil || !strings.Contains(err.Error(), "the context that is running it") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestAnOpMayNeedWhatAWaitingCallHolds(t *testing.T) {
+	t.Setenv("PDEV_WORKERS", "2")
+	dev, x := newDevice(t, 2), noise(1, eager.Float32, 1, 64, 512)
+	w := eager.NewVariable("w", noise(2, eager.Float32, 1, 512, 512))
+	inner := traced(func(c *eager.Context, in []*tensor) ([]*tensor, error) { return list(c.MatMul(in[0], c.Read(w))), nil })
+	outer := traced(func(c *eager.Context, in []*tensor) ([]*tensor, error) {
+		calls := visit{func(int) error { return withEach(dev.Context(), x)(inner) }}
+		return list(c.Apply(calls, c.MatMulT(in[0], in[0], true, false))[0]), nil
+	})
+	var teams []mesh.Team
+	for range dev.Workers() {
+		team, _ := mesh.RunnerOf(dev.Context()).Team()
+		teams = append(teams, team)
+	}
+	// Two calls of outer queue, and behind them the first of inner, which is to pack the weights.
+	together(t, 4, func(i int) error {
+		time.Sleep(time.Duration(i) * 30 * time.Millisecond)
+		if i < 3 {
+			return withEach(dev.Context(), x)(list(outer, outer, inner)[i])
+		}
+		teams[0].Release()
+		teams[1].Release()
+		return nil
+	})
+}
+
+func TestTheFirstErrorOfTheProgramIsReportedOnAnyWorkers(t *testing.T) {
+	x, bad := noise(1, eager.Float32, 1, 320, 320), eager.FromSlice([]int32{1, 999})
+	for _, count := range list("1", "2", "7") {
+		t.Setenv("PDEV_WORKERS", count)
+		_, err := traced(func(c *eager.Context, in []*tensor) ([]*tensor, error) {
+			return list(c.Gather(c.MatMul(in[0], in[0]), in[1], 0), c.OneHot(in[1], 3, eager.Float32)), nil
+		})(newDevice(t, 0).Context(), list(x, bad))
+		expectError(t, err, eager.ErrValue, "Gather")
 	}
 }

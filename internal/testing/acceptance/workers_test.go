@@ -21,7 +21,8 @@ func drawRehearsal(t *rapid.T) rehearse.Options {
 	g := &generator{t: t}
 	return rehearse.Options{
 		ISA: oneOf(g, kernels.Available()...), Bfloat16: g.chance(3), TileBytes: oneOf(g, 0, 16, 4096),
-		Fine: g.chance(2),
+		Fine:    g.chance(2),
+		Workers: list(2, 3, 7, 64, oneOf(g, 4, 8, 16, 32)), // the last is what a call gets beside others
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/runtime/array"
@@ -18,6 +19,7 @@ func CheckClaim(env *eager.Env, o eager.Op, in []eager.Buffer, out []eager.Spec)
 	work := op.WorkOf(o, mesh.SpecsOf(in), out)
 	claim := op.ClaimOf(o, mesh.SpecsOf(in), out, work)
 	c := claimCheck{op: o, env: env, claim: claim, units: work.Units, inputs: len(in)}
+	checked.Store(o.Name(), true)
 	if c.claim.Blocks == 0 {
 		return nil
 	}
@@ -25,8 +27,8 @@ func CheckClaim(env *eager.Env, o eager.Op, in []eager.Buffer, out []eager.Spec)
 	for _, spec := range out {
 		c.whole = append(c.whole, array.New(spec))
 	}
-	if op.Eval(o, env, 0, work.Units, in, c.whole[len(in):]) != nil {
-		return nil // it has no result to compare with
+	if err := op.Eval(o, env, 0, work.Units, in, c.whole[len(in):]); err != nil {
+		return fmt.Errorf("%s%v: %w", o.Name(), mesh.SpecsOf(in), err)
 	}
 	for _, a := range c.whole {
 		c.trial = append(c.trial, array.Clone(a))
@@ -39,6 +41,14 @@ func CheckClaim(env *eager.Env, o eager.Op, in []eager.Buffer, out []eager.Spec)
 		}
 	}
 	return nil
+}
+
+var checked sync.Map // the names of ops
+
+// Checked reports whether CheckClaim has been given an op of this name.
+func Checked(name string) bool {
+	_, found := checked.Load(name)
+	return found
 }
 
 // cuts returns ranges of the units: all of them if there are few, and otherwise the ends and the middle of
@@ -155,6 +165,14 @@ func (u opUse) checkClaims(env *eager.Env) error {
 		}
 		if ok {
 			break
+		}
+	}
+	// An op may end a reduction with another, which is elementwise.
+	for input, spec := range in {
+		for axis := range spec.Shape {
+			if along, ok := op.AlongOf(u.op, in, out, input, axis); ok && along.Then != nil {
+				return CheckClaim(env, along.Then, u.in[input:input+1], in[input:input+1])
+			}
 		}
 	}
 	return nil
