@@ -36,7 +36,6 @@ var (
 var (
 	errStray = fmt.Errorf("%w: an input was computed from a watched tensor or variable on another context, "+
 		"which the tape cannot see", ErrPlacement)
-	errNilContext  = fmt.Errorf("%w: the context is nil", ErrValue)
 	errNilTensor   = errors.New("the tensor is nil, or was not made by this package")
 	errNilVariable = errors.New("the variable is nil, or was not made by NewVariable")
 )

@@ -8,7 +8,7 @@ import (
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
-// sameElements completes an op whose output is its first input's elements, in order.
+// sameElements is embedded by an op whose output is its first input's elements, in order.
 type sameElements struct{}
 
 func (sameElements) Traits() op.Traits { return op.Traits{} }

@@ -201,7 +201,8 @@ func multiplyTiny[T kernels.Float](product []T, a, b *kernels.Matrix[T], lo, hi 
 			}
 			product[row*n+j] = sum
 		}
-		if i++; i == m {
+		i++
+		if i == m {
 			index, i = index+1, 0
 		}
 	}

@@ -17,7 +17,8 @@ type sparseTable struct{ rows, values, fill *graph.Value }
 
 func sparseOf(e *graph.Editor, v *graph.Value) (t sparseTable, ok bool) {
 	if p := e.Producer(v); p != nil {
-		if _, ok = p.Op.(denseOp); ok {
+		_, ok = p.Op.(denseOp)
+		if ok {
 			t = sparseTable{p.In[0], p.In[1], p.In[2]}
 		}
 	}

@@ -23,10 +23,15 @@ type Tensor struct {
 	err    error
 	traced *graph.Value // set if the tensor stands for a value in a trace
 	origin *layerEntry  // the layer that tracked the tensor when it was made
-	stray  bool         // derived from such a tensor, behind that layer's back
-	unseen bool         // stray only by way of a variable that was read on another context
 	lent   bool         // its memory is borrowed
 	scope  uint32       // the scopeID of the context that will take its memory back, or 0
+
+	// stray says that the tensor was computed from a tracked one on another context, so
+	// that the layer never saw the op and cannot differentiate it.
+	stray bool
+	// unseen says that it is stray only because it comes from a variable that was read on
+	// another context while the layer watched that variable.
+	unseen bool
 }
 
 func (t *Tensor) value() *layout.Value { return layout.ValueOf(t) }

@@ -71,22 +71,14 @@ func (v *Variable) hold(value *Tensor) error {
 	return nil
 }
 
-// orZero lets a nil variable describe itself as one that has failed.
-func (v *Variable) orZero() *Variable {
-	if v == nil {
-		return new(Variable)
-	}
-	return v
-}
-
 // Name returns the name that the variable was given.
-func (v *Variable) Name() string { return v.orZero().name }
+func (v *Variable) Name() string { return v.name }
 
 // Shape returns the size of each axis, with -1 where it differs between components.
-func (v *Variable) Shape() []int { return append([]int{}, v.orZero().typ.Shape...) }
+func (v *Variable) Shape() []int { return append([]int{}, v.typ.Shape...) }
 
 // DType returns the type of the elements.
-func (v *Variable) DType() DType { return v.orZero().typ.DType }
+func (v *Variable) DType() DType { return v.typ.DType }
 
 // Err returns the error of the variable's first value, or nil.
 func (v *Variable) Err() error {
@@ -117,9 +109,6 @@ func (v *Variable) accept(value *Tensor) error {
 
 // Read returns a snapshot of a variable, which later assignments leave unchanged.
 func (c *Context) Read(v *Variable) *Tensor {
-	if c == nil {
-		return Fail(errNilContext)
-	}
 	if err := v.Err(); err != nil {
 		return Fail(c.noteFailure(err))
 	}
@@ -145,9 +134,6 @@ func (c *Context) Read(v *Variable) *Tensor {
 // Assign replaces a variable's value with one of the same dtype, shape and placement.
 // A failure also fails the enclosing transaction.
 func (c *Context) Assign(v *Variable, value *Tensor) error {
-	if c == nil {
-		return errNilContext
-	}
 	value = c.unsplitFor(v, value)
 	if err := v.accept(value); err != nil {
 		return c.failStep(err)

@@ -53,13 +53,15 @@ func (p *strip[T]) start(s *Set, w *Workspace, h *Head[T]) {
 	p.Head, p.set, p.table, p.scratch = *h, s, tableOf[T](s), scratchOf[T](w)
 	p.scale = cmp.Or(h.Scale, T(1/math.Sqrt(float64(max(h.Q.Cols, 1)))))
 	// Narrow strips keep the scores of few keys in the L1 cache. Wide ones read many keys less often.
-	if p.width = stripQueries; h.K.Rows <= blockKeys {
+	p.width = stripQueries
+	if h.K.Rows <= blockKeys {
 		p.width /= 2
 	}
 	p.width = min(p.width, alignedStride(h.Q.Rows))
 	memory, keys := &p.scratch.attention, h.K.Rows
 	p.weights = memory.weights.take(keys * p.width)
-	if p.inPlace = h.Q.Rows <= stairStep && h.K.Cols > 0; p.inPlace {
+	p.inPlace = h.Q.Rows <= stairStep && h.K.Cols > 0
+	if p.inPlace {
 		p.k, p.v = h.K, h.V
 		return
 	}
@@ -69,11 +71,13 @@ func (p *strip[T]) start(s *Set, w *Workspace, h *Head[T]) {
 // advance moves on to the next queries, and reports whether there are any.
 func (p *strip[T]) advance() bool {
 	p.top += p.count
-	if p.count = min(p.width, p.Q.Rows-p.top); p.count == 0 {
+	p.count = min(p.width, p.Q.Rows-p.top)
+	if p.count == 0 {
 		return false
 	}
 	common := p.K.Rows // the keys that every query of the strip comes after
-	if p.before, p.keys = p.keys, common; p.Causal {
+	p.before, p.keys = p.keys, common
+	if p.Causal {
 		common, p.keys = min(common, p.top), min(common, p.top+p.count)
 	}
 	blocks := p.scratch.attention.blocks[:0]

@@ -70,7 +70,8 @@ func gappy[T Float](t *testing.T, rows, cols int) (Matrix[T], func() []T) {
 		check()
 		for i := range rows {
 			row := data[i*(cols+1):]
-			if dense = append(dense, row[:cols]...); !math.IsNaN(float64(row[cols])) {
+			dense = append(dense, row[:cols]...)
+			if !math.IsNaN(float64(row[cols])) {
 				t.Fatalf("the gap after row %d was overwritten", i)
 			}
 		}

@@ -47,7 +47,8 @@ func (t *table[T]) pairAcross(dst []T, stride int, x Matrix[T]) {
 // pairWith stores in dst the pairs of x and y, which is laid out as x is, or is nil for zeros.
 func (t *table[T]) pairWith(dst []T, stride int, x Matrix[T], y []T) {
 	last := (x.Rows-1)*x.Stride + x.Cols - 1
-	if _, _ = dst[(x.Rows-1)*stride+x.Cols-1], x.Data[last]; y != nil {
+	_, _ = dst[(x.Rows-1)*stride+x.Cols-1], x.Data[last]
+	if y != nil {
 		_ = y[last]
 	}
 	inStripes(x.Rows, x.Cols, func(top, rows int) {

@@ -61,7 +61,8 @@ func pairRowsGo[T Float](dst, x, y []T, rows, cols, dstStride, xStride int) {
 // second product first, and makes a subnormal sum zero.
 func pairPanelGo[T Float](p *panel[T]) {
 	add := func(sum float32, product float64) float32 {
-		if sum = float32(float64(sum) + product); sum > -0x1p-126 && sum < 0x1p-126 {
+		sum = float32(float64(sum) + product)
+		if sum > -0x1p-126 && sum < 0x1p-126 {
 			return sum * 0
 		}
 		return sum

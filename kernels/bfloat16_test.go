@@ -63,7 +63,8 @@ func TestBfloat16RoundsSpecialValues(t *testing.T) {
 		for _, c := range cases {
 			for form := range 4 { // as either factor, at either place in a pair
 				x, one, got := []float32{0, 0}, []float32{1, 1}, dirty[float32](1)
-				if x[form&1] = c[0]; form&2 != 0 {
+				x[form&1] = c[0]
+				if form&2 != 0 {
 					x, one = one, x
 				}
 				Gemm(s, w, Dense(got, 1, 1), Dense(x, 1, 2), Dense(one, 2, 1), Epilogue[float32]{})

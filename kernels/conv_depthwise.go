@@ -42,7 +42,8 @@ func (a *axisTaps) at(pixel int) (run tapRun) {
 	}
 	for ; tap < a.window; tap, src = tap+a.tapStep, src+a.srcStep {
 		if src >= 0 && src < a.size {
-			if run.count++; run.count == 1 {
+			run.count++
+			if run.count == 1 {
 				run.first, run.src = tap, src
 			}
 		}
@@ -99,7 +100,8 @@ func (r *convPass[T]) runDepthwiseRows(down, across *axisTaps, filter *filterBlo
 		for _, run := range w.conv.runs {
 			at := r.dst.offset(image, i, run.pixel) + channels.lo
 			x.c, x.m, x.k = r.dst.data[at:], run.pixels, run.taps.count
-			if x.chain(&r.Epilogue, at, channels.lo, true, true); x.k == 0 || vertical.count == 0 {
+			x.chain(&r.Epilogue, at, channels.lo, true, true)
+			if x.k == 0 || vertical.count == 0 {
 				x.runEmpty(r.set, r.work)
 				continue
 			}

@@ -69,7 +69,8 @@ func (c *correlation[T]) runBlock(lines, cols interval) {
 	for line := lines.lo; line < lines.hi; f.rewind() {
 		first := line == lines.lo
 		c.images, c.rows = nextLines(interval{line, lines.hi}, c.lines, most)
-		if line += c.images.size() * c.rows.size(); first {
+		line += c.images.size() * c.rows.size()
+		if first {
 			f.start(scratch, cols, line < lines.hi)
 		}
 		top := c.rows.lo * c.advance[0]

@@ -143,10 +143,12 @@ func (f *filterSource[T]) block(s *Set, w *scratch[T], j, n, p int) filterBlock[
 
 // expectNext has the tiles that use a block prefetch the one after it.
 func (f *filterSource[T]) expectNext(t *table[T], w *scratch[T], j, n, p int) {
-	if p += f.chunk; p >= f.depth {
+	p += f.chunk
+	if p >= f.depth {
 		j, p = j+n, 0
 	}
-	if w.forget(); j == f.end || f.filled || f.depth < 64 {
+	w.forget()
+	if j == f.end || f.filled || f.depth < 64 {
 		return
 	}
 	n, depth := f.panelAt(j, f.end), min(f.chunk, f.depth-p)

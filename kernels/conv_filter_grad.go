@@ -72,7 +72,8 @@ func (a *filterGrad[T]) runDirect(filters, depth interval) {
 	channels := interval{filters.lo/perGroup*a.depth + depth.lo, (filters.hi-1)/perGroup*a.depth + depth.hi}
 	// A piece is part of a row of g, some rows, or some small images.
 	out, count := a.g.size, a.Images
-	if f.pairing = a.pairing; a.pairing == pairImages {
+	f.pairing = a.pairing
+	if a.pairing == pairImages {
 		count = pairsOf(count)
 	}
 	cols := evenPart(out[1], piecePixels, 1)
@@ -101,7 +102,8 @@ func (a *filterGrad[T]) addPiece(piece *tile[T], src *canvas[T], taps []segment,
 	x, form, perGroup := *piece, acrossFilters, a.Filters/a.Groups
 	inside := interval{src.inside.lo, (batch.size()-1)*src.steps[0] + src.inside.hi}
 	for column := filters.lo; column < filters.hi; column += x.n {
-		if x.n = min(t.width(), perGroup-column%perGroup, filters.hi-column); a.depthwise() {
+		x.n = min(t.width(), perGroup-column%perGroup, filters.hi-column)
+		if a.depthwise() {
 			form, x.n = acrossGroups, filters.hi-column
 		}
 		// Rows of g that lie far apart would get few sets of a cache.
@@ -166,7 +168,8 @@ func (s *longSum[T]) next(t *table[T], w *scratch[T]) []T {
 		t.accumulate(s.totals, s.chain)
 		s.pieces = 0
 	}
-	if s.pieces++; s.pieces == 1 {
+	s.pieces++
+	if s.pieces == 1 {
 		return nil
 	}
 	return s.chain

@@ -58,7 +58,8 @@ func Truncate[T Float](s *Set, dst []int32, x []T) {
 
 func truncateGo[T Float](dst []int32, x []T) {
 	for i, v := range x {
-		if dst[i] = 0; !math.IsNaN(float64(v)) {
+		dst[i] = 0
+		if !math.IsNaN(float64(v)) {
 			dst[i] = int32(min(max(float64(v), math.MinInt32), math.MaxInt32))
 		}
 	}

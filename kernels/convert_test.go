@@ -13,7 +13,8 @@ func TestTruncate(t *testing.T) {
 			1 << 31: math.MaxInt32, -1 << 31: math.MinInt32, 1e30: math.MaxInt32, float32(-inf): math.MinInt32, float32(nan): 0,
 		} {
 			got := make([]int32, 19)
-			if Truncate(s, got, slices.Repeat([]float32{x}, 19)); slices.Min(got) != want || slices.Max(got) != want {
+			Truncate(s, got, slices.Repeat([]float32{x}, 19))
+			if slices.Min(got) != want || slices.Max(got) != want {
 				t.Errorf("%v gives %v, want %d", x, got, want)
 			}
 		}

@@ -90,7 +90,8 @@ func (g *blockedProduct[T]) expectNext(s *Set, w *scratch[T], i, p, j int) {
 		w.expect(t, a.SliceRows(a.Rows*j/n, a.Rows*end/n))
 	}
 	if end == n {
-		if end, p = 0, nextP; i >= m {
+		end, p = 0, nextP
+		if i >= m {
 			return
 		}
 	}

@@ -13,7 +13,8 @@ func TestWindowsAndHeadsStayInsideTheirSlices(t *testing.T) {
 		for n := 1; n <= 70 && s.ISA() != Portable; n++ {
 			for _, atEnd := range []bool{true, false} {
 				operand := func(i, size int) []float32 {
-					if clear(pages[i]); atEnd {
+					clear(pages[i])
+					if atEnd {
 						return pages[i][len(pages[i])-size:]
 					}
 					return pages[i][:size]

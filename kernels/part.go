@@ -85,7 +85,8 @@ func (s *share) locate(n, of int) corner {
 	c.col = int(across) / g.colGrain * g.colGrain
 	height := s.top(c.band+1) - s.top(c.band)
 	down := (across - float64(c.col)) / float64(min(g.colGrain, g.cols-c.col)) * float64(height)
-	if c.row = nearest(down, g.rowGrain); float64(height)-down < down-float64(c.row) || c.row >= height {
+	c.row = nearest(down, g.rowGrain)
+	if float64(height)-down < down-float64(c.row) || c.row >= height {
 		c = s.nextColumn(c)
 	}
 	return c

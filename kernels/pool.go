@@ -109,11 +109,13 @@ func (p *pool[T]) runLines(routine func(*windowRun[T]), lines interval) {
 		top, r.rows = p.clip(0, i)
 		for j, count := 0, 0; j < p.out[1]; j += count {
 			left, r.cols = p.clip(1, j)
-			if count = 1; r.cols == p.Window[1] {
+			count = 1
+			if r.cols == p.Window[1] {
 				count = min(inside-j, longest)
 			}
 			// Windows that lie a pixel apart are one window of more channels, which fills the vectors.
-			if r.count, r.channels = count, p.Channels; p.Stride[1] == 1 && p.Channels%maxLanes != 0 {
+			r.count, r.channels = count, p.Channels
+			if p.Stride[1] == 1 && p.Channels%maxLanes != 0 {
 				r.count, r.channels = 1, count*p.Channels
 			}
 			at := (image*p.Size[0]+top)*r.rowStride + left*p.Channels

@@ -22,7 +22,8 @@ func (x *tile[T]) repeat(s *Set, w *Workspace, form convForm, n, aStep, cStep in
 		if small && i > 0 && i < n-1 {
 			continue
 		}
-		if y.c, y.Add, y.Mask = x.c[i*cStep:], from(x.Add, i*cStep), from(x.Mask, i*cStep); len(x.segments) == 0 {
+		y.c, y.Add, y.Mask = x.c[i*cStep:], from(x.Add, i*cStep), from(x.Mask, i*cStep)
+		if len(x.segments) == 0 {
 			y.runEmpty(s, w)
 		} else {
 			y.a = x.a[i*aStep:]

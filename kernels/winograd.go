@@ -33,7 +33,8 @@ func winogradPays(c *ConvShape, images int, packed bool) bool {
 	if packed {
 		// Beyond this, the filters of a deep network would take more memory than all its weights.
 		const mostPairs = 128 * 256
-		if filter = perPackedFilter; c.Channels*c.Filters > mostPairs {
+		filter = perPackedFilter
+		if c.Channels*c.Filters > mostPairs {
 			return false
 		}
 	}
@@ -92,7 +93,8 @@ func (x *tiling[T]) spread(t *table[T], w *convScratch[T], dst *planes[T], tiles
 		clear(strip[cols.hi*column:])
 		if cols.size() > 0 {
 			m.x, m.xSteps = x.data[x.offset(image, top+rows.lo, left+cols.lo)+channels.lo:], mixSteps{point: x.offset(0, 1, 0), inner: x.channels}
-			if m.ahead = x.offset(0, rows.size(), 0); t.rounds {
+			m.ahead = x.offset(0, rows.size(), 0)
+			if t.rounds {
 				rounded := w.slice.take(rows.size() * cols.size() * stride)
 				for i := range rows.size() {
 					t.copyOperand(rounded[i*cols.size()*stride:], stride, view(m.x[i*m.xSteps.point:], cols.size(), m.cols, x.channels))
@@ -218,7 +220,8 @@ func (r *convPass[T]) runTiles(dst, src *tiling[T], tiles, cols interval) {
 func (x *tile[T]) runPoints(t *table[T], w *scratch[T], c, a, b *planes[T], add bool) {
 	x.cStride, x.bStride, x.segments = c.stride, b.stride, w.origin[:]
 	for point := range winogradPoints {
-		if x.c, x.a, x.b = c.data[point*c.gap:], a.data[point*a.gap:], b.data[point*b.gap:]; add {
+		x.c, x.a, x.b = c.data[point*c.gap:], a.data[point*a.gap:], b.data[point*b.gap:]
+		if add {
 			x.Add = x.c
 		}
 		x.runUnchecked(t, w)

@@ -43,7 +43,8 @@ func (a *filterGrad[T]) runWinograd(filters, depth interval) {
 	for first := 0; first < count; first += piece {
 		some, add := interval{first, min(first+piece, count)}, sums.next(t, w)
 		eachBlock(func(number int, b block) {
-			if patches.data = all[(b.rows.lo-depth.lo)/chunk*size:]; b.cols.lo == filters.lo {
+			patches.data = all[(b.rows.lo-depth.lo)/chunk*size:]
+			if b.cols.lo == filters.lo {
 				x.spread(t, &w.conv, &patches, some, b.rows)
 			}
 			if b.rows.lo == depth.lo {

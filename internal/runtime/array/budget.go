@@ -51,7 +51,8 @@ func (b *budget) reserve(bytes int64, what string) error {
 		b.promised = now.Allocated + owed
 		return nil
 	}
-	if now = b.settle(); now.InUse+bytes > b.limit {
+	now = b.settle()
+	if now.InUse+bytes > b.limit {
 		debug.FreeOSMemory()
 		now = heap.Read()
 	}
@@ -59,7 +60,8 @@ func (b *budget) reserve(bytes int64, what string) error {
 		return fmt.Errorf("%w: %s needs %s of memory, and this process already uses %s of its %s",
 			ErrTooLarge, what, message.Bytes(bytes), message.Bytes(now.InUse), message.Bytes(b.limit))
 	}
-	if b.inGap = now.Mapped+bytes > ceiling; b.inGap && !heap.OpenGap(bytes, ceiling) {
+	b.inGap = now.Mapped+bytes > ceiling
+	if b.inGap && !heap.OpenGap(bytes, ceiling) {
 		return fmt.Errorf("%w: %s needs %s of memory in one piece, and this process has no such gap among the %s that it uses of its %s",
 			ErrTooLarge, what, message.Bytes(bytes), message.Bytes(now.InUse), message.Bytes(b.limit))
 	}

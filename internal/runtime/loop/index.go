@@ -90,7 +90,8 @@ func gather[T uint8 | uint32 | uint64](env *op.Env, dst, x []T, places []int64, 
 			FetchRows(array.BytesOf(x), some, size*array.SizeOf[T]())
 		}
 		pickSlices(dst[lo*size:], x[outer*n*size:], some, size)
-		if lo, j = lo+len(some), j+len(some); j == len(places) {
+		lo, j = lo+len(some), j+len(some)
+		if j == len(places) {
 			outer, j = outer+1, 0
 		}
 	}
@@ -182,7 +183,8 @@ func scatter[T array.Number](env *op.Env, to, from array.Array, places []int64, 
 				addSlices(env.Kernels, row, updates[source:][:inner])
 			}
 			if long.counts != nil {
-				if long.counts[at]++; long.counts[at]%scatterBlock == 0 {
+				long.counts[at]++
+				if long.counts[at]%scatterBlock == 0 {
 					for i, total := 0, long.total(at); i < inner; i++ {
 						total[i], row[i] = total[i]+float64(row[i]), 0
 					}
@@ -207,7 +209,8 @@ func isCrowded(env *op.Env, places []int64, n int) bool {
 	clear(counts)
 	for _, place := range places {
 		count := &counts[int(place)&(len(counts)-1)]
-		if *count++; *count == scatterBlock {
+		*count++
+		if *count == scatterBlock {
 			return true
 		}
 	}

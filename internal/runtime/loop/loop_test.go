@@ -222,7 +222,8 @@ func TestCumSumRunsBothWays(t *testing.T) {
 				i = len(want) - 1 - k
 				previous, first = i+inner, n-1
 			}
-			if want[i] = array.Float(x, i); coordinates(x.Shape, i)[axis] != first {
+			want[i] = array.Float(x, i)
+			if coordinates(x.Shape, i)[axis] != first {
 				want[i] += want[previous]
 			}
 		}

@@ -40,7 +40,8 @@ func argMaxRows(env *op.Env, dst []int64, x []float32, n int) {
 	best, marks := array.SliceOf[float32](scratch[:4]), scratch[4:]
 	for i, hi := op.Range(env); i < hi; i++ {
 		row := x[i*n:][:n]
-		if best[0] = kernels.Max(env.Kernels, row); math.IsNaN(float64(best[0])) {
+		best[0] = kernels.Max(env.Kernels, row)
+		if math.IsNaN(float64(best[0])) {
 			kernels.Compare(env.Kernels, kernels.NotEqual, marks, row, row)
 		} else {
 			kernels.Compare(env.Kernels, kernels.Equal, marks, row, best)
@@ -112,7 +113,8 @@ func cumSum[Wide float64 | int64, T array.Number](env *op.Env, dst, x []T, n, in
 
 func cumSumRows[Wide float64 | int64, T array.Number](dst, x []T, n int, reverse bool) {
 	i, step := 0, 1
-	if x = x[:len(dst)]; reverse {
+	x = x[:len(dst)]
+	if reverse {
 		i, step = len(dst)-1, -1
 	}
 	for uint(i) < uint(len(dst)) {

@@ -121,7 +121,8 @@ func (w mixWalk) each(at, step simd.Int, n int, all bool, body func(i int, at si
 	f := w.f
 	for i := range n {
 		visit := func() {
-			if body(i, at.At(0)); i < n-1 {
+			body(i, at.At(0))
+			if i < n-1 {
 				f.AdvanceBy(at, step)
 			}
 		}

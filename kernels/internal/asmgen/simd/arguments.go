@@ -74,7 +74,8 @@ func (v Value) Address() Address { return v.at }
 func (v Value) Field(name string) Value {
 	var fields []*types.Var
 	for field := range v.typ.Underlying().(*types.Struct).Fields() {
-		if fields = append(fields, field); field.Name() == name {
+		fields = append(fields, field)
+		if field.Name() == name {
 			return v.part(name, int(sizes.Offsetsof(fields)[len(fields)-1]), field.Type())
 		}
 	}

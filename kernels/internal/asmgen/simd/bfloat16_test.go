@@ -35,7 +35,8 @@ func TestEncodingsAgreeWithADisassembler(t *testing.T) {
 	rest := string(listing)
 	for _, line := range want {
 		var found bool
-		if _, rest, found = strings.Cut(rest, line); !found {
+		_, rest, found = strings.Cut(rest, line)
+		if !found {
 			t.Fatalf("objdump does not show %q in its place:\n%s", line, listing)
 		}
 	}

@@ -128,7 +128,8 @@ func (f *Func) newLabel(kind string) string {
 }
 
 func (f *Func) jump(t Test, holds bool, label string) {
-	if t.in.label = label; !holds {
+	t.in.label = label
+	if !holds {
 		t.in.when ^= 1
 	}
 	f.emit(t.in)

@@ -154,7 +154,8 @@ func (s Sweep) Each(body func(Step)) {
 			f.Advance(i, vectors*f.Lanes)
 		}, i.Compares(LessEqual, last))
 	}
-	if whole(f.bundle); f.bundle > 1 {
+	whole(f.bundle)
+	if f.bundle > 1 {
 		whole(1)
 	}
 	f.If(i.Compares(Less, s.n), func() { body(Step{f, Run{1, s.tail}, i}) })
