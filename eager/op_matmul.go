@@ -59,7 +59,8 @@ func (o matMulOp) Infer(in []Spec) ([]Spec, error) {
 	}
 	a, b := in[0].Shape, in[1].Shape
 	if len(a) < 2 || len(b) < 2 {
-		return nil, fmt.Errorf("%w: both factors need rank 2 or more; make a vector a row or a column with ExpandDims", ErrShape)
+		return nil, fmt.Errorf("%w: both factors need rank 2 or more; make a vector a row or a column with ExpandDims",
+			ErrShape)
 	}
 	m, k := matrixSides(a, o.TransposeA)
 	depth, n := matrixSides(b, o.TransposeB)
@@ -158,7 +159,9 @@ func evalMatMul[T kernels.Float](o matMulOp, env *Env, in []Buffer, out *Buffer)
 	if o.isOneProduct(in[1].Shape, out.Shape) {
 		a.Rows = len(product) / n
 		if inBlocks(a.Rows, k, n) {
-			kernels.GemmPart(env.Kernels, env.Workspace, kernels.Dense(product, a.Rows, n), a, b, gemmEpilogue[T](o.epilogue, in[2:], 0), kernels.Part{Lo: lo, Hi: hi, Of: blockUnits})
+			part := kernels.Part{Lo: lo, Hi: hi, Of: blockUnits}
+			epilogue := gemmEpilogue[T](o.epilogue, in[2:], 0)
+			kernels.GemmPart(env.Kernels, env.Workspace, kernels.Dense(product, a.Rows, n), a, b, epilogue, part)
 			return
 		}
 		kernels.Gemm(env.Kernels, env.Workspace, kernels.Dense(product[lo*n:hi*n], hi-lo, n),
@@ -167,7 +170,8 @@ func evalMatMul[T kernels.Float](o matMulOp, env *Env, in []Buffer, out *Buffer)
 	}
 	lefts, rights, batch := a.Data, b.Data, batchAxes(out.Shape)
 	const tinyProduct = 128 // multiply-adds that take less time than a call of a kernel
-	if m*n*k <= tinyProduct && o.epilogue == (op.Epilogue{}) && !env.Kernels.Bfloat16() && len(lefts) == len(product)/n*k && len(rights) == len(product)/m*k {
+	if m*n*k <= tinyProduct && o.epilogue == (op.Epilogue{}) && !env.Kernels.Bfloat16() &&
+		len(lefts) == len(product)/n*k && len(rights) == len(product)/m*k {
 		multiplyTiny(product, &a, &b, lo, hi)
 		return
 	}

@@ -140,10 +140,11 @@ func TestPlansMoveStoredWeightsWhole(t *testing.T) {
 		c := eager.NewContext()
 		old, next := c.Cast(evenlyDrawn(1, 50, 70), dtype), c.Cast(evenlyDrawn(2, 50, 70), dtype)
 		w := eager.NewVariable("w", old)
-		out := expect.Must(c.Call(eager.NewFunction("swap", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
+		swap := eager.NewFunction("swap", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
 			before := c.Read(w)
 			return []*eager.Tensor{before}, c.Assign(w, in[0])
-		}), next))
+		})
+		out := expect.Must(c.Call(swap, next))
 		expectWithin(t, "returned", c.Cast(out[0], eager.Float32), c.Cast(evenlyStored(1, dtype), eager.Float32), 0)
 		expectWithin(t, "assigned", c.Cast(c.Read(w), eager.Float32), c.Cast(next, eager.Float32), 0)
 		expectWithin(t, "first value", c.Cast(old, eager.Float32), c.Cast(out[0], eager.Float32), 0)
@@ -194,13 +195,15 @@ func TestOtherUsesOfStoredWeightsAreRefused(t *testing.T) {
 			"float64":     c.MatMul(c.Fill(eager.Float64, 1, 2, 50), w),
 			"Gather":      c.Gather(w, eager.Scalar[int32](0), 1),
 		} {
-			if err := y.Err(); err == nil || !strings.Contains(err.Error(), dtype.String()) || strings.Contains(err.Error(), "panic") {
+			if err := y.Err(); err == nil || !strings.Contains(err.Error(), dtype.String()) ||
+				strings.Contains(err.Error(), "panic") {
 				t.Errorf("%s: got %v", name, err)
 			}
 		}
 		expect.ErrorIs(t, c.Gather(w, eager.Scalar[int32](50), 0).Err(), eager.ErrValue, "50")
 		expect.ErrorIs(t, c.MatMul(evenlyDrawn(1, 2, 70), w).Err(), eager.ErrShape, "70 columns")
-		if text := fmt.Sprint(c.Cast(eager.FromSlice([]float32{0, 0}, 1, 2), dtype)); text != dtype.String()+"[1 2] [[0 0]]" {
+		zeros := c.Cast(eager.FromSlice([]float32{0, 0}, 1, 2), dtype)
+		if text := fmt.Sprint(zeros); text != dtype.String()+"[1 2] [[0 0]]" {
 			t.Errorf("printed as %q", text)
 		}
 		empty := c.Cast(c.Fill(eager.Float32, 0, 3, 0), dtype)

@@ -93,8 +93,10 @@ func (o packedMatMulOp) Eval(env *Env, in, out []Buffer) error {
 func evalPackedMatMul[T kernels.Float](o packedMatMulOp, env *Env, in []Buffer, out Buffer) {
 	depth, cols := in[0].Shape[len(in[0].Shape)-1], out.Shape[len(out.Shape)-1]
 	rows := array.Len(out) / cols
-	kernels.GemmPacked(env.Kernels, env.Workspace, kernels.Dense(Data[T](out), rows, cols), kernels.Dense(Data[T](in[0]), rows, depth),
-		Data[T](in[1]), gemmEpilogue[T](o.epilogue, in[2:], 0), partOf(env, matMulOp{}.work(in[0].Shape, anyMatrix, out.Shape)))
+	product, left := kernels.Dense(Data[T](out), rows, cols), kernels.Dense(Data[T](in[0]), rows, depth)
+	epilogue := gemmEpilogue[T](o.epilogue, in[2:], 0)
+	part := partOf(env, matMulOp{}.work(in[0].Shape, anyMatrix, out.Shape))
+	kernels.GemmPacked(env.Kernels, env.Workspace, product, left, Data[T](in[1]), epilogue, part)
 }
 
 func packFilter(e *graph.Editor, n *graph.Node) []*graph.Value {
@@ -175,6 +177,7 @@ func (o packedConvOp) Eval(env *Env, in, out []Buffer) error {
 func evalPackedConv[T kernels.Float](o packedConvOp, env *Env, in []Buffer, y Buffer) {
 	e := gemmEpilogue[T](o.conv.epilogue, in[2:], 0)
 	e.Ceiling = T(o.ceiling)
-	kernels.ConvPacked(env.Kernels, env.Workspace, Data[T](y), Data[T](in[0]), Data[T](in[1]), o.conv.shape(in[0].Shape, o.filter[:]),
+	kernels.ConvPacked(env.Kernels, env.Workspace, Data[T](y), Data[T](in[0]), Data[T](in[1]),
+		o.conv.shape(in[0].Shape, o.filter[:]),
 		e, partOf(env, o.conv.work(y.Shape, y.Shape, o.filter[:])))
 }

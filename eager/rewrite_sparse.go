@@ -34,7 +34,8 @@ func (t sparseTable) dense(e *graph.Editor, like *graph.Node) []*graph.Value {
 func (o scatterOp) isSparse(table Spec, indices int) bool {
 	const leastElements = 4 << 10
 	axis, _ := array.Axis(o.Axis, len(table.Shape))
-	return axis == 0 && table.DType.IsFloat() && table.Size() >= leastElements && indices > 0 && 2*indices <= table.Shape[0]
+	return axis == 0 && table.DType.IsFloat() && table.Size() >= leastElements && indices > 0 &&
+		2*indices <= table.Shape[0]
 }
 
 // coalesce returns the table that has the sum of the updates in each row that the indices name.
@@ -149,8 +150,10 @@ func updateSparse(e *graph.Editor, n *graph.Node) []*graph.Value {
 		return nil
 	}
 	t, ok := sparseOf(e, in[update.states])
-	if !ok || slices.ContainsFunc(in[:update.states], func(v *graph.Value) bool { return !array.Same(v.Content.Spec, in[update.states].Content.Spec) }) {
+	differs := func(v *graph.Value) bool { return !array.Same(v.Content.Spec, in[update.states].Content.Spec) }
+	if !ok || slices.ContainsFunc(in[:update.states], differs) {
 		return nil
 	}
-	return e.Replace(n, update, slices.Concat(in[:update.states], []*graph.Value{t.rows, t.values, t.fill}, in[update.states+1:])...)
+	return e.Replace(n, update,
+		slices.Concat(in[:update.states], []*graph.Value{t.rows, t.values, t.fill}, in[update.states+1:])...)
 }

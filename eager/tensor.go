@@ -144,7 +144,8 @@ func (t *Tensor) buffer() (Buffer, error) {
 	case t.value().Scattered():
 		return gather(t.value())
 	case where.Parallel():
-		return Buffer{}, fmt.Errorf("%w: the tensor is parallel; use parallel.Unpack or parallel.AllGather first", ErrPlacement)
+		const advice = "use parallel.Unpack or parallel.AllGather first"
+		return Buffer{}, fmt.Errorf("%w: the tensor is parallel; %s", ErrPlacement, advice)
 	case !where.Here(0):
 		return Buffer{}, fmt.Errorf("%w: the tensor is %v; use parallel.Share first", ErrPlacement, where)
 	}

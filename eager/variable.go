@@ -100,7 +100,8 @@ func (v *Variable) accept(value *Tensor) error {
 	case have.DType != want.DType:
 		return fmt.Errorf("assigning %q: %w: it holds %v, not %v", v.name, ErrDType, want.DType, have.DType)
 	case !have.Layout().Equal(want.Layout()):
-		return fmt.Errorf("assigning %q: %w: it is %v, and the value is %v", v.name, ErrPlacement, want.Layout(), have.Layout())
+		return fmt.Errorf("assigning %q: %w: it is %v, and the value is %v", v.name, ErrPlacement,
+			want.Layout(), have.Layout())
 	case !layout.SameShapes(have, want):
 		return fmt.Errorf("assigning %q: %w: it is %v, not %v", v.name, ErrShape, want.Shape, have.Shape)
 	}

@@ -65,8 +65,10 @@ func AttentionGrad[T Float](s *Set, w *Workspace, dq, dk, dv, g Matrix[T], h Hea
 func AttentionGradOf[T Float](s *Set, w *Workspace, d HeadGrad[T], g Matrix[T], h Head[T]) {
 	h.check()
 	dq, dk, dv := d.Q, d.K, d.V
-	require(d.Bias == nil || len(d.Bias) == len(h.Bias), "AttentionGrad: the gradient for the bias has the wrong length")
-	require(dq.is(h.Q.Rows, h.Q.Cols) && dk.is(h.K.Rows, h.K.Cols) && dv.is(h.V.Rows, h.V.Cols) && g.is(h.Q.Rows, h.V.Cols),
+	require(d.Bias == nil || len(d.Bias) == len(h.Bias),
+		"AttentionGrad: the gradient for the bias has the wrong length")
+	require(dq.is(h.Q.Rows, h.Q.Cols) && dk.is(h.K.Rows, h.K.Cols) && dv.is(h.V.Rows, h.V.Cols) &&
+		g.is(h.Q.Rows, h.V.Cols),
 		"AttentionGrad: a gradient has the wrong shape")
 	var p strip[T]
 	if h.K.Rows == 0 || g.Cols == 0 {
@@ -103,10 +105,13 @@ func AttentionGradOf[T Float](s *Set, w *Workspace, d HeadGrad[T], g Matrix[T], 
 
 func (h *Head[T]) check() {
 	queries, keys := h.Q.Rows, h.K.Rows
-	require(h.Q.is(queries, h.K.Cols) && h.K.is(keys, h.Q.Cols) && h.V.is(keys, h.V.Cols), "Attention: Q, K and V do not match")
+	require(h.Q.is(queries, h.K.Cols) && h.K.is(keys, h.Q.Cols) && h.V.is(keys, h.V.Cols),
+		"Attention: Q, K and V do not match")
 	require(h.Mask == nil || queries == 0 || keys == 0 ||
-		remaining(remaining(len(h.Mask), queries, h.MaskSteps[0]), keys, h.MaskSteps[1]) > 0, "Attention: the mask is too short")
-	require(h.Bias == nil || len(h.Bias)%2 == 1 && max(queries, keys) <= len(h.Bias)/2+1, "Attention: the bias is too short")
+		remaining(remaining(len(h.Mask), queries, h.MaskSteps[0]), keys, h.MaskSteps[1]) > 0,
+		"Attention: the mask is too short")
+	require(h.Bias == nil || len(h.Bias)%2 == 1 && max(queries, keys) <= len(h.Bias)/2+1,
+		"Attention: the bias is too short")
 }
 
 // is reports whether m is a valid matrix of that shape, and not Transposed.

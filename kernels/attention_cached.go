@@ -134,7 +134,8 @@ func attendStripe(s *Set, w *scratch[float32], out Matrix[float32], q *CachedQue
 // MergeStripes stores a query's result, given its partial result for each stripe, which lie a stride apart.
 func MergeStripes(s *Set, w *Workspace, dst, partials []float32, stride int) {
 	depth := len(dst)
-	require(depth > 0 && holds(len(partials), Stripes, PartialSize(depth), stride), "MergeStripes: the sizes do not match")
+	require(depth > 0 && holds(len(partials), Stripes, PartialSize(depth), stride),
+		"MergeStripes: the sizes do not match")
 	scratch, greatest := scratchOf[float32](w), float32(-math.MaxFloat32)
 	for stripe := range Stripes {
 		greatest = max(greatest, partials[stripe*stride+depth])

@@ -47,7 +47,8 @@ func (p *strip[T]) hideFar() {
 
 // drawFactors returns what dropout multiplies each of the strip's weights by.
 func (p *strip[T]) drawFactors() []T {
-	factors, dropout := p.scratch.attention.factors.take(len(p.weights)), philox.NewDropout(p.Dropout.Key, p.Dropout.Rate)
+	factors := p.scratch.attention.factors.take(len(p.weights))
+	dropout := philox.NewDropout(p.Dropout.Key, p.Dropout.Rate)
 	for _, b := range p.blocks {
 		for key := b.lo; key < b.hi; key++ {
 			row := factors[key*p.width:][b.skip:p.count]

@@ -97,7 +97,8 @@ func (p *strip[T]) advance() bool {
 
 func (p *strip[T]) copyNewKeys(dst, x *Matrix[T]) {
 	for i := p.before; i < p.keys && x.Cols > 0; i += stripQueries {
-		p.table.copyRows(dst.Data[i*dst.Stride:], x.Data[i*x.Stride:], min(stripQueries, p.keys-i), x.Cols, dst.Stride, x.Stride)
+		p.table.copyRows(dst.Data[i*dst.Stride:], x.Data[i*x.Stride:], min(stripQueries, p.keys-i),
+			x.Cols, dst.Stride, x.Stride)
 	}
 }
 
@@ -119,12 +120,15 @@ func (p *strip[T]) dots(scores []T, keys, queries *Matrix[T], factor T) {
 		if p.count < p.width {
 			clear(part) // what lay there might be subnormal, and slow to multiply
 		}
-		p.table.transposeBlock(part, queries.Data[p.top*queries.Stride+d:], p.count, len(part)/p.width, p.width, queries.Stride)
+		p.table.transposeBlock(part, queries.Data[p.top*queries.Stride+d:], p.count,
+			len(part)/p.width, p.width, queries.Stride)
 		if factor != 1 {
 			p.table.binary[Mul].scalarRight(part, part, factor)
 		}
 	}
-	x := tile[T]{k: depth, aStride: keys.Stride, aStep: 1, bStride: p.width, cStride: p.width, segments: p.scratch.origin[:]}
+	x := tile[T]{
+		k: depth, aStride: keys.Stride, aStep: 1, bStride: p.width, cStride: p.width, segments: p.scratch.origin[:],
+	}
 	for _, b := range p.blocks {
 		x.m, x.n = b.hi-b.lo, p.count-b.skip
 		x.c, x.a, x.b = scores[b.lo*p.width+b.skip:], keys.Data[b.lo*keys.Stride:], columns[b.skip:]
@@ -135,7 +139,10 @@ func (p *strip[T]) dots(scores []T, keys, queries *Matrix[T], factor T) {
 // sumOverKeys sets each of the strip's rows of dst to a sum of the rows of values, one
 // per key, with its scores as factors.
 func (p *strip[T]) sumOverKeys(dst *Matrix[T], scores []T, values *Matrix[T]) {
-	x := tile[T]{n: dst.Cols, aStride: 1, aStep: p.width, bStride: values.Stride, cStride: dst.Stride, segments: p.scratch.origin[:]}
+	x := tile[T]{
+		n: dst.Cols, aStride: 1, aStep: p.width, bStride: values.Stride, cStride: dst.Stride,
+		segments: p.scratch.origin[:],
+	}
 	for lo := 0; lo < p.keys && x.n > 0; lo += blockKeys {
 		for i := 0; i < p.count; i += x.m {
 			x.m, x.k = p.count-i, min(blockKeys, p.keys-lo)
@@ -157,10 +164,14 @@ func (p *strip[T]) sumOverQueries(dst *Matrix[T], scores []T, values *Matrix[T],
 	if dst.Cols == 0 {
 		return
 	}
-	x := tile[T]{n: dst.Cols, aStride: p.width, aStep: 1, bStride: values.Stride, cStride: dst.Stride, segments: p.scratch.origin[:]}
+	x := tile[T]{
+		n: dst.Cols, aStride: p.width, aStep: 1, bStride: values.Stride, cStride: dst.Stride,
+		segments: p.scratch.origin[:],
+	}
 	for _, b := range p.blocks {
 		x.m, x.k, x.Add = b.hi-b.lo, p.count-b.skip, nil
-		x.c, x.a, x.b = dst.Data[b.lo*dst.Stride:], scores[b.lo*p.width+b.skip:], values.Data[(p.top+b.skip)*values.Stride:]
+		x.c, x.a, x.b = dst.Data[b.lo*dst.Stride:], scores[b.lo*p.width+b.skip:],
+			values.Data[(p.top+b.skip)*values.Stride:]
 		if adds || b.lo < p.before {
 			x.Add = x.c
 		}

@@ -84,7 +84,10 @@ func TestAttention(t *testing.T) { eachKind(t, testAttention[float32], testAtten
 func testAttention[T Float](t *testing.T, s *Set) {
 	var w Workspace
 	r := seeded()
-	shapes := [][4]int{{0, 3, 2, 2}, {3, 0, 2, 2}, {3, 3, 0, 2}, {3, 3, 2, 0}, {128, 128, 32, 32}, {390, 300, 2, 3}, {300, 390, 2, 3}, {390, 300, 3, 2}, {530, 530, 1, 1}, {2, span + 5, 2, 2}, {3, 4, 300, 270}}
+	shapes := [][4]int{
+		{0, 3, 2, 2}, {3, 0, 2, 2}, {3, 3, 0, 2}, {3, 3, 2, 0}, {128, 128, 32, 32}, {390, 300, 2, 3},
+		{300, 390, 2, 3}, {390, 300, 3, 2}, {530, 530, 1, 1}, {2, span + 5, 2, 2}, {3, 4, 300, 270},
+	}
 	for len(shapes) < rounds(80) {
 		shapes = append(shapes, [4]int{1 + r.IntN(70), 1 + r.IntN(90), 1 + r.IntN(40), 1 + r.IntN(70)})
 	}
@@ -113,11 +116,14 @@ func TestAttentionWithExtremeScores(t *testing.T) {
 			head Head[float32]
 			want []float64
 		}{
-			"huge":          {Head[float32]{Q: column(1e4, -1e4, 0), K: column(1, 2, 3), V: column(3, 6, 12)}, []float64{12, 3, 7}},
-			"NaN in future": {Head[float32]{Q: column(0, 0, 0), K: column(1, 1, float32(nan)), V: column(2, 4, 9), Causal: true}, []float64{2, 3, nan}},
+			"huge": {Head[float32]{Q: column(1e4, -1e4, 0), K: column(1, 2, 3), V: column(3, 6, 12)},
+				[]float64{12, 3, 7}},
+			"NaN in future": {Head[float32]{Q: column(0, 0, 0), K: column(1, 1, float32(nan)),
+				V: column(2, 4, 9), Causal: true}, []float64{2, 3, nan}},
 			"NaN hidden": {Head[float32]{Q: column(1), K: column(float32(nan), 1), V: column(2, 4),
 				Mask: []bool{false, true}, MaskSteps: [2]int{0, 1}}, []float64{4}},
-			"NaN alone": {Head[float32]{Q: column(1), K: column(float32(nan), 1), V: column(2, 4), Causal: true}, []float64{nan}},
+			"NaN alone": {Head[float32]{Q: column(1), K: column(float32(nan), 1), V: column(2, 4), Causal: true},
+				[]float64{nan}},
 		} {
 			out := dirty[float32](len(c.want))
 			Attention(s, new(Workspace), column(out...), c.head)
@@ -129,7 +135,8 @@ func TestAttentionWithExtremeScores(t *testing.T) {
 func TestAttentionMemoryIsLinear(t *testing.T) {
 	const time = 1024
 	var w Workspace
-	x, dst := Dense(randomSlice[float32](seeded(), time), time, 1), func() Matrix[float32] { return Dense(dirty[float32](time), time, 1) }
+	x := Dense(randomSlice[float32](seeded(), time), time, 1)
+	dst := func() Matrix[float32] { return Dense(dirty[float32](time), time, 1) }
 	AttentionGrad(mustSet(t, Available()[0], Caches{}), &w, dst(), dst(), dst(), x, Head[float32]{Q: x, K: x, V: x})
 	if held := len(w.f32.attention.weights.data) + len(w.f32.attention.slopes.data); held > 256*time {
 		t.Errorf("the workspace holds %d scores for %d keys", held, time)
@@ -143,21 +150,29 @@ func BenchmarkAttention(b *testing.B) {
 		for _, p := range []struct {
 			batch, heads, time, depth int
 			causal                    bool
-		}{{8, 4, 128, 32, true}, {8, 4, 128, 32, false}, {8, 6, 100, 24, true}, {2, 4, 256, 64, true}, {1, 1, 2048, 64, true}} {
+		}{
+			{8, 4, 128, 32, true}, {8, 4, 128, 32, false}, {8, 6, 100, 24, true},
+			{2, 4, 256, 64, true}, {1, 1, 2048, 64, true},
+		} {
 			width := p.heads * p.depth
-			qkv, g := randomSlice[float32](seeded(), p.batch*p.time*3*width), randomSlice[float32](seeded(), p.batch*p.time*width)
+			qkv := randomSlice[float32](seeded(), p.batch*p.time*3*width)
+			g := randomSlice[float32](seeded(), p.batch*p.time*width)
 			dst := make([]float32, len(qkv))
 			part := func(x []float32, parts, part, n int) Matrix[float32] {
 				return view(x[(n/p.heads*p.time*parts+part)*width+n%p.heads*p.depth:], p.time, p.depth, parts*width)
 			}
 			run := func(pass string, call func(n int, h Head[float32])) {
-				b.Run(fmt.Sprintf("%dx%dx%dx%d-causal-%v/%s", p.batch, p.heads, p.time, p.depth, p.causal, pass), func(b *testing.B) {
-					b.ReportMetric(1e6*fastest(b, func() {
-						for n := range p.batch * p.heads {
-							call(n, Head[float32]{Q: part(qkv, 3, 0, n), K: part(qkv, 3, 1, n), V: part(qkv, 3, 2, n), Causal: p.causal})
-						}
-					}), "us")
-				})
+				b.Run(fmt.Sprintf("%dx%dx%dx%d-causal-%v/%s", p.batch, p.heads, p.time, p.depth, p.causal, pass),
+					func(b *testing.B) {
+						b.ReportMetric(1e6*fastest(b, func() {
+							for n := range p.batch * p.heads {
+								call(n, Head[float32]{
+									Q: part(qkv, 3, 0, n), K: part(qkv, 3, 1, n),
+									V: part(qkv, 3, 2, n), Causal: p.causal,
+								})
+							}
+						}), "us")
+					})
 			}
 			run("forward", func(n int, h Head[float32]) { Attention(s, &w, part(dst, 1, 0, n), h) })
 			run("backward", func(n int, h Head[float32]) {

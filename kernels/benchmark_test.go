@@ -45,10 +45,12 @@ func BenchmarkGemm(b *testing.B) {
 	}{
 		{"nn", 64, 64, 64}, {"nn", 256, 256, 256}, {"nn", 1024, 1024, 1024}, {"nn", 128, 512, 784},
 		{"tn", 784, 512, 128}, {"nt", 128, 512, 256}, {"nn", 1024, 384, 128}, {"nn", 128, 10, 256},
-		{"nt", 128, 512, 784}, {"nt", 16, 512, 784}, {"nt", 128, 256, 512}, {"nt", 1024, 384, 128}, {"nt", 1024, 128, 512},
+		{"nt", 128, 512, 784}, {"nt", 16, 512, 784}, {"nt", 128, 256, 512}, {"nt", 1024, 384, 128},
+		{"nt", 1024, 128, 512},
 		{"nt", 64, 128, 3136}, {"nt", 32, 64, 64}, {"nt", 32, 10, 64}, {"nt", 125, 500, 777},
 		{"nn", 128, 512, 256}, {"nn", 1024, 128, 512}, {"nn", 64, 3136, 128}, {"nn", 32, 64, 10}, {"nn", 1024, 32, 288},
-		{"tn", 256, 784, 256}, {"tn", 384, 128, 1024}, {"tn", 512, 128, 1024}, {"tn", 128, 512, 1024}, {"tn", 1024, 1024, 1024},
+		{"tn", 256, 784, 256}, {"tn", 384, 128, 1024}, {"tn", 512, 128, 1024}, {"tn", 128, 512, 1024},
+		{"tn", 1024, 1024, 1024},
 		{"tn", 64, 64, 32}, {"tn", 10, 64, 32}, {"tn", 500, 777, 125},
 	}
 	benchmarkSets(b, func(b *testing.B, s *Set) {
@@ -56,7 +58,8 @@ func BenchmarkGemm(b *testing.B) {
 		for _, p := range shapes {
 			b.Run(fmt.Sprintf("%s-%dx%dx%d", p.form, p.m, p.n, p.k), func(b *testing.B) {
 				r := seeded()
-				x, y := randomMatrix[float32](r, p.m, p.k, 0, p.form[0] == 't'), randomMatrix[float32](r, p.k, p.n, 0, p.form[1] == 't')
+				x := randomMatrix[float32](r, p.m, p.k, 0, p.form[0] == 't')
+				y := randomMatrix[float32](r, p.k, p.n, 0, p.form[1] == 't')
 				c := Dense(make([]float32, p.m*p.n), p.m, p.n)
 				seconds := fastest(b, func() { Gemm(s, &w, c, x, y, Epilogue[float32]{}) })
 				b.ReportMetric(2e-9*float64(p.m*p.n*p.k)/seconds, "GFLOP/s")

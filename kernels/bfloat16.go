@@ -140,5 +140,7 @@ func (t *table[T]) copyOperand(dst []T, stride int, x Matrix[T]) {
 		routine = t.roundRows
 	}
 	_, _ = dst[(x.Rows-1)*stride+x.Cols-1], x.Data[(x.Rows-1)*x.Stride+x.Cols-1]
-	inStripes(x.Rows, x.Cols, func(top, rows int) { routine(dst[top*stride:], x.Data[top*x.Stride:], rows, x.Cols, stride, x.Stride) })
+	inStripes(x.Rows, x.Cols, func(top, rows int) {
+		routine(dst[top*stride:], x.Data[top*x.Stride:], rows, x.Cols, stride, x.Stride)
+	})
 }

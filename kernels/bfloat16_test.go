@@ -71,7 +71,8 @@ func TestBfloat16RoundsSpecialValues(t *testing.T) {
 				expectSame(t, fmt.Sprint(c[0]), got, c[1:])
 			}
 			got := dirty[float32](2)
-			Conv(s, w, got, []float32{c[0], c[0]}, []float32{1, 1}, squareConv(1, 1, 2, 2, 1, 1, 0, 2), Epilogue[float32]{})
+			Conv(s, w, got, []float32{c[0], c[0]}, []float32{1, 1}, squareConv(1, 1, 2, 2, 1, 1, 0, 2),
+				Epilogue[float32]{})
 			expectSame(t, fmt.Sprint("depthwise ", c[0]), got[1:], c[1:])
 		}
 	})
@@ -85,10 +86,13 @@ func TestBfloat16ConvolutionsAreThoseOfTheRoundedOperands(t *testing.T) {
 			x, filter, g := randomSlice[float32](r, nx), randomSlice[float32](r, nf), randomSlice[float32](r, ny)
 			y, dx, df := naiveConv(c, rounded(x), rounded(filter), rounded(g))
 			e := randomEpilogue[float32](r, y, c.Filters)
-			expectNear(t, fmt.Sprint("Conv ", c), written(t, ny, func(y []float32) { Conv(s, w, y, x, filter, c, e) }), y, 32)
+			gotY := written(t, ny, func(y []float32) { Conv(s, w, y, x, filter, c, e) })
+			expectNear(t, fmt.Sprint("Conv ", c), gotY, y, 32)
 			e = randomEpilogue[float32](r, dx, c.Channels)
-			expectNear(t, fmt.Sprint("input ", c), written(t, nx, func(dx []float32) { ConvInputGrad(s, w, dx, g, filter, c, e) }), dx, 32)
-			expectNear(t, fmt.Sprint("filter ", c), written(t, nf, func(df []float32) { ConvFilterGrad(s, w, df, g, x, c, 0, c.Filters) }), df, 32)
+			gotDx := written(t, nx, func(dx []float32) { ConvInputGrad(s, w, dx, g, filter, c, e) })
+			expectNear(t, fmt.Sprint("input ", c), gotDx, dx, 32)
+			gotDf := written(t, nf, func(df []float32) { ConvFilterGrad(s, w, df, g, x, c, 0, c.Filters) })
+			expectNear(t, fmt.Sprint("filter ", c), gotDf, df, 32)
 		}
 	})
 }

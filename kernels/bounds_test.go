@@ -61,7 +61,8 @@ func boundsCases() map[string]boundsCase {
 			LayerNormGrad(s, w, x[3], x[4][2*n:], x[5][2*n:], x[0], x[1], x[2][2*n:], 1)
 		},
 		"selections": func(s *Set, _ *Workspace, n int, x slices) {
-			a, b, cond := x[4][2*n:], x[5][2*n:], unsafe.Slice((*uint8)(unsafe.Pointer(unsafe.SliceData(x[3]))), 12*n)[11*n:]
+			a, b := x[4][2*n:], x[5][2*n:]
+			cond := unsafe.Slice((*uint8)(unsafe.Pointer(unsafe.SliceData(x[3]))), 12*n)[11*n:]
 			Clip(s, x[0][2*n:], a, 1, 2)
 			ClipGrad(s, x[1][2*n:], a, b, 1, 2)
 			Compare(s, Less, cond, a, b)
@@ -82,7 +83,8 @@ func boundsCases() map[string]boundsCase {
 			NormalizeGrad(s, w, x[1], x[1], x[2], a, a.Scale, a.Shift)
 		},
 		"cells": func(s *Set, _ *Workspace, n int, x slices) {
-			state, gates := func(i int) []float32 { return x[i][3*n-3*n/4:] }, func(i int) []float32 { return x[i][3*n%4:] }
+			state := func(i int) []float32 { return x[i][3*n-3*n/4:] }
+			gates := func(i int) []float32 { return x[i][3*n%4:] }
 			LSTMCell(s, state(0), state(1), gates(2), state(3))
 			LSTMCellGrad(s, gates(4), state(5), state(0), state(1), gates(2), state(3))
 			GRUCell(s, state(0), gates(2), state(3))
@@ -138,7 +140,8 @@ func TestKernelsStayInsideTheirSlices(t *testing.T) {
 					call(portable, &w, n, wantSlices[:])
 					for i := range got {
 						if !slices.Equal(got[i], want[i]) {
-							expectNear(t, fmt.Sprintf("%s of %d, operand %d", name, n, i), got[i], convert[float64](want[i]), 32)
+							expectNear(t, fmt.Sprintf("%s of %d, operand %d", name, n, i),
+								got[i], convert[float64](want[i]), 32)
 						}
 					}
 				}

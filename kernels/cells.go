@@ -23,10 +23,12 @@ func LSTMCell[T Float](s *Set, h, c, gates, before []T) {
 // took and left. It turns dc from the gradient of c into that of the cell state before.
 func LSTMCellGrad[T Float](s *Set, dGates, dc, dh, c, gates, before []T) {
 	n := len(dh)
-	require(len(dc) == n && len(c) == n && len(before) == n && len(gates) == 4*n && len(dGates) == 4*n, "LSTMCellGrad: the lengths differ")
+	require(len(dc) == n && len(c) == n && len(before) == n && len(gates) == 4*n &&
+		len(dGates) == 4*n, "LSTMCellGrad: the lengths differ")
 	for i := 0; i < n; i += cellSpan {
 		end := min(i+cellSpan, n)
-		tableOf[T](s).lstmGrad(dGates[i:end], dGates[n+i:], dGates[2*n+i:], dGates[3*n+i:3*n+end], dc[i:], dh[i:], c[i:], before[i:],
+		tableOf[T](s).lstmGrad(dGates[i:end], dGates[n+i:], dGates[2*n+i:], dGates[3*n+i:3*n+end],
+			dc[i:], dh[i:], c[i:], before[i:],
 			gates[i:], gates[n+i:], gates[2*n+i:], gates[3*n+i:])
 	}
 }
@@ -58,7 +60,8 @@ func GRUCellGrad[T Float](s *Set, dGates, dh, gates, before []T) {
 // StepProduct is [GemmPacked] for one step of a recurrent layer. As it multiplies, it prefetches
 // the matrices that the cells will read and write next, which would otherwise wait for memory.
 func StepProduct[T Float](s *Set, w *Workspace, c, a Matrix[T], packed []T, e Epilogue[T], next []Matrix[T]) {
-	require(a.Rows == c.Rows && a.Cols > 0 && len(packed) == PackedSize(a.Cols, c.Cols) && !c.Transposed, "StepProduct: the shapes do not match")
+	require(a.Rows == c.Rows && a.Cols > 0 && len(packed) == PackedSize(a.Cols, c.Cols) &&
+		!c.Transposed, "StepProduct: the shapes do not match")
 	require(a.valid() && e.fits(len(c.Data), c.Rows, c.Cols, c.Stride), "StepProduct: a matrix does not fit its slice")
 	ws := scratchOf[T](w)
 	for _, m := range next {
@@ -85,7 +88,8 @@ func tanhOf[T Float](x T) T    { return T(math.Tanh(float64(x))) }
 
 func lstmGo[T Float](h, c, before, in, forget, candidate, out []T) {
 	for i := range h {
-		in[i], forget[i], candidate[i], out[i] = sigmoidOf(in[i]), sigmoidOf(forget[i]), tanhOf(candidate[i]), sigmoidOf(out[i])
+		in[i], forget[i] = sigmoidOf(in[i]), sigmoidOf(forget[i])
+		candidate[i], out[i] = tanhOf(candidate[i]), sigmoidOf(out[i])
 		c[i] = forget[i]*before[i] + in[i]*candidate[i]
 		h[i] = out[i] * tanhOf(c[i])
 	}

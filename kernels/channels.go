@@ -29,7 +29,8 @@ func (a *Affine[T]) fits(channels int) bool {
 // Normalize stores the rows of x, mapped by a, in dst. If add is not nil, its elements
 // are added before the limits apply. dst may be x or add.
 func Normalize[T Float](s *Set, w *Workspace, dst, x, add []T, a Affine[T]) {
-	require(a.fits(len(a.Mean)) && len(dst) == len(x) && (add == nil || len(add) == len(x)), "Normalize: the lengths differ")
+	require(a.fits(len(a.Mean)) && len(dst) == len(x) && (add == nil || len(add) == len(x)),
+		"Normalize: the lengths differ")
 	t := tableOf[T](s)
 	f := t.channelAffine
 	if add != nil {
@@ -48,7 +49,8 @@ func Normalize[T Float](s *Set, w *Workspace, dst, x, add []T, a Affine[T]) {
 // NormalizeGrad stores g·Scale + (x - Mean)·slope + level in dst, which may be g or x.
 // An element of g counts as 0 where a has limits, and maps x beyond them.
 func NormalizeGrad[T Float](s *Set, w *Workspace, dst, g, x []T, a Affine[T], slope, level []T) {
-	require(a.fits(len(slope)) && len(level) == len(slope) && len(dst) == len(x) && len(g) == len(x), "NormalizeGrad: the lengths differ")
+	require(a.fits(len(slope)) && len(level) == len(slope) && len(dst) == len(x) &&
+		len(g) == len(x), "NormalizeGrad: the lengths differ")
 	t := tableOf[T](s)
 	f := t.channelGrad
 	if a.limited() {
@@ -96,7 +98,8 @@ func widen[T Float](t *table[T], w *Workspace, vectors [][]T, rows, least int) (
 // distances from that mean, or zeros if x has no rows. It reads x about once. A column's
 // bits do not depend on the other columns, unless x is dense and narrower than 64.
 func ChannelMoments[T Float](s *Set, w *Workspace, mean, squares []float64, x Matrix[T]) {
-	require(x.valid() && !x.Transposed && len(mean) == x.Cols && len(squares) == x.Cols, "ChannelMoments: the sizes do not match")
+	require(x.valid() && !x.Transposed && len(mean) == x.Cols && len(squares) == x.Cols,
+		"ChannelMoments: the sizes do not match")
 	clear(mean)
 	clear(squares)
 	if x.Rows == 0 || x.Cols == 0 {
@@ -142,7 +145,8 @@ func fewMoments[T Float](mean, squares []float64, x Matrix[T]) {
 // ChannelSums stores Σg and Σg·(x - Mean) for each column, with g as for [NormalizeGrad].
 // Both matrices have one layout. The bits are as for [ChannelMoments].
 func ChannelSums[T Float](s *Set, w *Workspace, sums, products []float64, g, x Matrix[T], a Affine[T]) {
-	require(x.valid() && g.valid() && !x.Transposed && !g.Transposed && g.Rows == x.Rows && g.Cols == x.Cols && g.Stride == x.Stride &&
+	require(x.valid() && g.valid() && !x.Transposed && !g.Transposed && g.Rows == x.Rows &&
+		g.Cols == x.Cols && g.Stride == x.Stride &&
 		a.fits(x.Cols) && len(sums) == x.Cols && len(products) == x.Cols, "ChannelSums: the sizes do not match")
 	t := tableOf[T](s)
 	if a.limited() {
@@ -153,7 +157,9 @@ func ChannelSums[T Float](s *Set, w *Workspace, sums, products []float64, g, x M
 }
 
 // sumChannels adds up runs of rows in T, and the runs in float64.
-func sumChannels[T Float](t *table[T], w *Workspace, f func(channelBlock[T]), first, second []float64, g, x Matrix[T], a Affine[T]) {
+func sumChannels[T Float](
+	t *table[T], w *Workspace, f func(channelBlock[T]), first, second []float64, g, x Matrix[T], a Affine[T],
+) {
 	clear(first)
 	clear(second)
 	if x.Rows == 0 || x.Cols == 0 {
@@ -170,7 +176,10 @@ func sumChannels[T Float](t *table[T], w *Workspace, f func(channelBlock[T]), fi
 	for j := 0; j < width; j += mostCols {
 		cols := min(mostCols, width-j)
 		sums := scratchOf[T](w).sums.take(2 * cols)
-		b := channelBlock[T]{first: sums[:cols], second: sums[cols:], mean: p[0][j:], scale: from(p[1], j), shift: from(p[2], j), stride: stride, lo: a.Lo, hi: a.Hi}
+		b := channelBlock[T]{
+			first: sums[:cols], second: sums[cols:], mean: p[0][j:], scale: from(p[1], j),
+			shift: from(p[2], j), stride: stride, lo: a.Lo, hi: a.Hi,
+		}
 		height := max(blockElements/cols, 8) // so that the next strip finds its rows' cache lines
 		for top := 0; top < rows; top += run {
 			clear(sums)
@@ -210,7 +219,9 @@ func portableChannels[T Float]() channelRoutines[T] {
 
 // affineOf rounds in the same way wherever it is inlined, so that a gate sees the
 // very number that was limited.
-func affineOf[T Float](centred, scale, shift T) T { return T(centred*scale) + shift } //nolint:unconvert // forbids an FMA
+//
+//nolint:unconvert // forbids an FMA
+func affineOf[T Float](centred, scale, shift T) T { return T(centred*scale) + shift }
 
 func channelAffineGo[T Float](dst, x, mean, scale, shift, add []T, lo, hi T) {
 	for i := range dst {
@@ -231,7 +242,8 @@ func channelGradGo[T Float](dst, g, x, mean, scale, _, slope, level []T, _, _ T)
 func channelGatedGradGo[T Float](dst, g, x, mean, scale, shift, slope, level []T, lo, hi T) {
 	for i := range dst {
 		centred := x[i] - mean[i]
-		dst[i] = gate(g[i], affineOf(centred, scale[i], shift[i]), lo, hi)*scale[i] + affineOf(centred, slope[i], level[i])
+		dst[i] = gate(g[i], affineOf(centred, scale[i], shift[i]), lo, hi)*scale[i] +
+			affineOf(centred, slope[i], level[i])
 	}
 }
 

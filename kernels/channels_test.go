@@ -9,7 +9,9 @@ import (
 
 // channelShapes have rows that are joined with and without a rest, several runs of
 // rows, and more columns than one call takes.
-var channelShapes = [][2]int{{0, 3}, {1, 1}, {5, 3}, {1003, 1}, {70, 16}, {2100, 7}, {37, 24}, {300, 67}, {9, 600}, {2, 8300}}
+var channelShapes = [][2]int{
+	{0, 3}, {1, 1}, {5, 3}, {1003, 1}, {70, 16}, {2100, 7}, {37, 24}, {300, 67}, {9, 600}, {2, 8300},
+}
 
 func TestChannelMoments(t *testing.T) {
 	eachKind(t, testChannelMoments[float32], testChannelMoments[float64])
@@ -36,7 +38,8 @@ func testChannelMoments[T Float](t *testing.T, s *Set) {
 			for j := range mean {
 				if rows > 0 && !near(mean[j]-float64(offset), wantMean[j], 64*roundoff[T]()+0x1p-52*float64(offset)) ||
 					!near(squares[j], wantSquares[j], 32*roundoff[T]()*max(wantSquares[j], 1)) {
-					t.Fatalf("column %d of %v has %v and %v, want %v and %v", j, shape, mean[j], squares[j], wantMean[j]+float64(offset), wantSquares[j])
+					t.Fatalf("column %d of %v has %v and %v, want %v and %v", j, shape, mean[j],
+						squares[j], wantMean[j]+float64(offset), wantSquares[j])
 				}
 			}
 			if cols > stripWidth {
@@ -65,7 +68,8 @@ func testNormalize[T Float](t *testing.T, s *Set) {
 			}
 			return x
 		}
-		x, g, slope, level := coarse(rows*cols), randomSlice[T](r, rows*cols), randomSlice[T](r, cols), randomSlice[T](r, cols)
+		x, g := coarse(rows*cols), randomSlice[T](r, rows*cols)
+		slope, level := randomSlice[T](r, cols), randomSlice[T](r, cols)
 		if rows > 1 {
 			x[cols] = T(nan)
 		}
@@ -94,8 +98,10 @@ func testNormalize[T Float](t *testing.T, s *Set) {
 			first, second := dirty[float64](cols), dirty[float64](cols)
 			ChannelSums(s, &w, first, second, Dense(g, rows, cols), Dense(x, rows, cols), a)
 			for j := range cols {
-				if tolerance := 16 * roundoff[T]() * float64(rows); !near(first[j], sums[j], tolerance) || !near(second[j], products[j], tolerance) {
-					t.Fatalf("%s: column %d has the sums %v and %v, want %v and %v", what, j, first[j], second[j], sums[j], products[j])
+				tolerance := 16 * roundoff[T]() * float64(rows)
+				if !near(first[j], sums[j], tolerance) || !near(second[j], products[j], tolerance) {
+					t.Fatalf("%s: column %d has the sums %v and %v, want %v and %v", what, j,
+						first[j], second[j], sums[j], products[j])
 				}
 			}
 		}

@@ -50,14 +50,16 @@ func (c *ConvShape) depthwise() bool {
 
 // check checks c, and returns the sides of its result.
 func (c *ConvShape) check() [2]int {
-	require(c.Groups > 0 && c.Channels%c.Groups == 0 && c.Filters%c.Groups == 0, "Conv: the groups do not divide the channels")
+	require(c.Groups > 0 && c.Channels%c.Groups == 0 && c.Filters%c.Groups == 0,
+		"Conv: the groups do not divide the channels")
 	return c.places(c.Dilation)
 }
 
 // checkImages is check with the sizes of the result and the images too.
 func checkImages[T Float](c *ConvShape, y, x []T) (out [2]int) {
 	out = c.check()
-	require(fills(x, c.Images, c.Size, c.Channels) && fills(y, c.Images, out, c.Filters), "Conv: the sizes do not match")
+	require(fills(x, c.Images, c.Size, c.Channels) && fills(y, c.Images, out, c.Filters),
+		"Conv: the sizes do not match")
 	return out
 }
 
@@ -154,12 +156,20 @@ type convPass[T Float] struct {
 	filter   filterSource[T]
 }
 
-func forwardPass[T Float](s *Set, w *Workspace, y, x, filter []T, c *ConvShape, out [2]int, e *Epilogue[T]) convPass[T] {
-	return convPass[T]{*c, *e, s, w, images[T]{y, out, c.Filters}, images[T]{x, c.Size, c.Channels}, newFilterSource(filter, c, false)}
+func forwardPass[T Float](
+	s *Set, w *Workspace, y, x, filter []T, c *ConvShape, out [2]int, e *Epilogue[T],
+) convPass[T] {
+	return convPass[T]{
+		*c, *e, s, w, images[T]{y, out, c.Filters}, images[T]{x, c.Size, c.Channels}, newFilterSource(filter, c, false),
+	}
 }
 
-func backwardPass[T Float](s *Set, w *Workspace, dx, g, filter []T, c *ConvShape, out [2]int, e *Epilogue[T]) convPass[T] {
-	return convPass[T]{*c, *e, s, w, images[T]{dx, c.Size, c.Channels}, images[T]{g, out, c.Filters}, newFilterSource(filter, c, true)}
+func backwardPass[T Float](
+	s *Set, w *Workspace, dx, g, filter []T, c *ConvShape, out [2]int, e *Epilogue[T],
+) convPass[T] {
+	return convPass[T]{
+		*c, *e, s, w, images[T]{dx, c.Size, c.Channels}, images[T]{g, out, c.Filters}, newFilterSource(filter, c, true),
+	}
 }
 
 func (r *convPass[T]) run(method convMethod, p Part) {

@@ -16,7 +16,9 @@ type axisTaps struct {
 
 func (r *convPass[T]) tapsAlong(axis int) axisTaps {
 	stride, dilation := r.Stride[axis], r.Dilation[axis]
-	a := axisTaps{r.Window[axis], stride, r.Padding[axis], dilation, r.src.size[axis], r.filter.backward, 1, dilation, 1, stride}
+	a := axisTaps{
+		r.Window[axis], stride, r.Padding[axis], dilation, r.src.size[axis], r.filter.backward, 1, dilation, 1, stride,
+	}
 	if a.backward {
 		for a.tapStep*dilation%stride != 0 {
 			a.tapStep++
@@ -62,7 +64,8 @@ func (a *axisTaps) cut(runs []pixelRun, pixels int) []pixelRun {
 	for phase := range min(a.cell, pixels) {
 		for pixel := phase; pixel < pixels; pixel += a.cell {
 			taps := a.at(pixel)
-			if last := len(runs) - 1; pixel > phase && runs[last].taps.first == taps.first && runs[last].taps.count == taps.count {
+			last := len(runs) - 1
+			if pixel > phase && runs[last].taps.first == taps.first && runs[last].taps.count == taps.count {
 				runs[last].pixels++
 			} else {
 				runs = append(runs, pixelRun{pixel, 1, taps})
@@ -76,7 +79,8 @@ func (r *convPass[T]) runDepthwise(p Part) {
 	w, down, across := scratchOf[T](r.work), r.tapsAlong(0), r.tapsAlong(1)
 	w.conv.runs = across.cut(w.conv.runs[:0], r.dst.size[1])
 	lines := r.dst.size[0]
-	for b := (grid{rows: r.Images * lines, cols: r.Channels, rowGrain: 1, colGrain: 64, bandRows: 1}).share(p); b.next(); {
+	layout := grid{rows: r.Images * lines, cols: r.Channels, rowGrain: 1, colGrain: 64, bandRows: 1}
+	for b := layout.share(p); b.next(); {
 		r.filter.start(w, b.cols, false)
 		filter := r.filter.block(r.set, w, b.cols.lo, b.cols.size(), 0)
 		for line := b.rows.lo; line < b.rows.hi; {
@@ -88,12 +92,16 @@ func (r *convPass[T]) runDepthwise(p Part) {
 }
 
 // runDepthwiseRows computes some channels of some rows of an image.
-func (r *convPass[T]) runDepthwiseRows(down, across *axisTaps, filter *filterBlock[T], image int, rows, channels interval) {
+func (r *convPass[T]) runDepthwiseRows(
+	down, across *axisTaps, filter *filterBlock[T], image int, rows, channels interval,
+) {
 	t, w := tableOf[T](r.set), scratchOf[T](r.work)
-	src := framed(r.set, &frame{size: r.src.size, outer: r.src.size}, &w.conv.image, &r.src, interval{image, image + 1}, interval{0, r.src.size[0]}, channels)
+	src := framed(r.set, &frame{size: r.src.size, outer: r.src.size}, &w.conv.image, &r.src,
+		interval{image, image + 1}, interval{0, r.src.size[0]}, channels)
 	x := tile[T]{
 		a: src.data, b: filter.data, n: channels.size(), cStride: across.cell * r.Channels,
-		aStride: across.advance * src.steps[2], aStep: across.srcStep * src.steps[2], bStride: across.tapStep * filter.gap,
+		aStride: across.advance * src.steps[2], aStep: across.srcStep * src.steps[2],
+		bStride: across.tapStep * filter.gap,
 	}
 	for i := rows.lo; i < rows.hi; i++ {
 		vertical := down.at(i)

@@ -47,7 +47,10 @@ func (r *convPass[T]) runDirect(p Part) {
 	}
 	// A band has enough pixels to repay the packing of its columns.
 	const bandPixels = 512
-	layout := grid{rows: r.Images * c.lines, cols: r.dst.channels, rowGrain: 1, colGrain: columnGrain, bandRows: ceilDiv(bandPixels, r.dst.size[1]*c.cell[0])}
+	layout := grid{
+		rows: r.Images * c.lines, cols: r.dst.channels, rowGrain: 1, colGrain: columnGrain,
+		bandRows: ceilDiv(bandPixels, r.dst.size[1]*c.cell[0]),
+	}
 	if r.Groups > 1 {
 		layout.bandRows = 1
 	}
@@ -105,7 +108,9 @@ func (c *correlation[T]) runPhases(b *filterBlock[T], j, n, p, channel int) {
 		for right := range min(c.cell[1], c.dst.size[1]) {
 			var window runs
 			if f.backward {
-				window = runs{scratch.listTapsMet(&c.ConvShape, c.frame.before, c.canvas.steps, down, right, b.gap), depth, 1}
+				window = runs{
+					scratch.listTapsMet(&c.ConvShape, c.frame.before, c.canvas.steps, down, right, b.gap), depth, 1,
+				}
 			} else {
 				window = scratch.listRuns(&c.ConvShape, c.canvas.steps, depth, b.gap)
 			}
@@ -123,7 +128,10 @@ func (c *correlation[T]) runPhases(b *filterBlock[T], j, n, p, channel int) {
 // perhaps the first or last piece of their sums.
 func (c *correlation[T]) runLines(x tile[T], down, right, column, channel int, first, last bool) {
 	// The axes are images, rows and columns.
-	count := [3]int{c.images.size(), min(c.rows.hi, ceilDiv(c.dst.size[0]-down, c.cell[0])) - c.rows.lo, ceilDiv(c.dst.size[1]-right, c.cell[1])}
+	count := [3]int{
+		c.images.size(), min(c.rows.hi, ceilDiv(c.dst.size[0]-down, c.cell[0])) - c.rows.lo,
+		ceilDiv(c.dst.size[1]-right, c.cell[1]),
+	}
 	src := [3]int{c.canvas.steps[0], c.advance[0] * c.canvas.steps[1], c.advance[1] * c.canvas.steps[2]}
 	dst := [3]int{c.dst.offset(1, 0, 0), c.dst.offset(0, c.cell[0], 0), c.dst.offset(0, 0, c.cell[1])}
 	along := 2
@@ -185,7 +193,9 @@ func (w *convScratch[T]) listRuns(c *ConvShape, steps [3]int, depth, gap int) ru
 	w.taps = w.taps[:0]
 	for i := range c.Window[0] {
 		for j := 0; j < c.Window[1]; j += joined {
-			w.taps = append(w.taps, segment{i*c.Dilation[0]*steps[1] + j*c.Dilation[1]*steps[2], (i*c.Window[1] + j) * gap})
+			w.taps = append(w.taps, segment{
+				i*c.Dilation[0]*steps[1] + j*c.Dilation[1]*steps[2], (i*c.Window[1] + j) * gap,
+			})
 		}
 	}
 	return runs{w.taps, joined * depth, step}

@@ -33,7 +33,9 @@ type filterSource[T Float] struct {
 }
 
 func newFilterSource[T Float](filter []T, c *ConvShape, backward bool) filterSource[T] {
-	f := filterSource[T]{raw: filter, backward: backward, taps: c.taps(), depth: c.Channels / c.Groups, columns: c.Filters / c.Groups}
+	f := filterSource[T]{
+		raw: filter, backward: backward, taps: c.taps(), depth: c.Channels / c.Groups, columns: c.Filters / c.Groups,
+	}
 	f.depthStep, f.columnStep = f.taps, f.depth*f.taps
 	switch {
 	case c.depthwise():
@@ -189,7 +191,8 @@ func (f *filterSource[T]) pack(s *Set, w *scratch[T], b *filterBlock[T], raw []T
 			continue
 		}
 		for tap := range f.taps {
-			dst, rows := b.data[tap*b.gap+f.elements(d)*b.stride:], view(slice[tap*b.stride:], count, n, f.taps*b.stride)
+			dst := b.data[tap*b.gap+f.elements(d)*b.stride:]
+			rows := view(slice[tap*b.stride:], count, n, f.taps*b.stride)
 			if f.paired {
 				t.pairDown(dst, b.stride, rows)
 			} else {

@@ -55,7 +55,8 @@ func (a *filterGrad[T]) run(filters, depth interval) {
 	wide, deep = evenPart(filters.size(), wide, 64), evenPart(depth.size(), deep, 16)
 	for j := filters.lo; j < filters.hi; j += wide {
 		for p := depth.lo; p < depth.hi; p += deep {
-			if b := (block{interval{p, min(p+deep, depth.hi)}, interval{j, min(j+wide, filters.hi)}}); a.method == winograd {
+			b := block{interval{p, min(p+deep, depth.hi)}, interval{j, min(j+wide, filters.hi)}}
+			if a.method == winograd {
 				a.runWinograd(b.cols, b.rows)
 			} else {
 				a.runDirect(b.cols, b.rows)
@@ -86,7 +87,8 @@ func (a *filterGrad[T]) runDirect(filters, depth interval) {
 		for j := 0; j < out[1]; j += cols {
 			piece := tile[T]{
 				c: sums.chain, a: x.data[j*a.Stride[1]*x.steps[2]:], m: window.length, k: min(cols, out[1]-j),
-				cStride: stride, paired: a.pairing != unpaired, aStride: window.step, aStep: a.Stride[1] * x.steps[2], Epilogue: Epilogue[T]{Add: sums.next(tableOf[T](a.set), scratch)},
+				cStride: stride, paired: a.pairing != unpaired, aStride: window.step,
+				aStep: a.Stride[1] * x.steps[2], Epilogue: Epilogue[T]{Add: sums.next(tableOf[T](a.set), scratch)},
 			}
 			a.addPiece(&piece, &x, window.segments, batch, rows, j, filters)
 		}
@@ -97,7 +99,9 @@ func (a *filterGrad[T]) runDirect(filters, depth interval) {
 }
 
 // addPiece runs piece on k pixels from left on, in some rows of some images, for each tap and filter.
-func (a *filterGrad[T]) addPiece(piece *tile[T], src *canvas[T], taps []segment, batch, rows interval, left int, filters interval) {
+func (a *filterGrad[T]) addPiece(
+	piece *tile[T], src *canvas[T], taps []segment, batch, rows interval, left int, filters interval,
+) {
 	t, scratch := tableOf[T](a.set), &scratchOf[T](a.work).conv
 	x, form, perGroup := *piece, acrossFilters, a.Filters/a.Groups
 	inside := interval{src.inside.lo, (batch.size()-1)*src.steps[0] + src.inside.hi}
@@ -112,7 +116,8 @@ func (a *filterGrad[T]) addPiece(piece *tile[T], src *canvas[T], taps []segment,
 			x.bStride = alignedStride(x.n)
 			x.b = scratch.gradient.take(batch.size() * pixels * x.bStride)
 			for i := range batch.size() {
-				a.g.copyPixels(t, x.b[i*pixels*x.bStride:], x.bStride, a.pairing, batch.lo+i, rows.lo*a.g.size[1]+left, pixels, interval{column, column + x.n})
+				a.g.copyPixels(t, x.b[i*pixels*x.bStride:], x.bStride, a.pairing, batch.lo+i,
+					rows.lo*a.g.size[1]+left, pixels, interval{column, column + x.n})
 			}
 		} else {
 			x.b, x.bStride = a.g.data[a.g.offset(batch.lo, rows.lo, left)+column:], a.Filters
@@ -120,14 +125,17 @@ func (a *filterGrad[T]) addPiece(piece *tile[T], src *canvas[T], taps []segment,
 		lines := scratch.rows[:0]
 		for image := range batch.size() {
 			for i := range rows.size() {
-				lines = append(lines, segment{image*src.steps[0] + i*a.Stride[0]*src.steps[1], len(lines) * x.k * x.bStride})
+				lines = append(lines, segment{
+					image*src.steps[0] + i*a.Stride[0]*src.steps[1], len(lines) * x.k * x.bStride,
+				})
 			}
 		}
 		scratch.rows = lines
 		channel := (column/perGroup - filters.lo/perGroup) * a.depth
 		for _, tap := range taps {
 			at := tap.b + column - filters.lo
-			x.a, x.c, x.Add, x.segments = piece.a[tap.a+channel:], piece.c[at:], from(piece.Add, at), inside.trim(lines, tap.a)
+			x.a, x.c, x.Add = piece.a[tap.a+channel:], piece.c[at:], from(piece.Add, at)
+			x.segments = inside.trim(lines, tap.a)
 			x.runForm(a.set, a.work, form)
 		}
 	}
@@ -147,7 +155,8 @@ func (a *filterGrad[T]) store(df Matrix[T], sums []T, depth, stride int) {
 		for tap := range taps {
 			t.copyRows(slice[tap*stride:], sums[(tap*depth+d)*stride:], count, df.Rows, taps*stride, stride)
 		}
-		Transpose(a.set, view(df.Data[d*taps:], df.Rows, count*taps, df.Stride), view(slice, count*taps, df.Rows, stride))
+		Transpose(a.set, view(df.Data[d*taps:], df.Rows, count*taps, df.Stride),
+			view(slice, count*taps, df.Rows, stride))
 	}
 }
 

@@ -35,7 +35,8 @@ type canvas[T Float] struct {
 func framed[T Float](s *Set, f *frame, b *buffer[T], x *images[T], batch, rows, channels interval) (c canvas[T]) {
 	t := tableOf[T](s)
 	if f.outer == f.size && !t.rounds {
-		c.data, c.steps = x.data[x.offset(batch.lo, rows.lo, 0)+channels.lo:], [3]int{x.offset(1, 0, 0), x.offset(0, 1, 0), x.channels}
+		c.data = x.data[x.offset(batch.lo, rows.lo, 0)+channels.lo:]
+		c.steps = [3]int{x.offset(1, 0, 0), x.offset(0, 1, 0), x.channels}
 		c.inside = interval{0, c.steps[0]}
 		return c
 	}
@@ -62,12 +63,15 @@ func framed[T Float](s *Set, f *frame, b *buffer[T], x *images[T], batch, rows, 
 }
 
 // copyPixels stores some channels of count pixels of an image, from the first on, stride apart in dst.
-func (x *images[T]) copyPixels(t *table[T], dst []T, stride int, p pairing, image, first, count int, channels interval) {
+func (x *images[T]) copyPixels(
+	t *table[T], dst []T, stride int, p pairing, image, first, count int, channels interval,
+) {
 	if p == pairImages {
 		image *= 2
 	}
 	src := view(x.data[x.offset(image, 0, first)+channels.lo:], count, channels.size(), x.channels)
-	if src.Cols == x.channels && (p == pairChannels && 2*stride == src.Cols || p != pairChannels && stride == src.Cols) {
+	if src.Cols == x.channels && (p == pairChannels && 2*stride == src.Cols ||
+		p != pairChannels && stride == src.Cols) {
 		src.Rows, src.Cols = 1, count*src.Cols
 	}
 	switch next := x.offset(1, 0, 0); {

@@ -13,7 +13,8 @@ func packedFilterSize[T Float](c *ConvShape, method convMethod) int {
 		return PackedSize(c.Channels, c.Filters)
 	case winograd:
 		last := (f.columns-1)%winogradWidth + 1
-		return (f.columns-last)/winogradWidth*winogradPanelSize(f.depth, winogradWidth) + winogradPanelSize(f.depth, alignedStride(last))
+		return (f.columns-last)/winogradWidth*winogradPanelSize(f.depth, winogradWidth) +
+			winogradPanelSize(f.depth, alignedStride(last))
 	}
 	return c.Filters / max(f.columns, 1) * f.groupSize()
 }
@@ -21,7 +22,8 @@ func packedFilterSize[T Float](c *ConvShape, method convMethod) int {
 // PackFilter stores a filter in the form in which [ConvPacked] reads it, with the same set.
 // The form suits the images of c, but serves any number and size of them.
 func PackFilter[T Float](s *Set, w *Workspace, packed, filter []T, c ConvShape) {
-	require(fills(filter, c.Filters, c.Window, c.Channels/c.Groups) && len(packed) == PackedFilterSize[T](c), "PackFilter: the sizes do not match")
+	require(fills(filter, c.Filters, c.Window, c.Channels/c.Groups) &&
+		len(packed) == PackedFilterSize[T](c), "PackFilter: the sizes do not match")
 	method := methodOf[T](&c, c.Images, true)
 	if method == pointwise {
 		PackMatrix(s, w, packed, Dense(filter, c.Filters, c.Channels).T())

@@ -47,14 +47,17 @@ func (r *convPass[T]) scatterBlock(batch, rows interval) {
 	}
 	origin := min(top, from.lo*r.Stride[0])
 	height := max(bottom, (from.hi-1)*r.Stride[0]+reach+1) - origin
-	sums := images[T]{size: newFrame([2]int{height, r.Size[1]}, [2]int{0, r.Padding[1]}, [2]int{0, r.Padding[1]}, r.Channels).outer, channels: r.Channels}
+	margin := [2]int{0, r.Padding[1]}
+	padded := newFrame([2]int{height, r.Size[1]}, margin, margin, r.Channels).outer
+	sums := images[T]{size: padded, channels: r.Channels}
 	sums.data = w.image.take(sums.offset(batch.size(), 0, 0))
 	clear(sums.data)
 
 	w.places = w.places[:0] // of a row of the filter, in a window
 	for channel := range r.filter.columns {
 		for tap := range r.taps() {
-			w.places = append(w.places, sums.offset(0, tap/r.Window[1]*r.Dilation[0], tap%r.Window[1]*r.Dilation[1])+channel)
+			w.places = append(w.places,
+				sums.offset(0, tap/r.Window[1]*r.Dilation[0], tap%r.Window[1]*r.Dilation[1])+channel)
 		}
 	}
 	n, depth, width := len(w.places), r.filter.depth, r.src.size[1]
@@ -62,7 +65,8 @@ func (r *convPass[T]) scatterBlock(batch, rows interval) {
 	for group := range r.Groups {
 		filter := Dense(r.filter.raw[group*depth*n:][:depth*n], depth, n)
 		for first := 0; first < pixels; first += most {
-			g := view(r.src.data[r.src.offset(batch.lo, from.lo, first)+group*depth:], min(most, pixels-first), depth, r.Filters)
+			g := view(r.src.data[r.src.offset(batch.lo, from.lo, first)+group*depth:],
+				min(most, pixels-first), depth, r.Filters)
 			terms := Dense(w.sums.take(g.Rows*n), g.Rows, n)
 			Gemm(r.set, r.work, terms, g, filter, Epilogue[T]{})
 			for i := range g.Rows {

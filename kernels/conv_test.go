@@ -13,7 +13,8 @@ func guarded[T Float](t *testing.T, n int) (x []T, check func()) {
 	all := slices.Concat(slices.Repeat([]T{guard}, margin), dirty[T](n), slices.Repeat([]T{guard}, margin))
 	return all[margin : margin+n], func() {
 		t.Helper()
-		if i := slices.IndexFunc(slices.Concat(all[:margin], all[margin+n:]), func(v T) bool { return v != guard }); i >= 0 {
+		margins := slices.Concat(all[:margin], all[margin+n:])
+		if i := slices.IndexFunc(margins, func(v T) bool { return v != guard }); i >= 0 {
 			t.Fatalf("guard value %d around %d elements was overwritten", i, n)
 		}
 	}
@@ -47,7 +48,8 @@ func naiveConv[T Float](c ConvShape, x, filter, g []T) (y, dx, df []float64) {
 	dx, df = make([]float64, len(x)), make([]float64, len(filter))
 	depth := c.Channels / c.Groups
 	starts := func(axis int) (list []int) {
-		for p := -c.Padding[axis]; p+(c.Window[axis]-1)*c.Dilation[axis] < c.Size[axis]+c.Padding[axis]; p += c.Stride[axis] {
+		reach := (c.Window[axis] - 1) * c.Dilation[axis]
+		for p := -c.Padding[axis]; p+reach < c.Size[axis]+c.Padding[axis]; p += c.Stride[axis] {
 			list = append(list, p)
 		}
 		return list
@@ -76,7 +78,9 @@ func naiveConv[T Float](c ConvShape, x, filter, g []T) (y, dx, df []float64) {
 }
 
 func squareConv(images, side, channels, filters, window, stride, padding, groups int) ConvShape {
-	g := Geometry{images, channels, [2]int{side, side}, [2]int{window, window}, [2]int{stride, stride}, [2]int{padding, padding}}
+	g := Geometry{
+		images, channels, [2]int{side, side}, [2]int{window, window}, [2]int{stride, stride}, [2]int{padding, padding},
+	}
 	return ConvShape{g, [2]int{1, 1}, filters, groups}
 }
 
@@ -109,8 +113,10 @@ func convCases() []ConvShape {
 		squareConv(1, 3, convDepth/2+3, 5, 3, 1, 1, 1), squareConv(1, 2, 3, convDepth+9, 2, 1, 1, 1), // chained sums
 		squareConv(30, 4, 2, 3, 3, 1, 1, 1), squareConv(chainPieces+3, 15, 1, 2, 2, 1, 0, 1), wide, // many pieces
 		squareConv(chainPieces+3, 15, 2, 2, 2, 1, 0, 2), squareConv(2, 40, 1, 9, 3, 1, 1, 1),
-		squareConv(1, 70, 19, 1, 2, 1, 1, 1), squareConv(2, 9, 1, 37, 3, 2, 1, 1), squareConv(2, 5, 40, 2, 3, 1, 1, 2), // few outputs
-		squareConv(3, 5, 4, 30, 5, 1, 0, 1), squareConv(2, 11, 2, 40, 7, 2, 1, 2), squareConv(1, 300, 1, 4, 9, 9, 0, 1), words, // scattered gradients
+		squareConv(1, 70, 19, 1, 2, 1, 1, 1), squareConv(2, 9, 1, 37, 3, 2, 1, 1), // few outputs
+		squareConv(2, 5, 40, 2, 3, 1, 1, 2),
+		squareConv(3, 5, 4, 30, 5, 1, 0, 1), squareConv(2, 11, 2, 40, 7, 2, 1, 2), // scattered gradients
+		squareConv(1, 300, 1, 4, 9, 9, 0, 1), words,
 	}
 	for r := seeded(); len(cases) < rounds(120); {
 		cases = append(cases, randomConv(r))
@@ -160,8 +166,12 @@ func testConv[T Float](t *testing.T, s *Set) {
 		e := randomEpilogue[T](r, y, c.Filters)
 		expectNear(t, fmt.Sprint("Conv ", c), written(t, ny, func(y []T) { Conv(s, &w, y, x, filter, c, e) }), y, 64)
 		e = randomEpilogue[T](r, dx, c.Channels)
-		expectNear(t, fmt.Sprint("ConvInputGrad ", c), written(t, nx, func(dx []T) { ConvInputGrad(s, &w, dx, g, filter, c, e) }), dx, 64)
-		expectNear(t, fmt.Sprint("ConvFilterGrad ", c), written(t, nf, func(df []T) { ConvFilterGrad(s, &w, df, g, x, c, 0, c.Filters) }), df, 64)
+		expectNear(t, fmt.Sprint("ConvInputGrad ", c), written(t, nx, func(dx []T) {
+			ConvInputGrad(s, &w, dx, g, filter, c, e)
+		}), dx, 64)
+		expectNear(t, fmt.Sprint("ConvFilterGrad ", c), written(t, nf, func(df []T) {
+			ConvFilterGrad(s, &w, df, g, x, c, 0, c.Filters)
+		}), df, 64)
 	}
 }
 
@@ -197,7 +207,8 @@ func TestFilterGradientOfABigBatchIsAccurate(t *testing.T) {
 	eachSet(t, func(t *testing.T, s *Set) {
 		for _, c := range []ConvShape{squareConv(1000, 32, 1, 1, 1, 1, 0, 1), squareConv(1, 1000, 2, 2, 1, 1, 0, 2)} {
 			ny, nx, nf := c.sizes()
-			x, g, df, want := randomSlice[float32](seeded(), nx), slices.Repeat([]float32{1}, ny), dirty[float32](nf), make([]float64, nf)
+			x, g := randomSlice[float32](seeded(), nx), slices.Repeat([]float32{1}, ny)
+			df, want := dirty[float32](nf), make([]float64, nf)
 			for i := range x {
 				x[i] = 1.1 + x[i]/100
 				want[i%nf] += float64(x[i])
@@ -213,18 +224,24 @@ func BenchmarkConv(b *testing.B) {
 		var w Workspace
 		for _, c := range []ConvShape{
 			squareConv(64, 28, 1, 32, 3, 1, 1, 1), squareConv(16, 14, 32, 64, 3, 1, 1, 1),
-			squareConv(32, 32, 3, 32, 3, 1, 1, 1), squareConv(64, 28, 1, 20, 5, 1, 0, 1), squareConv(16, 32, 3, 48, 5, 1, 2, 1),
-			squareConv(4, 16, 32, 64, 5, 1, 2, 1), squareConv(16, 15, 24, 48, 3, 1, 1, 1), squareConv(16, 16, 64, 128, 3, 2, 1, 1),
-			squareConv(8, 7, 256, 256, 3, 1, 1, 1), squareConv(1, 56, 64, 64, 3, 1, 1, 1), squareConv(16, 14, 256, 64, 1, 1, 0, 1),
-			squareConv(1, 224, 3, 64, 7, 2, 3, 1), squareConv(16, 14, 96, 96, 3, 1, 1, 96), squareConv(64, 8, 1, 8, 3, 1, 1, 1),
-			squareConv(64, 4, 8, 16, 3, 1, 1, 1), squareConv(16, 14, 16, 32, 3, 1, 1, 1), squareConv(4, 56, 64, 128, 1, 2, 0, 1),
+			squareConv(32, 32, 3, 32, 3, 1, 1, 1), squareConv(64, 28, 1, 20, 5, 1, 0, 1),
+			squareConv(16, 32, 3, 48, 5, 1, 2, 1),
+			squareConv(4, 16, 32, 64, 5, 1, 2, 1), squareConv(16, 15, 24, 48, 3, 1, 1, 1),
+			squareConv(16, 16, 64, 128, 3, 2, 1, 1),
+			squareConv(8, 7, 256, 256, 3, 1, 1, 1), squareConv(1, 56, 64, 64, 3, 1, 1, 1),
+			squareConv(16, 14, 256, 64, 1, 1, 0, 1),
+			squareConv(1, 224, 3, 64, 7, 2, 3, 1), squareConv(16, 14, 96, 96, 3, 1, 1, 96),
+			squareConv(64, 8, 1, 8, 3, 1, 1, 1),
+			squareConv(64, 4, 8, 16, 3, 1, 1, 1), squareConv(16, 14, 16, 32, 3, 1, 1, 1),
+			squareConv(4, 56, 64, 128, 1, 2, 0, 1),
 		} {
 			ny, nx, nf := c.sizes()
 			r, e := seeded(), Epilogue[float32]{Bias: make([]float32, c.Filters), Relu: true}
 			y, x, filter := randomSlice[float32](r, ny), randomSlice[float32](r, nx), randomSlice[float32](r, nf)
 			dst := make([]float32, max(ny, nx, nf, 1<<14))
 			run := func(pass string, call func()) {
-				name := fmt.Sprintf("%dx%dx%d-to-%d-k%d-s%d-g%d/%s", c.Images, c.Size[0], c.Channels, c.Filters, c.Window[0], c.Stride[0], c.Groups, pass)
+				name := fmt.Sprintf("%dx%dx%d-to-%d-k%d-s%d-g%d/%s", c.Images, c.Size[0],
+					c.Channels, c.Filters, c.Window[0], c.Stride[0], c.Groups, pass)
 				b.Run(name, func(b *testing.B) {
 					seconds := fastest(b, call)
 					b.ReportMetric(1e6*seconds, "us")

@@ -9,8 +9,10 @@ import (
 func TestTruncate(t *testing.T) {
 	eachSet(t, func(t *testing.T, s *Set) {
 		for x, want := range map[float32]int32{
-			0.9: 0, -0.9: 0, 2.5: 2, -3.5: -3, 32768: 32768, -98304.5: -98304, 8388609: 8388609, 2147483520: 2147483520, -2147483520: -2147483520,
-			1 << 31: math.MaxInt32, -1 << 31: math.MinInt32, 1e30: math.MaxInt32, float32(-inf): math.MinInt32, float32(nan): 0,
+			0.9: 0, -0.9: 0, 2.5: 2, -3.5: -3, 32768: 32768, -98304.5: -98304, 8388609: 8388609,
+			2147483520: 2147483520, -2147483520: -2147483520,
+			1 << 31: math.MaxInt32, -1 << 31: math.MinInt32, 1e30: math.MaxInt32,
+			float32(-inf): math.MinInt32, float32(nan): 0,
 		} {
 			got := make([]int32, 19)
 			Truncate(s, got, slices.Repeat([]float32{x}, 19))
@@ -32,7 +34,8 @@ func TestWidenAndNarrowConvertAsGoDoes(t *testing.T) {
 		Narrow(s, narrow, x)
 		Widen(s, wide, narrow)
 		for i, v := range x {
-			if want := float64(float32(v)); math.Float64bits(wide[i]) != math.Float64bits(want) && !(math.IsNaN(want) && math.IsNaN(wide[i])) {
+			if want := float64(float32(v)); math.Float64bits(wide[i]) != math.Float64bits(want) &&
+				!(math.IsNaN(want) && math.IsNaN(wide[i])) {
 				t.Fatalf("%v gives %v and then %v, want %v", v, narrow[i], wide[i], want)
 			}
 		}

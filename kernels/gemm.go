@@ -35,7 +35,8 @@ func Gemm[T Float](s *Set, w *Workspace, c, a, b Matrix[T], e Epilogue[T]) {
 func GemmPart[T Float](s *Set, w *Workspace, c, a, b Matrix[T], e Epilogue[T], p Part) {
 	checkGemmSizes(&c, &a, &b, &e)
 	for part := productGrid(c.Rows, c.Cols).share(p); part.next(); {
-		dst, left, right := c.slice(part.block), a.SliceRows(part.rows.lo, part.rows.hi), b.slice(block{interval{0, b.Rows}, part.cols})
+		dst, left := c.slice(part.block), a.SliceRows(part.rows.lo, part.rows.hi)
+		right := b.slice(block{interval{0, b.Rows}, part.cols})
 		epilogue := e.from(part.rows.lo*c.Stride+part.cols.lo, part.cols.lo)
 		gemm(s, scratchOf[T](w), &dst, &left, &right, &epilogue)
 	}
@@ -63,12 +64,15 @@ func (e *Epilogue[T]) activation() (relu int, ceiling T) {
 
 // from returns the epilogue of the part of a result that starts at an element and a column.
 func (e *Epilogue[T]) from(at, column int) Epilogue[T] {
-	return Epilogue[T]{Bias: from(e.Bias, column), Add: from(e.Add, at), Relu: e.Relu, Ceiling: e.Ceiling, Mask: from(e.Mask, at)}
+	return Epilogue[T]{
+		Bias: from(e.Bias, column), Add: from(e.Add, at), Relu: e.Relu, Ceiling: e.Ceiling, Mask: from(e.Mask, at),
+	}
 }
 
 func checkGemmSizes[T Float](c, a, b *Matrix[T], e *Epilogue[T]) {
 	require(a.Rows == c.Rows && b.Cols == c.Cols && b.Rows == a.Cols && !c.Transposed, "Gemm: the shapes do not match")
-	require(a.valid() && b.valid() && e.fits(len(c.Data), c.Rows, c.Cols, c.Stride), "Gemm: a matrix does not fit its slice")
+	require(a.valid() && b.valid() && e.fits(len(c.Data), c.Rows, c.Cols, c.Stride),
+		"Gemm: a matrix does not fit its slice")
 }
 
 // gemm is Gemm for checked sizes, and a result that is not empty.

@@ -23,7 +23,8 @@ func PackMatrix[T Float](s *Set, w *Workspace, packed []T, b Matrix[T]) {
 // GemmPacked is [GemmPart], with the same bits, for a right factor from [PackMatrix]. It is
 // faster where a has few rows.
 func GemmPacked[T Float](s *Set, w *Workspace, c, a Matrix[T], packed []T, e Epilogue[T], p Part) {
-	require(a.Rows == c.Rows && len(packed) == PackedSize(a.Cols, c.Cols) && !c.Transposed, "Gemm: the shapes do not match")
+	require(a.Rows == c.Rows && len(packed) == PackedSize(a.Cols, c.Cols) && !c.Transposed,
+		"Gemm: the shapes do not match")
 	require(a.valid() && e.fits(len(c.Data), c.Rows, c.Cols, c.Stride), "Gemm: a matrix does not fit its slice")
 	if a.Cols == 0 {
 		GemmPart(s, w, c, a, Dense(packed, 0, c.Cols), e, p)

@@ -159,7 +159,8 @@ func testGemmBits[T Float](t *testing.T, s *Set) {
 		i, j := 1+r.IntN(m-1), 1+r.IntN(n-1)
 		for _, rows := range [][2]int{{0, i}, {i, m}} {
 			for _, cols := range [][2]int{{0, j}, {j, n}} {
-				Gemm(other, &w, columns(parts.SliceRows(rows[0], rows[1]), cols), a.SliceRows(rows[0], rows[1]), columns(b, cols), Epilogue[T]{})
+				Gemm(other, &w, columns(parts.SliceRows(rows[0], rows[1]), cols),
+					a.SliceRows(rows[0], rows[1]), columns(b, cols), Epilogue[T]{})
 			}
 		}
 		expectSame(t, fmt.Sprint(draw), parts.Data, whole.Data)
@@ -241,7 +242,8 @@ func testTranspose[T Float](t *testing.T, s *Set) {
 	r, sides := seeded(), []int{0, 1, 2, 3, 4, 7, 8, 15, 16, 17, 37, 64, 85}
 	for _, rows := range sides {
 		for _, cols := range sides {
-			x, dst := randomMatrix[T](r, rows, cols, r.IntN(3), r.IntN(5) == 0), randomMatrix[T](r, cols, rows, r.IntN(3), false)
+			x := randomMatrix[T](r, rows, cols, r.IntN(3), r.IntN(5) == 0)
+			dst := randomMatrix[T](r, cols, rows, r.IntN(3), false)
 			want := dst
 			want.Data = slices.Clone(dst.Data)
 			for i := range rows {

@@ -20,7 +20,8 @@ func TestWindowsAndHeadsStayInsideTheirSlices(t *testing.T) {
 					return pages[i][:size]
 				}
 				for _, c := range []ConvShape{
-					squareConv(1, 3, n, 3, 2, 1, 0, 1), squareConv(1, 3, 3, n, 2, 1, 0, 1), squareConv(1, 3, n, n, 2, 1, 0, n),
+					squareConv(1, 3, n, 3, 2, 1, 0, 1), squareConv(1, 3, 3, n, 2, 1, 0, 1),
+					squareConv(1, 3, n, n, 2, 1, 0, n),
 					squareConv(1, 3, n, 1, 1, 1, 0, 1), squareConv(1, 3, 1, n, 1, 2, 0, 1),
 					squareConv(1, 3, n, 1, 3, 1, 1, 1), squareConv(1, 3, 1, n, 3, 1, 1, 1),
 				} {
@@ -32,7 +33,10 @@ func TestWindowsAndHeadsStayInsideTheirSlices(t *testing.T) {
 					if c.Window[0] == 3 { // too small to be worth it, since it must fit in a page
 						sums.method = winograd
 					}
-					for _, pass := range []convPass[float32]{forwardPass(s, &w, y, x, filter, &c, out, &forward), backwardPass(s, &w, x, y, filter, &c, out, &backward)} {
+					for _, pass := range []convPass[float32]{
+						forwardPass(s, &w, y, x, filter, &c, out, &forward),
+						backwardPass(s, &w, x, y, filter, &c, out, &backward),
+					} {
 						pass.run(sums.method, Part{})
 					}
 					sums.run(interval{0, c.Filters}, interval{0, sums.depth})

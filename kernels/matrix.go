@@ -32,7 +32,9 @@ func (m Matrix[T]) SliceRows(lo, hi int) Matrix[T] {
 // slice returns the view of a block that lies inside m.
 func (m *Matrix[T]) slice(b block) Matrix[T] {
 	down, right := m.steps()
-	return Matrix[T]{m.Data[min(b.rows.lo*down+b.cols.lo*right, len(m.Data)):], b.rows.size(), b.cols.size(), m.Stride, m.Transposed}
+	return Matrix[T]{
+		m.Data[min(b.rows.lo*down+b.cols.lo*right, len(m.Data)):], b.rows.size(), b.cols.size(), m.Stride, m.Transposed,
+	}
 }
 
 // setSlice is slice without the copy of a new struct, which stalls the processor and shows in

@@ -24,13 +24,17 @@ func testAdam[T Float](t *testing.T, s *Set) {
 				wantV[i] += (1 - beta2) * (grad*grad - wantV[i])
 				wantW[i] -= rate * (decay[1]*wantW[i] + wantM[i]/c1/(math.Sqrt(wantV[i]/c2)+eps))
 			}
-			p := AdamParams{Beta1: beta1, Beta2: beta2, Eps: eps, StepSize: rate / c1, Correction2: c2, L2: decay[0], Decay: rate * decay[1]}
+			p := AdamParams{
+				Beta1: beta1, Beta2: beta2, Eps: eps, StepSize: rate / c1, Correction2: c2,
+				L2: decay[0], Decay: rate * decay[1],
+			}
 			w2, m2, v2 := dirty[T](n), dirty[T](n), dirty[T](n)
 			Adam(s, w2, m2, v2, w, m, v, g, p)
 			Adam(s, w, m, v, w, m, v, g, p)
 			expectSame(t, "in place", slices.Concat(w, m, v), slices.Concat(w2, m2, v2))
 		}
-		expectNear(t, fmt.Sprint("w, m, v with decay ", decay), slices.Concat(w, m, v), slices.Concat(wantW, wantM, wantV), 8)
+		expectNear(t, fmt.Sprint("w, m, v with decay ", decay), slices.Concat(w, m, v),
+			slices.Concat(wantW, wantM, wantV), 8)
 	}
 }
 
@@ -39,7 +43,10 @@ func TestSGD(t *testing.T) { eachKind(t, testSGD[float32], testSGD[float64]) }
 func testSGD[T Float](t *testing.T, s *Set) {
 	const n = span + 21
 	r := seeded()
-	for _, p := range []SGDParams{{Rate: 0.1}, {Rate: 0.1, L2: 0.2}, {Rate: 0.1, Momentum: 0.9}, {Rate: 0.1, Momentum: 0.9, L2: 0.2, Nesterov: true}} {
+	for _, p := range []SGDParams{
+		{Rate: 0.1}, {Rate: 0.1, L2: 0.2}, {Rate: 0.1, Momentum: 0.9},
+		{Rate: 0.1, Momentum: 0.9, L2: 0.2, Nesterov: true},
+	} {
 		w, m, g := randomSlice[T](r, n), randomSlice[T](r, n), randomSlice[T](r, n)
 		wantW, wantM := convert[float64](w), convert[float64](m)
 		for i := range g {

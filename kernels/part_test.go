@@ -44,7 +44,8 @@ func TestPartsCoverAGridOnce(t *testing.T) {
 		counts := make([]int, g.rows*g.cols)
 		for _, p := range randomParts(r) {
 			for b := g.share(p); b.next(); {
-				if b.rows.size() <= 0 || b.cols.size() <= 0 || b.rows.lo%g.rowGrain != 0 && !p.InOrder || b.cols.lo%g.colGrain != 0 {
+				if b.rows.size() <= 0 || b.cols.size() <= 0 || b.rows.lo%g.rowGrain != 0 && !p.InOrder ||
+					b.cols.lo%g.colGrain != 0 {
 					t.Fatalf("%v of %v has the block %v", p, g, b.block)
 				}
 				for i := range b.rows.size() * b.cols.size() {
@@ -76,11 +77,14 @@ func TestCoresGetEvenSharesOfAProduct(t *testing.T) {
 
 func TestAPartInOrderHasJustItsImages(t *testing.T) {
 	s, w := mustSet(t, testedSets(t)[0], Caches{}), new(Workspace)
-	for _, c := range []ConvShape{squareConv(7, 9, 16, 40, 3, 1, 1, 1), squareConv(7, 5, 3, 70, 1, 1, 0, 1), squareConv(7, 7, 3, 40, 3, 2, 1, 1)} {
+	for _, c := range []ConvShape{
+		squareConv(7, 9, 16, 40, 3, 1, 1, 1), squareConv(7, 5, 3, 70, 1, 1, 0, 1), squareConv(7, 7, 3, 40, 3, 2, 1, 1),
+	} {
 		ny, nx, nf := c.sizes()
 		for image := range c.Images {
 			y := dirty[float32](ny)
-			ConvPart(s, w, y, make([]float32, nx), make([]float32, nf), c, Epilogue[float32]{}, Part{3 * image, 3*image + 3, 3 * c.Images, true})
+			ConvPart(s, w, y, make([]float32, nx), make([]float32, nf), c, Epilogue[float32]{},
+				Part{3 * image, 3*image + 3, 3 * c.Images, true})
 			for i, v := range y {
 				if (v == 0) != (i/(ny/c.Images) == image) {
 					t.Fatalf("the part for image %d of %v leaves %v in element %d", image, c, v, i)
@@ -138,15 +142,24 @@ func testConvParts[T Float](t *testing.T, s *Set) {
 		ny, nx, nf := c.sizes()
 		x, filter, g := randomSlice[T](r, nx), randomSlice[T](r, nf), randomSlice[T](r, ny)
 		set := func(p Part) *Set { return map[bool]*Set{true: s, false: small}[p == Part{}] }
-		e := randomEpilogue[T](r, convert[float64](written(t, ny, func(y []T) { Conv(s, &w, y, x, filter, c, Epilogue[T]{}) })), c.Filters)
-		expectSameInParts(t, r, fmt.Sprint("Conv ", c), ny, func(y []T, p Part) { ConvPart(set(p), &w, y, x, filter, c, e, p) })
+		e := randomEpilogue[T](r, convert[float64](written(t, ny, func(y []T) {
+			Conv(s, &w, y, x, filter, c, Epilogue[T]{})
+		})), c.Filters)
+		expectSameInParts(t, r, fmt.Sprint("Conv ", c), ny, func(y []T, p Part) {
+			ConvPart(set(p), &w, y, x, filter, c, e, p)
+		})
 		packed := written(t, PackedFilterSize[T](c), func(packed []T) { PackFilter(s, &w, packed, filter, c) })
 		fromPacked := func(y []T, p Part) { ConvPacked(set(p), &w, y, x, packed, c, e, p) }
 		want := written(t, ny, func(y []T) { Conv(s, &w, y, x, filter, c, e) })
-		expectNear(t, fmt.Sprint("ConvPacked ", c), written(t, ny, func(y []T) { fromPacked(y, Part{}) }), convert[float64](want), 32)
+		expectNear(t, fmt.Sprint("ConvPacked ", c), written(t, ny, func(y []T) { fromPacked(y, Part{}) }),
+			convert[float64](want), 32)
 		expectSameInParts(t, r, fmt.Sprint("ConvPacked ", c), ny, fromPacked)
 		e = randomEpilogue[T](r, make([]float64, nx), c.Channels)
-		expectSameInParts(t, r, fmt.Sprint("input ", c), nx, func(dx []T, p Part) { ConvInputGradPart(set(p), &w, dx, g, filter, c, e, p) })
-		expectSameInParts(t, r, fmt.Sprint("filter ", c), nf, func(df []T, p Part) { ConvFilterGradPart(set(p), &w, df, g, x, c, p) })
+		expectSameInParts(t, r, fmt.Sprint("input ", c), nx, func(dx []T, p Part) {
+			ConvInputGradPart(set(p), &w, dx, g, filter, c, e, p)
+		})
+		expectSameInParts(t, r, fmt.Sprint("filter ", c), nf, func(df []T, p Part) {
+			ConvFilterGradPart(set(p), &w, df, g, x, c, p)
+		})
 	}
 }

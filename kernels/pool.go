@@ -70,8 +70,10 @@ type pool[T Float] struct {
 // startPool checks the sizes of a pool's result and images. The caller ends with release.
 func startPool[T Float](w *Workspace, g *Geometry, y, images []T) pool[T] {
 	out := g.places([2]int{1, 1})
-	require(min(g.Size[0], g.Size[1]) > 0 && 2*g.Padding[0] <= g.Window[0] && 2*g.Padding[1] <= g.Window[1], "pool: a window is empty")
-	require(fills(images, g.Images, g.Size, g.Channels) && fills(y, g.Images, out, g.Channels), "pool: the sizes do not match")
+	require(min(g.Size[0], g.Size[1]) > 0 && 2*g.Padding[0] <= g.Window[0] &&
+		2*g.Padding[1] <= g.Window[1], "pool: a window is empty")
+	require(fills(images, g.Images, g.Size, g.Channels) && fills(y, g.Images, out, g.Channels),
+		"pool: the sizes do not match")
 	r := &scratchOf[T](w).windows
 	*r = windowRun[T]{
 		step: g.Stride[1] * g.Channels, colStride: g.Channels, rowStride: g.Size[1] * g.Channels,

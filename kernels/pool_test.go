@@ -16,7 +16,8 @@ func naiveWindows(g Geometry) (windows [][]int) {
 				for c := range g.Channels {
 					var window []int
 					for tap := range g.Window[0] * g.Window[1] {
-						if i, j := top+tap/g.Window[1], left+tap%g.Window[1]; i >= 0 && i < g.Size[0] && j >= 0 && j < g.Size[1] {
+						i, j := top+tap/g.Window[1], left+tap%g.Window[1]
+						if i >= 0 && i < g.Size[0] && j >= 0 && j < g.Size[1] {
 							window = append(window, ((image*g.Size[0]+i)*g.Size[1]+j)*g.Channels+c)
 						}
 					}
@@ -64,7 +65,8 @@ func testPools[T Float](t *testing.T, s *Set) {
 		}
 		windows, nx := naiveWindows(g), g.Images*g.Size[0]*g.Size[1]*g.Channels
 		ny, x, tangent := len(windows), make([]T, nx), randomSlice[T](r, nx)
-		values := []float64{-2, -1, 0, 1, 2.5, -inf, -inf, inf, nan}[:pick(r, 3, 5, 7, 9)] // few, so that there are ties
+		// There are few values, so that there are ties.
+		values := []float64{-2, -1, 0, 1, 2.5, -inf, -inf, inf, nan}[:pick(r, 3, 5, 7, 9)]
 		for i := range x {
 			x[i] = T(values[r.IntN(len(values))])
 		}
@@ -116,13 +118,18 @@ func TestMaxPoolPassesOnNaNInAnyLane(t *testing.T) {
 func BenchmarkPool(b *testing.B) {
 	benchmarkSets(b, func(b *testing.B, s *Set) {
 		var w Workspace
-		for _, c := range []ConvShape{squareConv(64, 28, 32, 32, 2, 2, 0, 1), squareConv(64, 14, 64, 64, 2, 2, 0, 1), squareConv(64, 24, 20, 20, 3, 2, 1, 1)} {
+		for _, c := range []ConvShape{
+			squareConv(64, 28, 32, 32, 2, 2, 0, 1), squareConv(64, 14, 64, 64, 2, 2, 0, 1),
+			squareConv(64, 24, 20, 20, 3, 2, 1, 1),
+		} {
 			ny, nx, _ := c.sizes()
-			g, x, y, dx := c.Geometry, randomSlice[float32](seeded(), nx), randomSlice[float32](seeded(), ny), make([]float32, nx)
+			g, dx := c.Geometry, make([]float32, nx)
+			x, y := randomSlice[float32](seeded(), nx), randomSlice[float32](seeded(), ny)
 			run := func(pass string, call func()) {
-				b.Run(fmt.Sprintf("%dx%dx%d-k%d/%s", g.Images, g.Size[0], g.Channels, g.Window[0], pass), func(b *testing.B) {
-					b.ReportMetric(1e6*fastest(b, call), "us")
-				})
+				b.Run(fmt.Sprintf("%dx%dx%d-k%d/%s", g.Images, g.Size[0], g.Channels, g.Window[0], pass),
+					func(b *testing.B) {
+						b.ReportMetric(1e6*fastest(b, call), "us")
+					})
 			}
 			run("copy", func() { Unary(s, Neg, dx, x) })
 			run("fill", func() { Fill(s, dx, 1) })

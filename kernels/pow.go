@@ -29,7 +29,9 @@ func useFastPowers(t *table[float32]) {
 }
 
 // completed returns a function that is quick where that routine is sure, and exact elsewhere.
-func completed(t *table[float32], quick func(dst, a, b []float32), exact func(a, b float32) float32) binaryForms[float32] {
+func completed(
+	t *table[float32], quick func(dst, a, b []float32), exact func(a, b float32) float32,
+) binaryForms[float32] {
 	if quick == nil {
 		return zipped(exact)
 	}

@@ -19,7 +19,8 @@ func testReductions[T Float](t *testing.T, s *Set) {
 				x[i], y[i] = T(a), T(b)
 				want = []float64{want[0] + a, want[1] + a*b, max(want[2], a), min(want[3], a)}
 			}
-			expectNear(t, fmt.Sprint("Sum, Dot, Max, Min of ", n), []T{Sum(s, x), Dot(s, x, y), Max(s, x), Min(s, x)}, want, 0)
+			expectNear(t, fmt.Sprint("Sum, Dot, Max, Min of ", n),
+				[]T{Sum(s, x), Dot(s, x, y), Max(s, x), Min(s, x)}, want, 0)
 		}
 	}
 }

@@ -12,7 +12,8 @@ func Clip[T Float](s *Set, dst, x []T, lo, hi T) {
 
 // ClipGrad sets dst[i] to g[i] where lo <= x[i] <= hi, and else to 0. dst may be g or x.
 func ClipGrad[T Float](s *Set, dst, g, x []T, lo, hi T) {
-	require(len(dst) == len(x) && len(g) == len(x) && lo <= hi, "ClipGrad: the lengths differ, or the limits are out of order")
+	require(len(dst) == len(x) && len(g) == len(x) && lo <= hi,
+		"ClipGrad: the lengths differ, or the limits are out of order")
 	f := tableOf[T](s).clipGrad
 	for i := 0; i < len(dst); i += span {
 		end := min(i+span, len(dst))

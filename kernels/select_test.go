@@ -66,7 +66,8 @@ func testCompareAndWhere[T Float](t *testing.T, s *Set) {
 					want, wantBit = u, 1
 				}
 				if cond[i] != wantBit || constants[i] != T(wantBit) || !near(float64(got[i]), float64(want), 0) {
-					t.Fatalf("relation %d of %v and %v gives %d, and chooses %v and %v", r, u, v, cond[i], got[i], constants[i])
+					t.Fatalf("relation %d of %v and %v gives %d, and chooses %v and %v", r,
+						u, v, cond[i], got[i], constants[i])
 				}
 			}
 		}
@@ -86,11 +87,13 @@ func TestFloat32PowersAreRoundedFloat64Ones(t *testing.T) {
 			Binary(s, Pow, got, a, b)
 			for i, v := range a {
 				want := float32(math.Pow(float64(v), float64(b[i%len(b)])))
-				if exponent := float64(b[i%len(b)]); math.Abs(exponent) > 1000 { // math.Pow's many squarings lose digits
+				// math.Pow's many squarings lose digits
+				if exponent := float64(b[i%len(b)]); math.Abs(exponent) > 1000 {
 					want = float32(math.Exp(exponent * math.Log(float64(v))))
 				}
 				subnormalCube := b[0] == 3 && math.Abs(float64(want)) < 1e-30 // its correction underflows
-				if !near(float64(got[i]), float64(want), float64(bit(subnormalCube))*(0x1p-23*math.Abs(float64(want))+0x1p-149)) {
+				if !near(float64(got[i]), float64(want),
+					float64(bit(subnormalCube))*(0x1p-23*math.Abs(float64(want))+0x1p-149)) {
 					t.Fatalf("%v to the %v is %v, want %v", v, b[i%len(b)], got[i], want)
 				}
 			}

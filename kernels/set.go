@@ -43,7 +43,8 @@ func New(isa ISA, caches Caches) (*Set, error) {
 		return nil, fmt.Errorf("unknown kernel set %q: this machine has %v", isa, Available())
 	}
 	if !slices.Contains(Available(), isa) {
-		return nil, fmt.Errorf("kernel set %q is not available on this processor or build, which has %v", isa, Available())
+		return nil, fmt.Errorf("kernel set %q is not available on this processor or build, which has %v",
+			isa, Available())
 	}
 	if caches.L1 <= 0 {
 		caches.L1 = 32 << 10

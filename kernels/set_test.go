@@ -194,7 +194,8 @@ func testAllocations[T Float](t *testing.T, s *Set) {
 	const n = 20
 	var w Workspace
 	r := seeded()
-	x, y, z, row, labels := randomSlice[T](r, n*n), randomSlice[T](r, n*n), dirty[T](n*n), randomSlice[T](r, n), make([]int32, n)
+	x, y, z := randomSlice[T](r, n*n), randomSlice[T](r, n*n), dirty[T](n*n)
+	row, labels := randomSlice[T](r, n), make([]int32, n)
 	tiled := squareConv(1, 12, 16, 16, 3, 1, 1, 1)
 	wide, image, filter := make([]T, 12*12*16), make([]T, 12*12*16), make([]T, 16*16*9)
 	allocations := testing.AllocsPerRun(20, func() {

@@ -115,7 +115,9 @@ func SoftmaxCrossEntropy[T Float, L Label](s *Set, w *Workspace, loss, logits []
 // SoftmaxCrossEntropyGrad stores upstream[i]·(softmax - onehot) for each row in
 // dst, which may be logits. An upstream of length 1 serves all rows. It checks
 // the labels as [SoftmaxCrossEntropy] does.
-func SoftmaxCrossEntropyGrad[T Float, L Label](s *Set, w *Workspace, dst, upstream, logits []T, labels []L, cols int) error {
+func SoftmaxCrossEntropyGrad[T Float, L Label](
+	s *Set, w *Workspace, dst, upstream, logits []T, labels []L, cols int,
+) error {
 	if err := checkLabels(labels, cols); err != nil {
 		return err
 	}

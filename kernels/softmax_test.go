@@ -19,7 +19,8 @@ func testSoftmax[T Float](t *testing.T, s *Set) {
 	for _, shape := range rowShapes {
 		rows, cols := shape[0], shape[1]
 		n := rows * cols
-		x, g, upstream, labels := randomSlice[T](r, n), randomSlice[T](r, n), randomSlice[T](r, rows), make([]int32, rows)
+		x, g := randomSlice[T](r, n), randomSlice[T](r, n)
+		upstream, labels := randomSlice[T](r, rows), make([]int32, rows)
 		var p, logP, dSoftmax, loss, dLoss []float64
 		for i := range rows {
 			labels[i] = r.Int32N(int32(cols))
@@ -30,7 +31,8 @@ func testSoftmax[T Float](t *testing.T, s *Set) {
 			}
 			for j := i * cols; j < (i+1)*cols; j++ {
 				q := math.Exp(float64(x[j])) / sum
-				p, logP, dSoftmax = append(p, q), append(logP, math.Log(q)), append(dSoftmax, q*(float64(g[j])-mean/sum))
+				p, logP = append(p, q), append(logP, math.Log(q))
+				dSoftmax = append(dSoftmax, q*(float64(g[j])-mean/sum))
 				if j == i*cols+int(labels[i]) {
 					loss = append(loss, -math.Log(q))
 					q--
@@ -56,7 +58,9 @@ func testSoftmax[T Float](t *testing.T, s *Set) {
 		check("LogSoftmax", x, logP, func(dst, x []T) { LogSoftmax(s, &w, dst, x, cols) })
 		check("SoftmaxGrad", g, dSoftmax, func(dst, g []T) { SoftmaxGrad(s, &w, dst, g, convert[T](p), cols) })
 		check("loss", x, loss, func(dst, x []T) { succeed(SoftmaxCrossEntropy(s, &w, dst, x, labels, cols)) })
-		check("loss gradient", x, dLoss, func(dst, x []T) { succeed(SoftmaxCrossEntropyGrad(s, &w, dst, upstream, x, labels, cols)) })
+		check("loss gradient", x, dLoss, func(dst, x []T) {
+			succeed(SoftmaxCrossEntropyGrad(s, &w, dst, upstream, x, labels, cols))
+		})
 	}
 }
 
@@ -72,7 +76,9 @@ func testExtremeLogits[T Float](t *testing.T, s *Set) {
 	expectNear(t, "Softmax", got, []float64{1, 0, 0, 0, p, 1 - p, third, third, third}, 2)
 	expectNear(t, "an impossible class", got[3:4], []float64{0}, 0)
 	LogSoftmax(s, &w, got, x, 3)
-	expectNear(t, "LogSoftmax", got[:7], []float64{0, -1000, -2000, -inf, math.Log(p), math.Log(1 - p), math.Log(third)}, 1)
+	expectNear(t, "LogSoftmax", got[:7], []float64{
+		0, -1000, -2000, -inf, math.Log(p), math.Log(1 - p), math.Log(third),
+	}, 1)
 	if err := SoftmaxCrossEntropy(s, &w, got[:3], x, labels, 3); err != nil {
 		t.Fatal(err)
 	}

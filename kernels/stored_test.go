@@ -105,7 +105,8 @@ func TestQuantizingLosesLittle(t *testing.T) {
 			}
 			for i, v := range decoded(s, store(s, Qint8, x)).Data {
 				row := x.Data[i/x.Cols*x.Cols:][:x.Cols]
-				if step := max(slices.Max(row), -slices.Min(row)) / 127; !(max(v-x.Data[i], x.Data[i]-v) <= 0.501*step) {
+				step := max(slices.Max(row), -slices.Min(row)) / 127
+				if !(max(v-x.Data[i], x.Data[i]-v) <= 0.501*step) {
 					t.Fatalf("8 bits: %v became %v", x.Data[i], v)
 				}
 			}

@@ -17,7 +17,8 @@ func (x *tile[T]) runForm(s *Set, w *Workspace, form convForm) {
 // short as a call's checks, it checks only the first and the last.
 func (x *tile[T]) repeat(s *Set, w *Workspace, form convForm, n, aStep, cStep int) {
 	t, p, y := tableOf[T](s), &scratchOf[T](w).panel, *x
-	small := form == acrossFilters && x.n <= t.width() && len(x.segments) > 0 && x.m*len(x.segments)*x.k*t.width() <= callWork
+	small := form == acrossFilters && x.n <= t.width() && len(x.segments) > 0 &&
+		x.m*len(x.segments)*x.k*t.width() <= callWork
 	for i := range n {
 		if small && i > 0 && i < n-1 {
 			continue
@@ -107,7 +108,9 @@ func (x *tile[T]) runColumn(s *Set, w *Workspace) {
 	t := tableOf[T](s)
 	b, _ := startRows[T](w, t.lanes)
 	b.x = scratchOf[T](w).row.take(blockRows * t.lanes)
-	lanes := tile[T]{c: b.x, cStride: t.lanes, aStride: x.aStride, aStep: t.lanes, bStride: t.lanes, segments: x.segments}
+	lanes := tile[T]{
+		c: b.x, cStride: t.lanes, aStride: x.aStride, aStep: t.lanes, bStride: t.lanes, segments: x.segments,
+	}
 	var result panel[T]
 	x.describe(&result)
 	for i := 0; i < x.m; i += blockRows {
@@ -133,6 +136,9 @@ func (x *tile[T]) runEmpty(s *Set, w *Workspace) {
 	scratch := scratchOf[T](w)
 	zeros := scratch.row.take(x.n)
 	clear(zeros)
-	empty := tile[T]{c: x.c, a: zeros, b: zeros, m: x.m, n: x.n, k: 1, cStride: x.cStride, segments: scratch.origin[:], Epilogue: x.Epilogue}
+	empty := tile[T]{
+		c: x.c, a: zeros, b: zeros, m: x.m, n: x.n, k: 1, cStride: x.cStride, segments: scratch.origin[:],
+		Epilogue: x.Epilogue,
+	}
 	empty.run(s, w)
 }

@@ -18,7 +18,8 @@ const (
 const winogradWidth = 64
 
 func (c *ConvShape) suitsWinograd() bool {
-	return c.Groups == 1 && c.Window == [2]int{3, 3} && c.Stride == [2]int{1, 1} && c.Dilation == [2]int{1, 1} && min(c.Channels, c.Filters) >= 8
+	return c.Groups == 1 && c.Window == [2]int{3, 3} && c.Stride == [2]int{1, 1} &&
+		c.Dilation == [2]int{1, 1} && min(c.Channels, c.Filters) >= 8
 }
 
 // winogradPays compares the costs of the two methods, in multiply-adds of a vector.
@@ -92,12 +93,14 @@ func (x *tiling[T]) spread(t *table[T], w *convScratch[T], dst *planes[T], tiles
 		clear(strip[:cols.lo*column])
 		clear(strip[cols.hi*column:])
 		if cols.size() > 0 {
-			m.x, m.xSteps = x.data[x.offset(image, top+rows.lo, left+cols.lo)+channels.lo:], mixSteps{point: x.offset(0, 1, 0), inner: x.channels}
+			m.x = x.data[x.offset(image, top+rows.lo, left+cols.lo)+channels.lo:]
+			m.xSteps = mixSteps{point: x.offset(0, 1, 0), inner: x.channels}
 			m.ahead = x.offset(0, rows.size(), 0)
 			if t.rounds {
 				rounded := w.slice.take(rows.size() * cols.size() * stride)
 				for i := range rows.size() {
-					t.copyOperand(rounded[i*cols.size()*stride:], stride, view(m.x[i*m.xSteps.point:], cols.size(), m.cols, x.channels))
+					t.copyOperand(rounded[i*cols.size()*stride:], stride,
+						view(m.x[i*m.xSteps.point:], cols.size(), m.cols, x.channels))
 				}
 				m.x, m.xSteps, m.ahead = rounded, mixSteps{point: cols.size() * stride, inner: stride}, 0
 			}
@@ -106,7 +109,8 @@ func (x *tiling[T]) spread(t *table[T], w *convScratch[T], dst *planes[T], tiles
 			mix(m)
 		}
 		m.x, m.xSteps = strip, mixSteps{point: column, inner: tileSide * column, outer: stride}
-		m.dst, m.dstSteps = dst.data[(tile-tiles.lo)*stride:], mixSteps{point: dst.gap, inner: stride, outer: patchSide * dst.gap}
+		m.dst = dst.data[(tile-tiles.lo)*stride:]
+		m.dstSteps = mixSteps{point: dst.gap, inner: stride, outer: patchSide * dst.gap}
 		m.outer, m.inner, m.first, m.last, m.ahead = patchSide, count, 0, x.side, 0
 		mix(m)
 		tile += count
@@ -127,8 +131,9 @@ func (x *tiling[T]) collect(t *table[T], w *convScratch[T], src *planes[T], tile
 		image, top, left, count := x.strip(interval{tile, tiles.hi}, stride)
 		strip := w.strip.take(count * tileSide * column)
 		*m = mixing[T]{
-			x: src.data[(tile-tiles.lo)*stride:], xSteps: mixSteps{point: src.gap, inner: stride, outer: patchSide * src.gap},
-			dst: strip, dstSteps: mixSteps{point: column, inner: tileSide * column, outer: stride},
+			x:      src.data[(tile-tiles.lo)*stride:],
+			xSteps: mixSteps{point: src.gap, inner: stride, outer: patchSide * src.gap},
+			dst:    strip, dstSteps: mixSteps{point: column, inner: tileSide * column, outer: stride},
 			outer: patchSide, inner: count, cols: channels.size(), last: tileSide,
 		}
 		mix(m)
@@ -147,7 +152,9 @@ func (x *tiling[T]) collect(t *table[T], w *convScratch[T], src *planes[T], tile
 
 // spreadFilter transforms n columns of a filter with a row for each of depth channels and each
 // of its nine taps. The points lie gap apart in dst. An input gradient takes the filter reversed.
-func spreadFilter[T Float](t *table[T], w *scratch[T], dst []T, gap int, filter []T, depth, n, stride int, reversed bool) {
+func spreadFilter[T Float](
+	t *table[T], w *scratch[T], dst []T, gap int, filter []T, depth, n, stride int, reversed bool,
+) {
 	mix, m := t.mix[spreadTaps], &w.conv.mixing
 	if reversed {
 		mix = t.mix[spreadTapsReversed]
@@ -177,10 +184,14 @@ func (r *convPass[T]) runWinograd(p Part) {
 	if r.filter.backward {
 		src.before = [2]int{2 - r.Padding[0], 2 - r.Padding[1]}
 	}
-	layout := grid{rows: r.Images * dst.tiles[0] * dst.tiles[1], cols: r.dst.channels, rowGrain: 1, colGrain: columnGrain, bandRows: bandTiles}
+	layout := grid{
+		rows: r.Images * dst.tiles[0] * dst.tiles[1], cols: r.dst.channels, rowGrain: 1,
+		colGrain: columnGrain, bandRows: bandTiles,
+	}
 	for b := layout.share(p); b.next(); {
 		// The planes of a few tiles stay in the L2 cache, unless the filter is too large to stay too.
-		most := max(r.set.caches.L2/3/(winogradPoints*sizeOf[T]()*(r.src.channels+min(b.cols.size(), winogradWidth)))/rowQuantum, 1) * rowQuantum
+		tileBytes := winogradPoints * sizeOf[T]() * (r.src.channels + min(b.cols.size(), winogradWidth))
+		most := max(r.set.caches.L2/3/tileBytes/rowQuantum, 1) * rowQuantum
 		r.filter.start(scratchOf[T](r.work), b.cols, b.rows.size() > bandTiles)
 		if r.filter.kept == nil && r.src.channels*b.cols.size() > winogradWidth*winogradWidth {
 			most = max(most, 3*rowQuantum)

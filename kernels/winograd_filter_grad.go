@@ -13,7 +13,8 @@ func (a *filterGrad[T]) runWinograd(filters, depth interval) {
 	g := tiling[T]{images: a.g, tiles: tilesOf(a.g.size), side: tileSide}
 	x := tiling[T]{images: a.x, tiles: g.tiles, side: patchSide, before: a.Padding}
 	count := a.Images * g.tiles[0] * g.tiles[1]
-	piece, chunk, width := evenPart(count, pieceTiles, 1), evenPart(depth.size(), 48, 16), min(filters.size(), winogradWidth)
+	piece, chunk := evenPart(count, pieceTiles, 1), evenPart(depth.size(), 48, 16)
+	width := min(filters.size(), winogradWidth)
 	patches, size := planesFor[T](piece, chunk)
 	tiles, tilesSize := planesFor[T](piece, width)
 	products, productsSize := planesFor[T](chunk, width)

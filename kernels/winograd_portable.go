@@ -83,7 +83,10 @@ func mixGo[T Float](m *mixing[T], weights [][]float64) {
 					}
 				}
 				at := outer*m.dstSteps.outer + inner*m.dstSteps.inner + point*m.dstSteps.point
-				result := panel[T]{c: m.dst[at:], bias: m.bias, add: from(m.add, at), mask: from(m.mask, at), relu: m.relu, ceiling: m.ceiling}
+				result := panel[T]{
+					c: m.dst[at:], bias: m.bias, add: from(m.add, at), mask: from(m.mask, at),
+					relu: m.relu, ceiling: m.ceiling,
+				}
 				for j, sum := range sums {
 					result.store(0, j, sum)
 				}

@@ -12,10 +12,12 @@ func winogradCases() []ConvShape {
 	oblong.Size[1], oblong.Padding[1] = 75, 0
 	cases := []ConvShape{
 		oblong, squareConv(3, 15, 16, 19, 3, 1, 1, 1), squareConv(2, 9, 20, 33, 3, 1, 0, 1),
-		squareConv(4, 6, 33, 16, 3, 1, 2, 1), squareConv(1, 2, 16, 16, 3, 1, 7, 1), squareConv(9, 11, 16, 16, 3, 1, 1, 1),
+		squareConv(4, 6, 33, 16, 3, 1, 2, 1), squareConv(1, 2, 16, 16, 3, 1, 7, 1),
+		squareConv(9, 11, 16, 16, 3, 1, 1, 1),
 	}
 	if !testing.Short() {
-		cases = append(cases, squareConv(9, 4, 70, 81, 3, 1, 1, 1), squareConv(5, 4, 300, 16, 3, 1, 1, 1), squareConv(5, 4, 16, 270, 3, 1, 1, 1))
+		cases = append(cases, squareConv(9, 4, 70, 81, 3, 1, 1, 1), squareConv(5, 4, 300, 16, 3, 1, 1, 1),
+			squareConv(5, 4, 16, 270, 3, 1, 1, 1))
 	}
 	return cases
 }
@@ -33,9 +35,15 @@ func TestWinograd(t *testing.T) {
 		forward, backward := randomEpilogue[float32](r, y, c.Filters), randomEpilogue[float32](r, dx, c.Channels)
 		eachSet(t, func(t *testing.T, s *Set) {
 			w := new(Workspace)
-			expectNear(t, fmt.Sprint("Conv ", c), written(t, ny, func(y []float32) { ConvPart(s, w, y, x, filter, c, forward, Part{}) }), y, 32)
-			expectNear(t, fmt.Sprint("input ", c), written(t, nx, func(dx []float32) { ConvInputGradPart(s, w, dx, g, filter, c, backward, Part{}) }), dx, 32)
-			expectNear(t, fmt.Sprint("filter ", c), written(t, nf, func(df []float32) { ConvFilterGradPart(s, w, df, g, x, c, Part{}) }), df, 32)
+			expectNear(t, fmt.Sprint("Conv ", c), written(t, ny, func(y []float32) {
+				ConvPart(s, w, y, x, filter, c, forward, Part{})
+			}), y, 32)
+			expectNear(t, fmt.Sprint("input ", c), written(t, nx, func(dx []float32) {
+				ConvInputGradPart(s, w, dx, g, filter, c, backward, Part{})
+			}), dx, 32)
+			expectNear(t, fmt.Sprint("filter ", c), written(t, nf, func(df []float32) {
+				ConvFilterGradPart(s, w, df, g, x, c, Part{})
+			}), df, 32)
 		})
 	}
 }
@@ -56,7 +64,8 @@ func TestWinogradKeepsNaNsWithinTheirImage(t *testing.T) {
 			for pass, want := range [][]float64{wantY, wantDX, wantDF} {
 				for i, got := range [][]float32{y, dx, df}[pass] {
 					if isNaN := got != got; math.IsNaN(want[i]) && !isNaN || isNaN && pass < 2 && i >= ny/2 {
-						t.Fatalf("with NaN in pixel %d, element %d of pass %d is %v, want %v", pixel, i, pass, got, want[i])
+						t.Fatalf("with NaN in pixel %d, element %d of pass %d is %v, want %v",
+							pixel, i, pass, got, want[i])
 					}
 				}
 			}

@@ -30,7 +30,9 @@ func Reserve(bytes int, what string) error {
 func Available() int64 { return max(process().limit-heap.InUse(), 0) }
 
 // The last eighth is for the runtime itself, threads, small objects and kernels' workspaces.
-var process = sync.OnceValue(func() *budget { return &budget{limit: device.Memory() / 8 * 7, limited: heap.Limit() < math.MaxInt64} })
+var process = sync.OnceValue(func() *budget {
+	return &budget{limit: device.Memory() / 8 * 7, limited: heap.Limit() < math.MaxInt64}
+})
 
 type budget struct {
 	limit   int64 // on what is in use
@@ -47,7 +49,8 @@ func (b *budget) reserve(bytes int64, what string) error {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	now, ceiling := heap.Read(), b.ceiling(bytes)
-	if owed := bytes + max(b.promised-now.Allocated, 0); !b.inGap && now.InUse+owed <= b.limit && now.Mapped+owed <= ceiling {
+	owed := bytes + max(b.promised-now.Allocated, 0)
+	if !b.inGap && now.InUse+owed <= b.limit && now.Mapped+owed <= ceiling {
 		b.promised = now.Allocated + owed
 		return nil
 	}
@@ -62,7 +65,8 @@ func (b *budget) reserve(bytes int64, what string) error {
 	}
 	b.inGap = now.Mapped+bytes > ceiling
 	if b.inGap && !heap.OpenGap(bytes, ceiling) {
-		return fmt.Errorf("%w: %s needs %s of memory in one piece, and this process has no such gap among the %s that it uses of its %s",
+		return fmt.Errorf("%w: %s needs %s of memory in one piece, "+
+			"and this process has no such gap among the %s that it uses of its %s",
 			ErrTooLarge, what, message.Bytes(bytes), message.Bytes(now.InUse), message.Bytes(b.limit))
 	}
 	b.promised = heap.Read().Allocated + bytes

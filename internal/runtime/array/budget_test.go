@@ -24,7 +24,9 @@ func TestMemoryMustFitBesideLiveTensorsButNotGarbage(t *testing.T) {
 }
 
 func TestDispatchRefusesADTypeThatItHasNoCodeFor(t *testing.T) {
-	for dtype, want := range map[DType]string{Float32: "f", Float64: "d", Int32: "i", Int64: "l", Uint8: "b", Bool: "refused", 0: "refused", 9: "refused"} {
+	for dtype, want := range map[DType]string{
+		Float32: "f", Float64: "d", Int32: "i", Int64: "l", Uint8: "b", Bool: "refused", 0: "refused", 9: "refused",
+	} {
 		got := func() (choice string) {
 			defer func() {
 				if err, _ := recover().(error); errors.Is(err, ErrDType) {

@@ -90,7 +90,8 @@ func Check(s Spec) error {
 func CheckMemory[T any](bytes int, what T) error {
 	const surelyFits = 1 << 20
 	if bytes > surelyFits && int64(bytes) > device.Memory() {
-		return fmt.Errorf("%w: %v needs %s of memory, and this process may use %s", ErrTooLarge, what, message.Bytes(bytes), message.Bytes(process().limit))
+		return fmt.Errorf("%w: %v needs %s of memory, and this process may use %s", ErrTooLarge,
+			what, message.Bytes(bytes), message.Bytes(process().limit))
 	}
 	return nil
 }

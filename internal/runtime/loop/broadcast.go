@@ -87,7 +87,9 @@ func mapBroadcast(env *op.Env, in []array.Array, out array.Array, f func(dst arr
 
 // mapExpanded joins short runs, by writing out the broadcast inputs in blocks
 // that stay in the L1 cache.
-func mapExpanded(env *op.Env, in []array.Array, out array.Array, views []View, run int, f func(dst array.Array, x Operands)) {
+func mapExpanded(
+	env *op.Env, in []array.Array, out array.Array, views []View, run int, f func(dst array.Array, x Operands),
+) {
 	const most, blockBytes = 2048, 2048 * 8
 	scratch, block := op.Scratch(env, len(in)*blockBytes), most/run*run
 	var x Operands

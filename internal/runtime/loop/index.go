@@ -21,7 +21,8 @@ func Indices(env *op.Env, indices array.Array, input, lo, hi, n int) ([]int64, e
 	}
 	for i, index := range wide {
 		if index < 0 || index >= int64(n) {
-			return nil, fmt.Errorf("%w: index %d at position %d is outside [0, %d)", array.ErrValue, index, op.Place(env, input, lo+i), n)
+			return nil, fmt.Errorf("%w: index %d at position %d is outside [0, %d)",
+				array.ErrValue, index, op.Place(env, input, lo+i), n)
 		}
 	}
 	return wide, nil
@@ -143,7 +144,8 @@ func ScatterAdd(env *op.Env, dst, base, indices, updates array.Array, axis int) 
 	} else {
 		copy(own, array.Bytes(array.Flat(base, lo*inner, hi*inner)))
 	}
-	array.ByNumber(dst.DType, scatter[float32], scatter[float64], scatter[int32], scatter[int64], scatter[uint8])(env, dst, updates, places, n, inner)
+	run := array.ByNumber(dst.DType, scatter[float32], scatter[float64], scatter[int32], scatter[int64], scatter[uint8])
+	run(env, dst, updates, places, n, inner)
 	return nil
 }
 
@@ -273,7 +275,10 @@ func newLongSums(env *op.Env, places, blocks, width int) longSums {
 	most := min(places, blocks)
 	words := op.ScratchOf[int64](env, 2*places+most+most*width)
 	clear(words[:2*places])
-	return longSums{words[:places], words[places : 2*places], words[2*places:][:0], array.SliceOf[float64](array.BytesOf(words[2*places+most:])), width}
+	return longSums{
+		words[:places], words[places : 2*places], words[2*places:][:0],
+		array.SliceOf[float64](array.BytesOf(words[2*places+most:])), width,
+	}
 }
 
 func (s *longSums) total(place int) []float64 {

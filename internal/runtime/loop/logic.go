@@ -84,7 +84,9 @@ func MapCompare(env *op.Env, r Relation, in []array.Array, out array.Array) {
 		if r == Greater || r == GreaterEqual {
 			a, b = b, a
 		}
-		kernel := [...]kernels.Relation{kernels.Equal, kernels.NotEqual, kernels.Less, kernels.LessEqual, kernels.Less, kernels.LessEqual}[r]
+		kernel := [...]kernels.Relation{
+			kernels.Equal, kernels.NotEqual, kernels.Less, kernels.LessEqual, kernels.Less, kernels.LessEqual,
+		}[r]
 		kernels.Compare(env.Kernels, kernel, array.Bytes(dst), a, b)
 	})
 }

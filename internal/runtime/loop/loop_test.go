@@ -18,13 +18,15 @@ import (
 func drawShape(t *rapid.T, least int) []int {
 	shape := rapid.SliceOfN(rapid.SampledFrom([]int{1, 2, 3, 1, 2, 3, 9, 0}), least, 4).Draw(t, "shape")
 	if len(shape) > 0 && array.Size(shape) < 100 {
-		shape[rapid.IntRange(0, len(shape)-1).Draw(t, "long axis")] = rapid.SampledFrom([]int{4, 17, 130, 1030}).Draw(t, "long")
+		axis := rapid.IntRange(0, len(shape)-1).Draw(t, "long axis")
+		shape[axis] = rapid.SampledFrom([]int{4, 17, 130, 1030}).Draw(t, "long")
 	}
 	return shape
 }
 
 func drawDType(t *rapid.T) array.DType {
-	return rapid.SampledFrom([]array.DType{array.Float32, array.Float64, array.Int32, array.Int64, array.Uint8}).Draw(t, "dtype")
+	dtypes := []array.DType{array.Float32, array.Float64, array.Int32, array.Int64, array.Uint8}
+	return rapid.SampledFrom(dtypes).Draw(t, "dtype")
 }
 
 // patterned returns whole numbers below limit, so that sums are exact.
@@ -85,7 +87,8 @@ func TestMapBroadcasts(t *testing.T) {
 		in := make([]array.Array, 3)
 		for i, dtype := range []array.DType{array.Bool, out.DType, out.DType} {
 			axes := Axes(rapid.IntRange(0, 15).Draw(t, "stretched"))
-			in[i] = patterned(dtype, axes.Remove(out.Shape, true)[rapid.IntRange(0, len(out.Shape)).Draw(t, "lead"):], []int{2, 101, 89}[i])
+			lead := rapid.IntRange(0, len(out.Shape)).Draw(t, "lead")
+			in[i] = patterned(dtype, axes.Remove(out.Shape, true)[lead:], []int{2, 101, 89}[i])
 		}
 		chosen, sums := make([]float64, out.Size()), make([]float64, out.Size())
 		for i := range sums {
@@ -176,7 +179,8 @@ func TestReduceOfLargeArraysIgnoresTheRange(t *testing.T) {
 		{[]int{3, 300, 700, 2}, 0b1010}, {[]int{3, 2, 5, 7, 300, 3}, 0b010101}, {[]int{5, 2, 1100, 3}, 0b0101},
 		{[]int{2003, 5}, 0b01}, {[]int{2003, 5}, 0b10},
 	} {
-		x, out := array.New(array.Spec{DType: array.Float32, Shape: k.shape}), array.Spec{DType: array.Float32, Shape: k.axes.Remove(k.shape, true)}
+		x := array.New(array.Spec{DType: array.Float32, Shape: k.shape})
+		out := array.Spec{DType: array.Float32, Shape: k.axes.Remove(k.shape, true)}
 		var spread View
 		spread.Repeat(k.shape, k.axes)
 		want, whole, pieces := make([]float64, out.Size()), array.New(out), array.New(out)
@@ -200,7 +204,8 @@ func TestReduceOfLargeArraysIgnoresTheRange(t *testing.T) {
 
 func TestArgMaxOfFloat32s(t *testing.T) {
 	env := bestEnv(t)
-	in, out := array.New(array.Spec{DType: array.Float32, Shape: []int{3, 70}}), array.New(array.Spec{DType: array.Int64, Shape: []int{3}})
+	in := array.New(array.Spec{DType: array.Float32, Shape: []int{3, 70}})
+	out := array.New(array.Spec{DType: array.Int64, Shape: []int{3}})
 	x, places := elements[float32](in), elements[int64](out)
 	x[70+9], x[70+68], x[140+3], x[140+66], x[140+69] = 1, 1, 1, float32(math.NaN()), float32(math.NaN())
 	op.SetRange(env, 0, 3)
@@ -238,7 +243,8 @@ func TestGatherAndScatterAdd(t *testing.T) {
 		outer, n, _ := array.Around(x.Shape, axis)
 		count := rapid.IntRange(0, 7*min(n, 1)).Draw(t, "count")
 		indexType := rapid.SampledFrom([]array.DType{array.Int32, array.Int64, array.Uint8}).Draw(t, "index dtype")
-		indices, updates := patterned(indexType, []int{count}, n), patterned(x.DType, array.WithDim(x.Shape, axis, count), 89)
+		indices := patterned(indexType, []int{count}, n)
+		updates := patterned(x.DType, array.WithDim(x.Shape, axis, count), 89)
 		picked, sums := make([]float64, updates.Size()), make([]float64, x.Size())
 		for i := range sums {
 			sums[i] = array.Float(x, i)
@@ -267,7 +273,9 @@ func TestBoolsCombineWithOneBool(t *testing.T) {
 	bools := func(x ...uint8) array.Array { return array.Run(x, array.Bool, len(x)) }
 	for one := range uint8(2) {
 		for r, f := range map[Relation]func(v uint8) uint8{
-			And: func(v uint8) uint8 { return v & one }, Or: func(v uint8) uint8 { return v | one }, Xor: func(v uint8) uint8 { return v ^ one },
+			And: func(v uint8) uint8 { return v & one },
+			Or:  func(v uint8) uint8 { return v | one },
+			Xor: func(v uint8) uint8 { return v ^ one },
 		} {
 			left, right := make([]uint8, len(many)), make([]uint8, len(many))
 			Compare(r, bools(left...), bools(one), bools(many...))

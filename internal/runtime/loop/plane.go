@@ -53,7 +53,8 @@ func copyPlane[T any](dst, src []T, p plane) {
 		const height = 256 // rows that stay in the cache from one column to the next
 		for i := 0; i < p.rows; i += height {
 			for j := range p.cols {
-				copyStrided(dst[i*p.dstStride+j:], src[i*p.rowStride+j*p.colStride:], min(height, p.rows-i), p.dstStride, p.rowStride)
+				copyStrided(dst[i*p.dstStride+j:], src[i*p.rowStride+j*p.colStride:],
+					min(height, p.rows-i), p.dstStride, p.rowStride)
 			}
 		}
 	default:

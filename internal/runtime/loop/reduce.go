@@ -22,7 +22,8 @@ func Reduce(env *op.Env, f kernels.BinaryOp, dst, x array.Array, axes Axes) {
 	if to := array.Floats(&dst); to != nil && r.blocks == 1 && r.cols > 1 && !r.joinsRows() {
 		// Such blocks are often so small that the way below would take longer than their sums.
 		for lo, hi := op.Range(env); lo < hi; lo += r.cols - lo%r.cols {
-			foldFloatColumns(&r, to[lo:min(hi, lo+r.cols-lo%r.cols)], array.Floats(&x)[lo/r.cols*r.rows*r.cols+lo%r.cols:], r.rows, r.cols)
+			foldFloatColumns(&r, to[lo:min(hi, lo+r.cols-lo%r.cols)],
+				array.Floats(&x)[lo/r.cols*r.rows*r.cols+lo%r.cols:], r.rows, r.cols)
 		}
 		return
 	}
@@ -165,7 +166,8 @@ func (r *reduction) foldColumns(dst, x array.Array, rows, stride int) {
 }
 
 func foldFloatColumns[T kernels.Float](r *reduction, dst, x []T, rows, stride int) {
-	kernels.FoldRows(r.env.Kernels, r.env.Workspace, r.f, dst, kernels.Matrix[T]{Data: x, Rows: rows, Cols: len(dst), Stride: stride})
+	block := kernels.Matrix[T]{Data: x, Rows: rows, Cols: len(dst), Stride: stride}
+	kernels.FoldRows(r.env.Kernels, r.env.Workspace, r.f, dst, block)
 }
 
 // foldRows folds each run of r.rows elements of x into an element of dst.

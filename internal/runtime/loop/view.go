@@ -79,7 +79,8 @@ func (v *View) Copy(s *kernels.Set, dst, src array.Array, first int) {
 	width := dst.DType.Size()
 	cols, colStride := v.axis(0)
 	height, rowStride := v.axis(1)
-	if v.rank > 2 && (cols*height < smallPlane || cols < shortRun/2 && rowStride > 1) && array.Len(dst) >= 4*tableSize && width == 4 {
+	if v.rank > 2 && (cols*height < smallPlane || cols < shortRun/2 && rowStride > 1) &&
+		array.Len(dst) >= 4*tableSize && width == 4 {
 		copyByTable(v, elements[uint32](dst), elements[uint32](src), first)
 		return
 	}

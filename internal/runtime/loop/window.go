@@ -23,8 +23,10 @@ func Insert(env *op.Env, whole, part array.Array, axis, start int) {
 // copyWindows copies so many elements for each unit, from and to an offset in it.
 func copyWindows(env *op.Env, dst array.Array, to, dstStride int, src array.Array, from, srcStride, size int) {
 	if lo, hi := op.Range(env); lo < hi && size > 0 {
-		width, p := dst.DType.Size(), plane{rows: hi - lo, cols: size, rowStride: srcStride, colStride: 1, dstStride: dstStride}
-		p.copy(env.Kernels, array.Bytes(dst)[(lo*dstStride+to)*width:], array.Bytes(src)[(lo*srcStride+from)*width:], width)
+		width := dst.DType.Size()
+		p := plane{rows: hi - lo, cols: size, rowStride: srcStride, colStride: 1, dstStride: dstStride}
+		p.copy(env.Kernels, array.Bytes(dst)[(lo*dstStride+to)*width:],
+			array.Bytes(src)[(lo*srcStride+from)*width:], width)
 	}
 }
 

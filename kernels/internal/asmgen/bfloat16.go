@@ -32,7 +32,8 @@ func bfloat16(g *generator) {
 // pairColumns makes a vector of two. Their zeros beyond a tail complete an odd pair.
 func pairColumns(f *fn) {
 	one, two := simd.Run{Vectors: 1}, simd.Run{Vectors: 2}
-	tail, pairsTail := simd.Run{Vectors: 1, Tail: f.Tail(f.Int(f.Arg("cols")))}, simd.Run{Vectors: 1, Tail: f.Tail(f.Int(f.Arg("pairs")))}
+	tail := simd.Run{Vectors: 1, Tail: f.Tail(f.Int(f.Arg("cols")))}
+	pairsTail := simd.Run{Vectors: 1, Tail: f.Tail(f.Int(f.Arg("pairs")))}
 	eachRow(f, func(dstRow, xRow simd.Int) {
 		dst, x, n := f.Copy(dstRow), f.Copy(xRow), f.Int(f.Arg("cols"))
 		f.While(func() {

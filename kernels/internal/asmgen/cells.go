@@ -4,9 +4,11 @@ package main
 // x86 has too few registers for all of a cell's pointers.
 func cells(g *generator) {
 	g.routine("lstm", "(h, c, before, in, forget, candidate, out []float32)", lstm)
-	g.routine("lstmGrad", "(dIn, dForget, dCandidate, dOut, dc, dh, c, before, in, forget, candidate, out []float32)", lstmGrad)
+	g.routine("lstmGrad",
+		"(dIn, dForget, dCandidate, dOut, dc, dh, c, before, in, forget, candidate, out []float32)", lstmGrad)
 	g.routine("gru", "(h, before, reset, update, candidate, hidden []float32)", gru)
-	g.routine("gruGrad", "(dReset, dUpdate, dCandidate, dHidden, dh, before, reset, update, candidate, hidden []float32)", gruGrad)
+	g.routine("gruGrad",
+		"(dReset, dUpdate, dCandidate, dHidden, dh, before, reset, update, candidate, hidden []float32)", gruGrad)
 }
 
 // activate replaces a gate by a function of it, and returns that.

@@ -13,7 +13,9 @@ func channels(g *generator) {
 	})
 	g.routine("channelAffineAdd", affine, func(f *fn) {
 		l := limitsAt(f, f.Arg)
-		stream(f, "dst x add", "mean scale shift", func(e elements) { e.store("dst", l.clip(f, f.Add(normal(f, e), e.load("add")))) })
+		stream(f, "dst x add", "mean scale shift", func(e elements) {
+			e.store("dst", l.clip(f, f.Add(normal(f, e), e.load("add"))))
+		})
 	})
 
 	const grad = "(dst, grad, x, mean, scale, shift, slope, level []float32, lo, hi float32)"

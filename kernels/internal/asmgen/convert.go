@@ -15,7 +15,9 @@ func conversions(g *generator) {
 		eachHalf(f, "x", "dst", func(narrow, wide simd.Address) { f.Store(one, wide, f.LoadWide(narrow)) })
 	})
 	g.routine("addWide", "(dst []float64, x []float32)", func(f *fn) {
-		eachHalf(f, "x", "dst", func(narrow, wide simd.Address) { f.Store(one, wide, f.AddWide(f.Load(one, wide), f.LoadWide(narrow))) })
+		eachHalf(f, "x", "dst", func(narrow, wide simd.Address) {
+			f.Store(one, wide, f.AddWide(f.Load(one, wide), f.LoadWide(narrow)))
+		})
 	})
 	g.routine("narrow", "(dst []float32, x []float64)", func(f *fn) {
 		eachHalf(f, "dst", "x", func(narrow, wide simd.Address) { f.StoreNarrow(narrow, f.Load(one, wide)) })

@@ -91,7 +91,8 @@ func generate(folder string) (map[string][]byte, error) {
 		}
 		name := fmt.Sprintf("generated_%s_%s", strings.ToLower(target.Name), target.Arch)
 		files[name+".s"] = append([]byte(header), assembly...)
-		files[name+".go"], err = format.Source(fmt.Appendf(nil, "%spackage kernels\n\nfunc use%s(t *table[float32]) {\n%s}\n%s",
+		files[name+".go"], err = format.Source(fmt.Appendf(nil,
+			"%spackage kernels\n\nfunc use%s(t *table[float32]) {\n%s}\n%s",
 			header, target.Name, &g.table, g.Declarations()))
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", target.Name, err)

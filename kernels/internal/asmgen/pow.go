@@ -61,7 +61,8 @@ func exactLog(f *fn, x vec) (hi, lo vec) {
 	term, termLo := exactProduct(f, cube, f.Const(2./3))
 	lo = f.FMA(cube, f.Const(2./3-float64(float32(2./3))), f.Add(lo, termLo))
 	hi, rest := exactSum(f, f.Add(s, s), term)
-	lo = f.FMA(f.Mul(cube, square), horner(f, square, []float64{2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13}), f.Add(lo, rest))
+	lo = f.FMA(f.Mul(cube, square), horner(f, square, []float64{2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13}),
+		f.Add(lo, rest))
 
 	e = f.ToFloat(e)
 	hi, rest = exactSum(f, f.Mul(e, f.Const(ln2Hi)), hi)
@@ -88,7 +89,9 @@ func quickPow(f *fn, a, b vec) vec {
 	rLo := f.Add(f.Sub(y, f.Sub(r, taken)), f.Sub(yLo, taken))
 
 	square, lo := exactProduct(f, r, r)
-	tail := f.Mul(f.Mul(square, r), horner(f, r, []float64{1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880}))
+	tail := f.Mul(f.Mul(square, r), horner(f, r, []float64{
+		1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
+	}))
 	hi, rest := exactSum(f, r, f.Mul(square, f.Const(0.5)))
 	lo = f.FMA(lo, f.Const(0.5), rest)
 	hi, rest = exactSum(f, f.Const(1), hi)

@@ -63,9 +63,10 @@ func selections(g *generator) {
 		sweep(f, "dst x", func(e elements) { e.store("dst", inverseSquare(f, e.load("x"))) })
 	})
 	for form, suffix := range []string{"", "Left", "Right", "Both"} {
-		g.set(fmt.Sprintf("where[%d]", form), g.Add("where"+suffix, "(dst []float32, cond []uint8, a, b []float32)", func(f *fn) {
-			where(f, form)
-		}))
+		g.set(fmt.Sprintf("where[%d]", form),
+			g.Add("where"+suffix, "(dst []float32, cond []uint8, a, b []float32)", func(f *fn) {
+				where(f, form)
+			}))
 		if suffix == "Both" {
 			continue
 		}
@@ -73,13 +74,17 @@ func selections(g *generator) {
 			name  string
 			holds func(f *fn, a, b vec) simd.Mask
 			yes   uint32
-		}{{"Equal", (*fn).Equal, 1}, {"NotEqual", (*fn).Equal, 0}, {"Less", (*fn).Less, 1}, {"LessEqual", (*fn).LessEqual, 1}} {
-			g.set(fmt.Sprintf("compare[%s][%d]", r.name, form), g.Add("is"+r.name+suffix, "(dst []uint8, a, b []float32)", func(f *fn) {
-				dst := pointer(f, "dst")
-				eachVector(f, form, dst, func(a, b vec) {
-					f.StoreBytes(dst.At(0), f.Select(r.holds(f, a, b), f.Bits(r.yes), f.Bits(1-r.yes)))
-				})
-			}))
+		}{
+			{"Equal", (*fn).Equal, 1}, {"NotEqual", (*fn).Equal, 0}, {"Less", (*fn).Less, 1},
+			{"LessEqual", (*fn).LessEqual, 1},
+		} {
+			g.set(fmt.Sprintf("compare[%s][%d]", r.name, form),
+				g.Add("is"+r.name+suffix, "(dst []uint8, a, b []float32)", func(f *fn) {
+					dst := pointer(f, "dst")
+					eachVector(f, form, dst, func(a, b vec) {
+						f.StoreBytes(dst.At(0), f.Select(r.holds(f, a, b), f.Bits(r.yes), f.Bits(1-r.yes)))
+					})
+				}))
 		}
 	}
 }
@@ -87,7 +92,8 @@ func selections(g *generator) {
 func where(f *fn, form int) {
 	dst, cond := pointer(f, "dst"), pointer(f, "cond")
 	eachVector(f, form, cond, func(a, b vec) {
-		f.Store(simd.Run{Vectors: 1}, dst.At(0), f.Select(f.Equal(f.ToFloat(f.LoadBytes(cond.At(0))), f.Const(0)), b, a))
+		f.Store(simd.Run{Vectors: 1}, dst.At(0),
+			f.Select(f.Equal(f.ToFloat(f.LoadBytes(cond.At(0))), f.Const(0)), b, a))
 		f.Advance(dst, 4*f.Lanes)
 	})
 }

@@ -293,7 +293,10 @@ func (w panelWalk) store(sums []vec) {
 
 // storeSums applies the epilogue whose fields p has, and stores the sums in its field dst. eachRow
 // gives each sum's address in a field. column, if there is one, is the bytes before the run.
-func storeSums(f *fn, p simd.Value, run simd.Run, sums []vec, column *simd.Int, eachRow func(string, func(vec, simd.Address)), dst string) {
+func storeSums(
+	f *fn, p simd.Value, run simd.Run, sums []vec, column *simd.Int,
+	eachRow func(string, func(vec, simd.Address)), dst string,
+) {
 	given := func(slice string) simd.Test { return f.Len(p.Field(slice)).Is(simd.NotEqual, 0) }
 	f.If(given("bias"), func() {
 		at := f.Int(p.Field("bias"))

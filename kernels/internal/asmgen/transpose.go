@@ -9,7 +9,8 @@ import (
 func transposes(g *generator) {
 	const signature = "(dst, x []float32, rows, cols, dstStride, xStride int)"
 	g.routine("copyRows", signature, copyRows)
-	g.set("transposers", fmt.Sprintf("[]transposer[float32]{{%d, %s}}", g.Target.Lanes, g.Add("transpose", signature, transpose)))
+	g.set("transposers", fmt.Sprintf("[]transposer[float32]{{%d, %s}}", g.Target.Lanes,
+		g.Add("transpose", signature, transpose)))
 	g.routine("zip", "(dst, even, odd []float32)", zip)
 	g.routine("unzip", "(even, odd, x []float32)", unzip)
 }
@@ -83,7 +84,9 @@ func transpose(f *fn) {
 		f.While(func() {
 			var block vec
 			for i := range 4 {
-				block = append(block, f.LoadQuads(func(group int) simd.Address { return down.From(groups[group], i) })...)
+				block = append(block, f.LoadQuads(func(group int) simd.Address {
+					return down.From(groups[group], i)
+				})...)
 			}
 			block = f.TransposeQuads(block)
 			for i := range block {

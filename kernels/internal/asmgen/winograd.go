@@ -90,7 +90,10 @@ func (g *generator) mix(name string, plain func(f *fn, m simd.Value, then func()
 			f.AdvanceBy(x, f.Bytes(m.Field("xSteps").Field(loop)))
 			f.AdvanceBy(offset, f.Bytes(m.Field("dstSteps").Field(loop)))
 		}
-		w := mixWalk{f: f, m: m, xStep: f.Bytes(m.Field("xSteps").Field("point")), dstStep: f.Bytes(m.Field("dstSteps").Field("point"))}
+		w := mixWalk{
+			f: f, m: m, xStep: f.Bytes(m.Field("xSteps").Field("point")),
+			dstStep: f.Bytes(m.Field("dstSteps").Field("point")),
+		}
 		f.Repeat(f.Int(m.Field("outer")), func() {
 			w.column = f.Number(0)
 			f.Runs(f.Int(m.Field("cols")), tail, func(run simd.Run) {
@@ -130,7 +133,9 @@ func (w mixWalk) each(at, step simd.Int, n int, all bool, body func(i int, at si
 			visit()
 			continue
 		}
-		f.If(f.Int(w.m.Field("first")).Is(simd.LessEqual, i), func() { f.If(f.Int(w.m.Field("last")).Is(simd.Greater, i), visit) })
+		f.If(f.Int(w.m.Field("first")).Is(simd.LessEqual, i), func() {
+			f.If(f.Int(w.m.Field("last")).Is(simd.Greater, i), visit)
+		})
 	}
 }
 

@@ -29,7 +29,9 @@ func allocate(t *Target, code []instruction) bool {
 			reusable = []*register{in.at.base}
 		}
 		file := owners[r.class]
-		r.number = slices.IndexFunc(file, func(o *register) bool { return o != nil && o.last == i && slices.Contains(reusable, o) })
+		r.number = slices.IndexFunc(file, func(o *register) bool {
+			return o != nil && o.last == i && slices.Contains(reusable, o)
+		})
 		if r.number < 0 {
 			r.number = slices.IndexFunc(file, func(o *register) bool { return o == nil || o.last < i })
 		}

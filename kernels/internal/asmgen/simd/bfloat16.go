@@ -62,6 +62,10 @@ func (e evexInstruction) encode(dst, a, b int) []byte {
 func (x *x86) evex(e evexInstruction, dst, a, b *register) {
 	code := e.encode(dst.number, a.number, b.number)
 	x.Comment(fmt.Sprintf("%s zmm%d, zmm%d, zmm%d", e.name, dst.number, a.number, b.number))
-	x.Instruction(&ir.Instruction{Opcode: "LONG", Operands: []operand.Op{operand.U32(binary.LittleEndian.Uint32(code))}})
-	x.Instruction(&ir.Instruction{Opcode: "WORD", Operands: []operand.Op{operand.U16(binary.LittleEndian.Uint16(code[4:]))}})
+	x.Instruction(&ir.Instruction{
+		Opcode: "LONG", Operands: []operand.Op{operand.U32(binary.LittleEndian.Uint32(code))},
+	})
+	x.Instruction(&ir.Instruction{
+		Opcode: "WORD", Operands: []operand.Op{operand.U16(binary.LittleEndian.Uint16(code[4:]))},
+	})
 }

@@ -21,7 +21,8 @@ func TestEncodingsAgreeWithADisassembler(t *testing.T) {
 	for _, e := range []evexInstruction{vdpbf16ps, vcvtne2ps2bf16} {
 		for n := range 32 {
 			dst, a, b := n, (5*n+3)%32, (11*n+17)%32 // each takes every register
-			code, want = append(code, e.encode(dst, a, b)...), append(want, fmt.Sprintf("%s zmm%d,zmm%d,zmm%d\n", e.name, dst, a, b))
+			code = append(code, e.encode(dst, a, b)...)
+			want = append(want, fmt.Sprintf("%s zmm%d,zmm%d,zmm%d\n", e.name, dst, a, b))
 		}
 	}
 	file := filepath.Join(t.TempDir(), "code")

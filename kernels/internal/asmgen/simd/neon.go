@@ -42,7 +42,8 @@ func assembleNEON(_ *Target, routines []*routine, pool []uint32) ([]byte, error)
 	fmt.Fprintf(&n, "GLOBL constants<>(SB), RODATA|NOPTR, $%d\n", 4*len(pool))
 	for _, r := range routines {
 		fmt.Fprintf(&n, "\nTEXT ·%s(SB), NOSPLIT, $0-%d\n", r.name, r.argBytes)
-		if slices.ContainsFunc(r.code, func(in instruction) bool { return in.op == opConstant || in.op == opPoolBase }) {
+		usesPool := func(in instruction) bool { return in.op == opConstant || in.op == opPoolBase }
+		if slices.ContainsFunc(r.code, usesPool) {
 			n.line("MOVD $constants<>(SB), %s", neonPool)
 		}
 		for i := range r.code {
@@ -77,7 +78,8 @@ func (n *neon) address(a Address) string {
 		return fmt.Sprintf("%d(%s)", a.offset, neonInteger(a.base))
 	}
 	if sum := a.Plus(-a.offset); sum != n.indexed {
-		n.line("ADD %s<<%d, %s, %s", neonInteger(a.index), bits.TrailingZeros(uint(a.scale)), neonInteger(a.base), neonScratch)
+		n.line("ADD %s<<%d, %s, %s", neonInteger(a.index), bits.TrailingZeros(uint(a.scale)),
+			neonInteger(a.base), neonScratch)
 		n.indexed = sum
 	}
 	return fmt.Sprintf("%d(%s)", a.offset, neonScratch)
@@ -158,9 +160,11 @@ func (n *neon) memory(in *instruction) {
 	case opStore:
 		n.line("FMOVQ F%d, %s", v, n.address(in.at))
 	case opLoadTail:
-		n.tail(in, fmt.Sprintf("FMOVS.P 4(%s), F%d", neonScratch, v), fmt.Sprintf("VLD1.P 4(%s), V%d.S[%%d]", neonScratch, v))
+		n.tail(in, fmt.Sprintf("FMOVS.P 4(%s), F%d", neonScratch, v),
+			fmt.Sprintf("VLD1.P 4(%s), V%d.S[%%d]", neonScratch, v))
 	case opStoreTail:
-		n.tail(in, fmt.Sprintf("FMOVS.P F%d, 4(%s)", v, neonScratch), fmt.Sprintf("VST1.P V%d.S[%%d], 4(%s)", v, neonScratch))
+		n.tail(in, fmt.Sprintf("FMOVS.P F%d, 4(%s)", v, neonScratch),
+			fmt.Sprintf("VST1.P V%d.S[%%d], 4(%s)", v, neonScratch))
 	case opBroadcast:
 		n.line("FMOVS %s, F%d", n.element(in.at), v)
 		n.line("VDUP V%d.S[0], V%d.S4", v, v)

@@ -23,13 +23,15 @@ func AVX512() *Target { return x86Target("AVX512", 16, 32, 7) }
 
 // BP is left out so that profilers can follow frame pointers.
 var x86Integers = []reg.Register{
-	reg.RAX, reg.RBX, reg.RCX, reg.RDX, reg.RSI, reg.RDI, reg.R8, reg.R9, reg.R10, reg.R11, reg.R12, reg.R13, reg.R14, reg.R15,
+	reg.RAX, reg.RBX, reg.RCX, reg.RDX, reg.RSI, reg.RDI, reg.R8, reg.R9, reg.R10, reg.R11,
+	reg.R12, reg.R13, reg.R14, reg.R15,
 }
 
 func x86Target(name string, lanes, vectors, masks int) *Target {
 	return &Target{
 		Name: name, Arch: "amd64", Lanes: lanes, Vectors: vectors, integers: len(x86Integers), masks: masks,
-		RichAddresses: true, Bfloat16: masks > 0, embeddedBroadcast: masks > 0, constantCopies: 1, assemble: assembleX86,
+		RichAddresses: true, Bfloat16: masks > 0, embeddedBroadcast: masks > 0, constantCopies: 1,
+		assemble: assembleX86,
 	}
 }
 
