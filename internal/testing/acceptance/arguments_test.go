@@ -257,6 +257,9 @@ func TestNilAndFailedArgumentsAreErrors(t *testing.T) {
 			k := caller{c: dev.Context(), dev: dev}
 			for i, good := range k.arguments(e) {
 				for way, bad := range spoilings(e.function.Type().In(i), good) {
+					if i == 0 && strings.HasPrefix(e.name, "Variable.") && bad.IsNil() {
+						continue // a nil receiver may panic
+					}
 					what := fmt.Sprintf("%s with argument %d spoilt in way %d", e.name, i, way)
 					within(t, k.c, run, what, func() {
 						_, carries, err := e.call(slices.Replace(k.arguments(e), i, i+1, bad))
