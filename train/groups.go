@@ -23,7 +23,7 @@ type Group struct {
 
 // assignGroups returns the first group that takes each parameter. Whatever matches nothing
 // is an error, since a slip of the pen would otherwise train at the wrong rate.
-func assignGroups(groups []Group, model any, all []nn.Named) (map[*eager.Variable]int, error) {
+func assignGroups(groups []Group, model any, all []nn.NamedParameter) (map[*eager.Variable]int, error) {
 	assigned := map[*eager.Variable]int{}
 	for i, group := range groups {
 		taken, err := group.take(model, all)
@@ -46,7 +46,7 @@ func assignGroups(groups []Group, model any, all []nn.Named) (map[*eager.Variabl
 	return assigned, nil
 }
 
-func (g Group) take(model any, all []nn.Named) (taken []*eager.Variable, err error) {
+func (g Group) take(model any, all []nn.NamedParameter) (taken []*eager.Variable, err error) {
 	if g.Part != nil {
 		part, err := nn.Parameters(g.Part)
 		if err != nil {

@@ -141,7 +141,7 @@ func (r *trainingReport) epoch(e train.EpochEvent) error {
 	return nil
 }
 
-func record(split *curve.Split, step int, m *train.Metrics) {
+func record(split *curve.Scores, step int, m *train.Metrics) {
 	if m == nil {
 		return
 	}

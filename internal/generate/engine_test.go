@@ -255,7 +255,7 @@ func TestAStepAllocatesNothing(t *testing.T) {
 		for range 30 { // in which the plan is compiled, for all workers and for one
 			step()
 		}
-		if objects := testing.AllocsPerRun(200, step); objects > 1 { // the slice that Call returns
+		if objects := testing.AllocsPerRun(200, step); objects > 0 {
 			t.Errorf("a step of %d rows allocates %v objects", rows, objects)
 		}
 	}

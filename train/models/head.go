@@ -38,7 +38,7 @@ func LoadBody(model nn.Module, file *checkpoint.File) (outputs int, err error) {
 	}
 	head := map[string]*eager.Variable{}
 	for _, p := range all {
-		if slices.ContainsFunc(last, func(q nn.Named) bool { return q.Variable == p.Variable }) {
+		if slices.ContainsFunc(last, func(q nn.NamedParameter) bool { return q.Variable == p.Variable }) {
 			head[p.Name] = p.Variable
 		}
 	}

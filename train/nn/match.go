@@ -11,7 +11,7 @@ import (
 // The pattern is a parameter's name or one of its [Parameter.Aliases], or the name of a layer above
 // it, such as "blocks.0". It may have the wildcards of [path.Match], whose * here matches any
 // character. It is an error if nothing matches, since that is usually a typing mistake.
-func Match(model any, pattern string) ([]Named, error) {
+func Match(model any, pattern string) ([]NamedParameter, error) {
 	entries, err := walk(model)
 	if err != nil {
 		return nil, err
@@ -21,14 +21,14 @@ func Match(model any, pattern string) ([]Named, error) {
 		return name == pattern || strings.HasPrefix(name, pattern+".") || glob(pattern, name) ||
 			glob(pattern+".*", name)
 	}
-	var found []Named
+	var found []NamedParameter
 	for _, e := range entries {
 		if e.parameter == nil {
 			continue
 		}
 		byAlias := func(alias string) bool { return matches(join(e.owner, alias)) }
 		if matches(e.name) || slices.ContainsFunc(e.parameter.Aliases, byAlias) {
-			found = append(found, Named{e.name, e.parameter})
+			found = append(found, NamedParameter{e.name, e.parameter})
 		}
 	}
 	switch {

@@ -51,20 +51,20 @@ func StateDict(model any) (map[string]*eager.Variable, error) {
 	return state, nil
 }
 
-// Named is a parameter under one of its names.
-type Named struct {
+// NamedParameter is a parameter under one of its names.
+type NamedParameter struct {
 	Name string
 	*Parameter
 }
 
 // Parameters returns a model's parameters, frozen or not, in the order of its fields and
 // with the names of [StateDict]. A tied parameter appears under each of its names.
-func Parameters(model any) ([]Named, error) {
+func Parameters(model any) ([]NamedParameter, error) {
 	entries, err := walk(model)
-	var all []Named
+	var all []NamedParameter
 	for _, e := range entries {
 		if e.parameter != nil {
-			all = append(all, Named{e.name, e.parameter})
+			all = append(all, NamedParameter{e.name, e.parameter})
 		}
 	}
 	return all, err

@@ -29,6 +29,7 @@ func New(s Spec) Array { return In(Alloc(ByteSize(s)), s) }
 // line up, to a cache line, as Go's size classes are for such multiples.
 func Alloc(bytes int) []byte {
 	if bytes > CacheLine {
+		watchSmall(bytes)
 		memory := make([]byte, AlignUp(bytes))[:bytes]
 		adviseHugePages(memory)
 		return memory

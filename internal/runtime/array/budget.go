@@ -3,6 +3,8 @@ package array
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"time"
@@ -71,6 +73,19 @@ func (b *budget) reserve(bytes int64, what string) error {
 	}
 	b.promised = heap.Read().Allocated + bytes
 	return nil
+}
+
+// watchSmall keeps the garbage of blocks that are too small to reserve within the budget, since the collector
+// would let it double the heap. It looks about once for each LeastReserved bytes, by chance, so that cores
+// share no counter.
+func watchSmall(bytes int) {
+	if bytes >= LeastReserved || rand.IntN(LeastReserved) >= bytes {
+		return
+	}
+	b, now := process(), heap.Read()
+	if now.InUse > b.limit || now.Free < 2*heap.Step && now.Mapped+heap.Step > b.ceiling(0) {
+		runtime.GC()
+	}
 }
 
 // ceiling returns how far a block may grow the heap.

@@ -48,8 +48,8 @@ func (s *Series) Points() []Point {
 // History is the curves of one run.
 type History struct {
 	Batch, Epoch     Series // the training loss of each step, and its mean over each epoch
-	Validation, Test Split
+	Validation, Test Scores
 }
 
-// Split is the scores of held-out rows.
-type Split struct{ Loss, Accuracy Series }
+// Scores is the scores of held-out rows.
+type Scores struct{ Loss, Accuracy Series }
