@@ -16,7 +16,7 @@ import (
 type parameters struct {
 	watch    watch
 	state    map[string]*eager.Variable // buffers too
-	all      []nn.Named
+	all      []nn.NamedParameter
 	frozen   []bool                     // the flag of each of them
 	vars     []*eager.Variable          // those that are trained, in the model's order
 	names    map[*eager.Variable]string // the first name of each
