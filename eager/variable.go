@@ -182,9 +182,9 @@ func (v *Variable) store(t *Tensor) {
 
 // intact reports a variable whose mapped file has been overwritten. The caller holds the locks.
 func intact(variables []*Variable) error {
-	checked := make([]*array.Source, 1, 16) // nil stands for no file
+	checked := make([]*array.Source, 0, 16)
 	for _, v := range variables {
-		if source := array.SourceOf(v.value.Array); !slices.Contains(checked, source) {
+		if source := array.SourceOf(v.value.Array); source != nil && !slices.Contains(checked, source) {
 			if err := array.Intact(v.value.Array); err != nil {
 				return fmt.Errorf("variable %q: %w", v.name, err)
 			}

@@ -79,6 +79,9 @@ func (b *immediate) queue(call Call, in, out []array.Array, work op.Work) {
 }
 
 func (b *immediate) add(e eval, lo, hi, cost int) {
+	if _, builtin := e.Op.(op.Builtin); !builtin {
+		cost = max(cost, op.WorthACore) // its cost is unknown
+	}
 	b.shares = append(b.shares, workers.Share{Item: len(b.evals), Lo: lo, Hi: hi, Cost: cost})
 	b.evals, b.cost = append(b.evals, e), b.cost+cost
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/internal/runtime/workers"
+	"github.com/pdev/pdev/internal/system/spin"
 	"github.com/pdev/pdev/kernels"
 )
 
@@ -19,15 +20,17 @@ type Runner struct {
 	Kernels *kernels.Set
 	Cancel  context.Context // may be nil
 	Broken  error           // why nothing can run, as when PDEV_ISA is wrong
-	Pool    Pool
-	Profile *Profile // may be nil
-	Step    *Step    // the innermost transaction, or nil
+	Profile *Profile        // may be nil
+	epoch   *epoch
+	_       spin.Pad // workers read the fields above at each share, and the caller writes those below
+
+	Pool Pool
+	Step *Step // the innermost transaction, or nil
 	// OneDevice makes package parallel answer as if there were one device.
 	OneDevice bool
 	// TileBytes, unless it is 0, is the size to which plans cut tensors for the cache.
 	TileBytes int
 
-	epoch *epoch
 	solo  *op.Env       // for work that takes no team
 	team  *workers.Team // the one that the runner holds, if any
 	busy  bool          // a user's op is running

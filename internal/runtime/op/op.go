@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/system/spin"
 	"github.com/pdev/pdev/kernels"
 )
 
@@ -41,6 +42,8 @@ type Env struct {
 	arrays []array.Array
 	specs  []array.Spec
 	shapes []int
+
+	_ spin.Pad // each worker writes its own at every share
 }
 
 // NewEnv returns the Env of one worker.

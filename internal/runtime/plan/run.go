@@ -24,7 +24,6 @@ type Frame struct {
 
 	runner    *mesh.Runner
 	rehearsal *workers.Rehearsal
-	commits   bool
 	stopAt    atomic.Int32 // the order of the first failure so far
 	mutex     sync.Mutex
 	failure   error
@@ -33,20 +32,24 @@ type Frame struct {
 
 // Run executes the schedule. If it fails, no state has been written, on any task.
 func (f *Frame) Run(r *mesh.Runner, team mesh.Team) error {
-	if err := r.Agree(cmp.Or(f.RunWithin(r, team), r.Err())); err != nil {
+	err := f.RunWithin(r, team)
+	if f.schedule.commit == nil {
 		return err
 	}
-	f.runner, f.commits = r, true
-	err := f.runStage(team, &f.schedule.stages[len(f.schedule.stages)-1])
+	if err := r.Agree(cmp.Or(err, r.Err())); err != nil {
+		return err
+	}
+	f.runner = r
+	err = f.runStage(team, f.schedule.commit)
 	f.runner = nil
 	return err
 }
 
-// RunWithin executes all phases but the last. For a plan that assigns no state, that is all there is.
+// RunWithin is Run for a plan that assigns no state, and is part of a step on which the tasks agree later.
 func (f *Frame) RunWithin(r *mesh.Runner, team mesh.Team) (err error) {
-	f.runner, f.rehearsal, f.commits, f.failure = r, r.Mesh.Rehearsal(), false, nil
+	f.runner, f.rehearsal, f.failure = r, r.Mesh.Rehearsal(), nil
 	f.stopAt.Store(math.MaxInt32)
-	stages := f.schedule.stages[:len(f.schedule.stages)-1]
+	stages := f.schedule.stages
 	if f.rehearsal != nil && f.rehearsal.Poison {
 		f.poison(stages)
 	}
@@ -78,7 +81,7 @@ func (f *Frame) poison(stages []stage) {
 		for _, phase := range stage.phases {
 			for _, lane := range phase {
 				for _, share := range lane {
-					if !spoiled[share.Item] {
+					if !spoiled[share.Item] && !f.schedule.instructions[share.Item].commits {
 						spoil(share.Item)
 					}
 					spoiled[share.Item] = true
@@ -109,10 +112,10 @@ func (f *Frame) runStage(team mesh.Team, s *stage) error {
 func (f *Frame) Do(env *op.Env, worker, item, lo, hi int) {
 	ins := &f.schedule.instructions[item]
 	var err error
-	if !f.commits {
-		if ins.order > f.stopAt.Load() {
-			return
-		}
+	switch first := f.stopAt.Load(); {
+	case ins.order > first || ins.commits && first != math.MaxInt32:
+		return
+	case !ins.commits: // once variables are being written, all of them must be
 		err = f.runner.Err()
 	}
 	if err == nil {

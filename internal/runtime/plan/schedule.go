@@ -19,7 +19,8 @@ type Schedule struct {
 	HasUserOps bool
 
 	lanes        int
-	stages       []stage // the last commits
+	stages       []stage
+	commit       *stage // the last phase, if the caller must decide whether it runs
 	instructions []instruction
 	slots        []slot
 	ports        [][]int // the slots in each leaf of the caller's values
@@ -44,6 +45,7 @@ type instruction struct {
 	in, out, end int
 	order        int32 // of its job, so that the first of several failures is reported
 	zeroOutputs  bool
+	commits      bool // it is in the last phase
 	exchange     *exchange
 }
 
@@ -70,7 +72,7 @@ func newSchedule(p *Plan, lanes int) (*Schedule, error) {
 	})
 	s := &Schedule{lanes: lanes, requests: l.requests, ports: make([][]int, l.ports)}
 	s.ArenaBytes = assignMemory(l.jobs, lanes)
-	s.emit(l.jobs[:len(l.jobs)-1], end.phase, p.tileBytes)
+	s.emit(l.jobs[:len(l.jobs)-1], end.phase, p.tileBytes, p.mesh != nil && p.mesh.Cluster != nil)
 	bytes := s.ArenaBytes
 	for i := range p.Outputs {
 		bytes += p.Outputs[i].LocalBytes()
@@ -79,19 +81,25 @@ func newSchedule(p *Plan, lanes int) (*Schedule, error) {
 }
 
 // emit turns the jobs, which are in order, into instructions and phases, up to the last phase.
-func (s *Schedule) emit(jobs []*job, last, tileBytes int) {
+func (s *Schedule) emit(jobs []*job, last, tileBytes int, inCluster bool) {
 	steps, next := make([][]*step, s.lanes), 0
 	for phase := 0; phase <= last; phase++ {
 		onCaller := next < len(jobs) && jobs[next].phase == phase && jobs[next].onCaller()
-		if phase == 0 || phase == last || onCaller {
+		// Before the commit the tasks must agree, and a user's op may have cancelled the call.
+		if phase == last && (s.HasUserOps || inCluster) {
+			s.commit = new(stage)
+		} else if phase == 0 || onCaller {
 			s.stages = append(s.stages, stage{})
 		}
-		current := &s.stages[len(s.stages)-1]
+		current := s.commit
+		if current == nil {
+			current = &s.stages[len(s.stages)-1]
+		}
 		for ; next < len(jobs) && jobs[next].phase == phase; next++ {
 			j := jobs[next]
 			for k, part := range j.shares {
 				if k == 0 || len(part.in) > 0 && &part.in[0] != &j.shares[k-1].in[0] {
-					s.addInstruction(j, part.in)
+					s.addInstruction(j, part.in, phase == last)
 				}
 				if item := len(s.instructions) - 1; j.onCaller() {
 					current.first = append(current.first, item)
@@ -109,10 +117,10 @@ func (s *Schedule) emit(jobs []*job, last, tileBytes int) {
 	}
 }
 
-func (s *Schedule) addInstruction(j *job, in []ref) {
+func (s *Schedule) addInstruction(j *job, in []ref, commits bool) {
 	ins := instruction{Call: j.Call, name: j.name, site: j.site, order: int32(j.order), exchange: j.exchange}
 	ins.in, ins.out = s.addSlots(in), s.addSlots(j.out)
-	ins.end = len(s.slots)
+	ins.end, ins.commits = len(s.slots), commits
 	if j.Op != nil {
 		_, builtin := op.TraitsOf(j.Op)
 		ins.zeroOutputs, s.HasUserOps = !builtin, s.HasUserOps || !builtin

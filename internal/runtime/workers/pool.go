@@ -18,11 +18,13 @@ import (
 type Pool struct {
 	size      int
 	policy    spin.Policy
+	spread    bool // each worker can have a CPU, and is free to move there
 	helpers   []worker
 	rehearsal *Rehearsal
 	alive     sync.WaitGroup // the helpers' goroutines
-	calls     atomic.Int32   // running or waiting
 
+	_       spin.Pad     // helpers read the fields above at each phase, and callers write those below
+	calls   atomic.Int32 // running or waiting
 	mutex   sync.Mutex
 	teams   []*Team // in the order in which they were made
 	running []*Team // in that order too, so that a lone call always finds the same one
@@ -49,7 +51,7 @@ func New(n int, pinTo []int) (*Pool, error) {
 	p := &Pool{size: n, helpers: make([]worker, n-1)}
 	// With more workers than cores, polling would only take time from those that have work.
 	if n <= min(len(allowed), runtime.GOMAXPROCS(0)) {
-		p.policy = spin.For(n, len(allowed), pinTo != nil)
+		p.policy, p.spread = spin.For(n, len(allowed), pinTo != nil), pinTo == nil
 	}
 	p.drained.L = &p.mutex
 	var err error

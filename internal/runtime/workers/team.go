@@ -67,14 +67,17 @@ func (t *Team) Run(phases []Phase, job Job) {
 		}
 	}()
 	t.job = job
-	t.begin(phases)
+	t.begin(phases, &t.caller, 0)
 	t.caller.serve()
 }
 
-// begin opens the first of the phases that has work, or else ends the run.
-func (t *Team) begin(phases []Phase) {
-	for len(phases) > 0 && len(phases[0]) == 0 {
-		phases = phases[1:]
+// begin opens the first of the phases that is worth telling the others of, or else ends the run. The worker
+// runs those before it itself.
+func (t *Team) begin(phases []Phase, w *worker, place int) {
+	for ; len(phases) > 0 && phases[0].isBrief(); phases = phases[1:] {
+		if len(phases[0]) > 0 && !t.exited.Load() {
+			runLane(phases[0][0], t.job, w.env, place)
+		}
 	}
 	lanes := 0
 	if len(phases) > 0 {

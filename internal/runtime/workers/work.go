@@ -34,6 +34,19 @@ type Job interface {
 	Do(env *op.Env, worker, item, lo, hi int)
 }
 
+// isBrief reports whether a phase is at most one lane, of less work than handing it over takes. A user's op, which
+// may not return, never counts as that little.
+func (p Phase) isBrief() bool {
+	if len(p) != 1 {
+		return len(p) == 0
+	}
+	cost := 0
+	for i := 0; i < len(p[0]) && cost < op.WorthACore; i++ {
+		cost += p[0][i].Cost
+	}
+	return cost < op.WorthACore
+}
+
 // Piece returns the units of one of so many pieces.
 func (s *Share) Piece(piece, pieces int) (lo, hi int) {
 	cut := func(at int) int {

@@ -139,7 +139,7 @@ func (w *worker) work() {
 	}
 	h.pieces = 0
 	if t.left.Add(-1) == 0 {
-		t.begin(t.phases[1:])
+		t.begin(t.phases[1:], w, h.place)
 	}
 }
 
@@ -156,7 +156,7 @@ func (w *worker) leaves(l *lane) bool {
 	t.wake(len(t.lanes))
 	if !dealt {
 		t.away.Add(1)
-		w.core.giveWay()
+		w.giveWay(t)
 		t.away.Add(-1)
 	}
 	return true

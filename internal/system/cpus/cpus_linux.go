@@ -3,6 +3,7 @@ package cpus
 import (
 	"os"
 	"runtime"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -54,3 +55,31 @@ func GoPinned(cpu int, f func(error)) {
 // Yield lets a thread that is waiting for this CPU have it. If none is waiting, it takes under a microsecond.
 // Go's scheduler is not told, since it could only start one more thread to compete.
 func Yield() { _, _ = unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
+// Current returns the CPU that the calling thread is on, or -1.
+func Current() int {
+	var cpu uint32
+	// The kernel writes the one number, and keeps no pointer.
+	if _, _, failed := unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&cpu)), 0, 0); failed != 0 {
+		return -1
+	}
+	return int(cpu)
+}
+
+// Avoid moves the calling thread to a CPU that it may use and that is not listed, if there is one. The
+// thread's affinity is as it was when this returns.
+func Avoid(taken []int) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var allowed unix.CPUSet
+	if unix.SchedGetaffinity(0, &allowed) != nil {
+		return
+	}
+	others := allowed
+	for _, cpu := range taken {
+		others.Clear(cpu)
+	}
+	if others.Count() > 0 && unix.SchedSetaffinity(0, &others) == nil {
+		_ = unix.SchedSetaffinity(0, &allowed) // it was valid a moment ago
+	}
+}

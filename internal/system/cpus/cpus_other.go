@@ -17,3 +17,9 @@ func GoPinned(_ int, f func(error)) {
 
 // Yield does nothing.
 func Yield() {}
+
+// Current returns -1.
+func Current() int { return -1 }
+
+// Avoid does nothing.
+func Avoid([]int) {}

@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"sync/atomic"
 	"time"
+
+	"github.com/pdev/pdev/internal/system/cpus"
 )
 
 // Pad keeps the fields on either side of it out of each other's cache line,
@@ -22,6 +24,8 @@ const (
 	burst = 8 * time.Microsecond
 	// patience is about ten times what it costs to park and wake.
 	patience = 500 * time.Microsecond
+	// suspicious is the wait after which the awaited thread may well be queued behind this one.
+	suspicious = 100 * time.Microsecond
 	// pollsPerClockRead makes reading the clock a small part of a burst.
 	pollsPerClockRead = 128
 )
@@ -70,10 +74,15 @@ func (w *Waiter) Wait(ready func() bool, cancel <-chan struct{}) bool {
 	return ready() || w.policy.poll(ready) || w.park(ready, cancel)
 }
 
-// Glance polls for about as long as a few cache lines take to cross cores, if the policy polls at all,
-// and reports whether ready came true.
+// Glance polls for a microsecond or two, if the policy polls at all, and reports whether ready came true.
 func (w *Waiter) Glance(ready func() bool) bool {
-	return w.policy.burst > 0 && (pollBriefly(ready) || pollBriefly(ready)) || ready()
+	const rounds = 12
+	for i := 0; i < rounds && w.policy.burst > 0; i++ {
+		if pollBriefly(ready) {
+			return true
+		}
+	}
+	return ready()
 }
 
 // Wake makes a parked Wait look at its condition again. It is one load when nobody is parked.
@@ -124,6 +133,9 @@ func (p Policy) poll(ready func() bool) bool {
 		}
 		if waited >= nextYield {
 			runtime.Gosched()
+			if waited >= suspicious {
+				cpus.Yield()
+			}
 			nextYield = waited + p.burst
 		}
 		if ready() || p.burst > 0 && pollBriefly(ready) {
