@@ -27,14 +27,15 @@ func TestTheDefaultsAreThePeersLines(t *testing.T) {
 	want := strings.Fields(`train/tiny train/mlp train/cnn train/gpt
 		train/resnet20 train/resnet18 train/mobilenet train/bert train/llama train/lstm train/dlrm
 		eager/tiny eager/mlp eager/cnn eager/gpt infer/resnet18 infer/mobilenet infer/bert`)
-	for _, m := range regexp.MustCompile(`\("([nt]{2})", (\d+), (\d+), (\d+)\)`).FindAllStringSubmatch(peerFile(t, "blas_peer.py"), -1) {
+	for _, m := range regexp.MustCompile(`\("([nt]{2})", (\d+), (\d+), (\d+)\)`).FindAllStringSubmatch(peerFile(t,
+		"blas_peer.py"), -1) {
 		want = append(want, fmt.Sprintf("gemm/%s-%sx%sx%s", m[1], m[2], m[3], m[4]))
 	}
 	for _, m := range regexp.MustCompile(`"(\w+)": lambda`).FindAllStringSubmatch(peerFile(t, "torch_peer.py"), -1) {
 		want = append(want, "kernel/"+m[1])
 	}
-	want = append(want, strings.Fields(`dispatch/cpu dispatch/parallel allreduce/1KiB allreduce/4MiB allreduce/64MiB fma/one-core fma/all-cores
-		memory/all-cores`)...)
+	want = append(want, strings.Fields(`dispatch/cpu dispatch/parallel allreduce/1KiB allreduce/4MiB allreduce/64MiB
+		fma/one-core fma/all-cores memory/all-cores`)...)
 	if got, err := Select(); err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v\nwant %v", got, err, want)
 	}
@@ -50,7 +51,8 @@ func TestSelect(t *testing.T) {
 			t.Errorf("%s: got %v, %v; want %s", prefixes, got, err, want)
 		}
 	}
-	if _, err := Select("train", "mlp"); err == nil || !strings.Contains(err.Error(), `"mlp"`) || !strings.Contains(err.Error(), "variant/x10-gpt") {
+	if _, err := Select("train", "mlp"); err == nil || !strings.Contains(err.Error(), `"mlp"`) ||
+		!strings.Contains(err.Error(), "variant/x10-gpt") {
 		t.Errorf("got %v, want the unknown prefix and the names", err)
 	}
 }

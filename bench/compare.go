@@ -20,8 +20,10 @@ func Medians(lines []Line) ([]Line, error) {
 		k := key{l.Name, l.Peer}
 		if len(rounds[k]) == 0 {
 			order = append(order, k)
-		} else if first := rounds[k][0]; first.Unit != l.Unit || first.Devices != l.Devices || first.ISA != l.ISA || first.Precision != l.Precision || first.Batch != l.Batch || first.Projected != l.Projected {
-			return nil, fmt.Errorf("the lines of %s for %s differ in unit, devices, isa, precision, batch or projection; keep one kind in a file",
+		} else if first := rounds[k][0]; first.Unit != l.Unit || first.Devices != l.Devices || first.ISA != l.ISA ||
+			first.Precision != l.Precision || first.Batch != l.Batch || first.Projected != l.Projected {
+			return nil, fmt.Errorf("the lines of %s for %s differ in unit, devices, isa, precision, "+
+				"batch or projection; keep one kind in a file",
 				message.Quote(l.Peer), message.Quote(l.Name))
 		}
 		rounds[k] = append(rounds[k], l)
@@ -52,7 +54,8 @@ func mergeRounds(rounds []Line) Line {
 		}
 	}
 	byValue := func(a, b Line) int { return cmp.Compare(a.Value, b.Value) }
-	merged.Spread = round((slices.MaxFunc(rounds, byValue).Value - slices.MinFunc(rounds, byValue).Value) / merged.Value)
+	highest, lowest := slices.MaxFunc(rounds, byValue), slices.MinFunc(rounds, byValue)
+	merged.Spread = round((highest.Value - lowest.Value) / merged.Value)
 	return merged
 }
 
@@ -87,7 +90,8 @@ func rivals(own, peer Line) bool {
 	if own.Batch != peer.Batch {
 		return false
 	}
-	if workload, eager := strings.CutPrefix(own.Name, "eager/"); eager && peer.Peer == "torch-eager" && peer.Name == "train/"+workload {
+	if workload, eager := strings.CutPrefix(own.Name, "eager/"); eager && peer.Peer == "torch-eager" &&
+		peer.Name == "train/"+workload {
 		return true
 	}
 	return peer.Name == own.Name && peer.Peer != self && peer.Peer != baseline

@@ -35,11 +35,13 @@ func TestCompareFindsTheBestMedian(t *testing.T) {
 		{figure("eager/cnn", "pdev", 90, "samples/s"), "", 0, 0},
 	} {
 		test.own.Rival, test.own.Ratio = "of an earlier comparison", 7
-		if got, err := Compare(test.own, peers); err != nil || got.Rival != test.rival || got.RivalValue != test.value || got.Ratio != test.ratio {
+		if got, err := Compare(test.own, peers); err != nil || got.Rival != test.rival ||
+			got.RivalValue != test.value || got.Ratio != test.ratio {
 			t.Errorf("got %+v, %v; want %s at %v and %vx", got, err, test.rival, test.value, test.ratio)
 		}
 	}
-	if _, err := Compare(figure("allreduce/1KiB", "pdev", 1, "ms"), peers); err == nil || !strings.Contains(err.Error(), `"ms"`) {
+	if _, err := Compare(figure("allreduce/1KiB", "pdev", 1, "ms"), peers); err == nil ||
+		!strings.Contains(err.Error(), `"ms"`) {
 		t.Errorf("got %v, want the units", err)
 	}
 }
@@ -51,7 +53,8 @@ func TestMediansMergeEachField(t *testing.T) {
 		{Name: "a", Value: 40, Spread: 0.01, Allocs: 9},
 		{Name: "a", Value: 20, Spread: 0.01, Allocs: 0},
 	})
-	if err != nil || len(got) != 2 || got[0] != (Line{Name: "a", Value: 20, Spread: 1.5, Ceiling: 0.5}) || got[1] != (Line{Name: "b", Value: 1, Spread: 0.02}) {
+	if err != nil || len(got) != 2 || got[0] != (Line{Name: "a", Value: 20, Spread: 1.5, Ceiling: 0.5}) ||
+		got[1] != (Line{Name: "b", Value: 1, Spread: 0.02}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	for _, other := range []Line{{Unit: "us"}, {Devices: 2}, {ISA: "avx2"}} {

@@ -35,6 +35,9 @@ func TestTheRemainingOpsKeepToTheirClaims(t *testing.T) {
 	c.With(seen, func() {
 		expect.Must(0, c.AssertFinite(x, "x"))
 		expect.Must(0, c.Fill(eager.Float32, 1, 5, 3).Err())
+		rate := eager.Scalar(0.1)
+		c.AdagradStep(x, x, x, rate, 1e-3)
+		c.LazyAdamStep(x, x, x, x, rate, eager.Scalar[int64](1), eager.AdamOptions{Beta1: 0.9, Beta2: 0.99, Eps: 1e-3})
 		_, _, err := tape.JVP(c, []tape.Source{x}, []*eager.Tensor{x}, func(c *eager.Context) []*eager.Tensor {
 			return []*eager.Tensor{c.MaxPool2D(x, eager.PoolOptions{Window: [2]int{2, 2}})}
 		})
@@ -42,8 +45,8 @@ func TestTheRemainingOpsKeepToTheirClaims(t *testing.T) {
 		v := eager.NewVariable("x", x)
 		_, _, err = tape.Gradient(c, []*eager.Variable{v}, func(c *eager.Context) *eager.Tensor {
 			q := c.Rotate(c.Read(v), positiveTensor(2, 4, 6, 2), positiveTensor(3, 4, 6, 2))
-			y := c.DropoutAt(c.Flatten(c.PackedAttention(q, q, q, offsets, eager.AttentionOptions{}), 2), key, places, 0.5)
-			return c.Sum(c.ReduceSequences(y, offsets, eager.PoolMax))
+			y := c.Flatten(c.PackedAttention(q, q, q, offsets, eager.AttentionOptions{}), 2)
+			return c.Sum(c.ReduceSequences(c.DropoutAt(y, key, places, 0.5), offsets, eager.PoolMax))
 		})
 		expect.Must(0, err)
 	})

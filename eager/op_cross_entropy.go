@@ -73,7 +73,7 @@ func crossEntropyRows[T kernels.Float, L int32 | int64 | uint8](env *Env, in []B
 	}
 	logits := &in[len(in)-2]
 	classes := logits.Shape[len(logits.Shape)-1]
-	rows, dst := Data[T](*logits)[lo*classes:hi*classes], Data[T](*out)
+	rows, dst := array.Floats[T](logits)[lo*classes:hi*classes], array.Floats[T](out)
 	if len(in) == 2 {
 		err := kernels.SoftmaxCrossEntropy(env.Kernels, env.Workspace, dst[lo:hi], rows, labels[lo:hi], classes)
 		if err != nil {
@@ -81,7 +81,7 @@ func crossEntropyRows[T kernels.Float, L int32 | int64 | uint8](env *Env, in []B
 		}
 		return nil
 	}
-	upstream, grad := Data[T](in[0])[lo:hi], dst[lo*classes:hi*classes]
+	upstream, grad := array.Floats[T](&in[0])[lo:hi], dst[lo*classes:hi*classes]
 	err := kernels.SoftmaxCrossEntropyGrad(env.Kernels, env.Workspace, grad, upstream, rows, labels[lo:hi], classes)
 	if err != nil {
 		return inWholeBatch(err, env, 2, lo)
@@ -189,7 +189,8 @@ func (sigmoidCrossEntropyOp) Eval(env *Env, in, out []Buffer) error {
 // sigmoidCrossEntropy computes softplus(-|x|) + max(x, 0) - x·t, in which nothing cancels.
 func sigmoidCrossEntropy[T kernels.Float](env *Env, in, out []Buffer) {
 	lo, hi := op.Range(env)
-	set, loss, logits, targets := env.Kernels, Data[T](out[0])[lo:hi], Data[T](in[0])[lo:hi], Data[T](in[1])[lo:hi]
+	set, loss, logits, targets := env.Kernels, array.Floats[T](&out[0])[lo:hi],
+		array.Floats[T](&in[0])[lo:hi], array.Floats[T](&in[1])[lo:hi]
 	kernels.Unary(set, kernels.Abs, loss, logits)
 	kernels.Unary(set, kernels.Neg, loss, loss)
 	kernels.Unary(set, kernels.Softplus, loss, loss)

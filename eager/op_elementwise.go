@@ -28,7 +28,7 @@ const (
 
 func elementWork(out Spec, cost int) op.Work {
 	n := out.Size()
-	return op.Work{Units: n, Grain: 64, Cost: n * cost, InOrder: true}
+	return op.Work{Units: n, Grain: 64, Cost: n * cost, InOrder: true, WritesInOrder: true}
 }
 
 type unaryRule interface {

@@ -51,7 +51,7 @@ func (o finiteOp) Eval(env *Env, in, out []Buffer) error {
 
 // allFinite looks at each element only if their sum, which is quicker, is not finite.
 func allFinite[T kernels.Float](env *Env, elements *Buffer, lo, hi int) bool {
-	x := Data[T](*elements)[lo:hi]
+	x := array.Floats[T](elements)[lo:hi]
 	notFinite := func(v T) bool { return math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) }
 	return !notFinite(kernels.Sum(env.Kernels, x)) || !slices.ContainsFunc(x, notFinite)
 }

@@ -58,7 +58,7 @@ func (o gatherOp) Along(in, _ []Spec, input, axis int) (op.Along, bool) {
 func (o gatherOp) Work(in, out []Spec) op.Work {
 	outer, _, _ := array.Around(in[0].Shape, o.Axis)
 	units := outer * in[1].Size()
-	return op.Work{Units: units, Cost: out[0].Size() + units*costScalar, InOrder: true}
+	return op.Work{Units: units, Cost: out[0].Size() + units*costScalar, InOrder: true, WritesInOrder: true}
 }
 
 func (o gatherOp) Eval(env *Env, in, out []Buffer) error {
@@ -157,7 +157,7 @@ func (o scatterOp) Along(in, _ []Spec, input, axis int) (op.Along, bool) {
 
 func (o scatterOp) Work(in, out []Spec) op.Work {
 	outer, n, _ := array.Around(out[0].Shape, o.Axis)
-	return op.Work{Units: outer * n, Cost: out[0].Size() + in[2].Size(), InOrder: true}
+	return op.Work{Units: outer * n, Cost: out[0].Size() + in[2].Size(), InOrder: true, WritesInOrder: true}
 }
 
 func (o scatterOp) Eval(env *Env, in, out []Buffer) error {
@@ -224,7 +224,7 @@ func (oneHotOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
 }
 
 func (oneHotOp) Work(in, out []Spec) op.Work {
-	return op.Work{Units: in[0].Size(), Cost: out[0].Size(), InOrder: true}
+	return op.Work{Units: in[0].Size(), Cost: out[0].Size(), InOrder: true, WritesInOrder: true}
 }
 
 func (o oneHotOp) Eval(env *Env, in, out []Buffer) error {

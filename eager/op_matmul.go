@@ -122,7 +122,9 @@ func (o matMulOp) work(a, b, result []int) op.Work {
 	const wide, wideGrain, narrowGrain = 64, 6, 24
 	rows, cols := array.Size(result[:len(result)-1]), result[len(result)-1]
 	_, depth := matrixSides(a, o.TransposeA)
-	work := op.Work{Units: rows, Grain: narrowGrain, Cost: productCost(rows*cols, depth), InOrder: true}
+	work := op.Work{
+		Units: rows, Grain: narrowGrain, Cost: productCost(rows*cols, depth), InOrder: true, WritesInOrder: true,
+	}
 	if cols >= wide {
 		work.Grain = wideGrain
 	}
@@ -155,7 +157,7 @@ func evalMatMul[T kernels.Float](o matMulOp, env *Env, in []Buffer, out *Buffer)
 	var a, b kernels.Matrix[T]
 	viewFactor(&a, &in[0], o.TransposeA)
 	viewFactor(&b, &in[1], o.TransposeB)
-	k, product := a.Cols, Data[T](*out)
+	k, product := a.Cols, array.Floats[T](out)
 	if o.isOneProduct(in[1].Shape, out.Shape) {
 		a.Rows = len(product) / n
 		if inBlocks(a.Rows, k, n) {
@@ -215,7 +217,7 @@ func multiplyTiny[T kernels.Float](product []T, a, b *kernels.Matrix[T], lo, hi 
 // viewFactor makes m the first matrix of a factor, with the others behind it.
 func viewFactor[T kernels.Float](m *kernels.Matrix[T], factor *Buffer, transposed bool) {
 	m.Rows, m.Cols = matrixSides(factor.Shape, transposed)
-	m.Data, m.Stride, m.Transposed = Data[T](*factor), factor.Shape[len(factor.Shape)-1], transposed
+	m.Data, m.Stride, m.Transposed = array.Floats[T](factor), factor.Shape[len(factor.Shape)-1], transposed
 }
 
 // broadcastSource maps an index in the shape to into the shape that was broadcast to it.
@@ -234,13 +236,13 @@ func broadcastSource(index int, to, from []int) int {
 // gemmEpilogue binds the steps to their inputs, for the result from an offset on.
 func gemmEpilogue[T kernels.Float](steps op.Epilogue, in []Buffer, offset int) (e kernels.Epilogue[T]) {
 	if steps.Bias {
-		e.Bias, in = Data[T](in[0]), in[1:]
+		e.Bias, in = array.Floats[T](&in[0]), in[1:]
 	}
 	if steps.Add {
-		e.Add, in = Data[T](in[0])[offset:], in[1:]
+		e.Add, in = array.Floats[T](&in[0])[offset:], in[1:]
 	}
 	if steps.Mask {
-		e.Mask = Data[T](in[0])[offset:]
+		e.Mask = array.Floats[T](&in[0])[offset:]
 	}
 	e.Relu = steps.Relu
 	return e

@@ -157,8 +157,9 @@ func biasCorrection(beta float64, step int64) float64 {
 
 func evalAdam[T kernels.Float](env *Env, in, out []Buffer, p kernels.AdamParams) {
 	lo, hi := op.Range(env)
-	kernels.Adam(env.Kernels, Data[T](out[0])[lo:hi], Data[T](out[1])[lo:hi], Data[T](out[2])[lo:hi],
-		Data[T](in[0])[lo:hi], Data[T](in[1])[lo:hi], Data[T](in[2])[lo:hi], Data[T](in[3])[lo:hi], p)
+	part := func(b *Buffer) []T { return array.Floats[T](b)[lo:hi] }
+	kernels.Adam(env.Kernels, part(&out[0]), part(&out[1]), part(&out[2]),
+		part(&in[0]), part(&in[1]), part(&in[2]), part(&in[3]), p)
 }
 
 // sgdOp takes (w, m, g, rate), or (w, g, rate) without momentum.
@@ -200,7 +201,8 @@ func evalSGD[T kernels.Float](env *Env, in, out []Buffer, p kernels.SGDParams) {
 	lo, hi := op.Range(env)
 	var m, mOut []T
 	if len(out) == 2 {
-		m, mOut = Data[T](in[1])[lo:hi], Data[T](out[1])[lo:hi]
+		m, mOut = array.Floats[T](&in[1])[lo:hi], array.Floats[T](&out[1])[lo:hi]
 	}
-	kernels.SGD(env.Kernels, Data[T](out[0])[lo:hi], mOut, Data[T](in[0])[lo:hi], m, Data[T](in[len(out)])[lo:hi], p)
+	kernels.SGD(env.Kernels, array.Floats[T](&out[0])[lo:hi], mOut, array.Floats[T](&in[0])[lo:hi],
+		m, array.Floats[T](&in[len(out)])[lo:hi], p)
 }

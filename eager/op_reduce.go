@@ -74,7 +74,7 @@ func (reducedAxes) Traits() op.Traits           { return op.Traits{} }
 func (reducedAxes) Work(in, out []Spec) op.Work { return reductionWork(in[0], out[0]) }
 
 func reductionWork(in, out Spec) op.Work {
-	return op.Work{Units: out.Size(), Grain: 16, Cost: in.Size() + out.Size(), InOrder: true}
+	return op.Work{Units: out.Size(), Grain: 16, Cost: in.Size() + out.Size(), InOrder: true, WritesInOrder: true}
 }
 
 func (r reducedAxes) infer(in []Spec, takes dtypeClass) ([]Spec, error) {

@@ -69,7 +69,7 @@ func evalRotate[T kernels.Float](o rotateOp, env *Env, in []Buffer, out Buffer) 
 			a, b, u, v := xs[at+first:][:half], xs[at+second:][:half], ys[at+first:][:half], ys[at+second:][:half]
 			for i, c := range cos {
 				// The conversions keep a compiler from fusing, so that all platforms round alike.
-				u[i], v[i] = T(a[i]*c)-T(b[i]*sin[i]), T(b[i]*c)+T(a[i]*sin[i])
+				u[i], v[i] = T(a[i]*c)-T(b[i]*sin[i]), T(b[i]*c)+T(a[i]*sin[i]) //nolint:unconvert
 			}
 		}
 	}

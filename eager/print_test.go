@@ -48,13 +48,16 @@ func TestTensorsPrintReadably(t *testing.T) {
 
 		"int32[2 2 1]\n[[[0]\n  [1]]\n\n [[2]\n  [3]]]": count(4, 2, 2, 1),
 		"int32[7 200]\n" +
-			"[[   0    1    2 ...  197  198  199]\n [ 200  201  202 ...  397  398  399]\n [ 400  401  402 ...  597  598  599]\n ...\n" +
-			" [ 800  801  802 ...  997  998  999]\n [1000 1001 1002 ... 1197 1198 1199]\n [1200 1201 1202 ... 1397 1398 1399]]": count(1400, 7, 200),
+			"[[   0    1    2 ...  197  198  199]\n [ 200  201  202 ...  397  398  399]\n" +
+			" [ 400  401  402 ...  597  598  599]\n ...\n" +
+			" [ 800  801  802 ...  997  998  999]\n [1000 1001 1002 ... 1197 1198 1199]\n" +
+			" [1200 1201 1202 ... 1397 1398 1399]]": count(1400, 7, 200),
 
 		"⟨int32[2] [0 1], int32[1] [2]⟩":                  parallel.Shard(c, count(3, 3)),
 		"⟨int32[2 1]\n [[0]\n  [1]],\n int32[1 1] [[2]]⟩": parallel.Shard(c, count(3, 3, 1)),
-		"⟨⟨int32[] 1, int32[] 2⟩, int32[] 3⟩":             parallel.Pack(c, parallel.PerDevice(inner.Context(), []int32{1, 2}), eager.Scalar[int32](3)),
-		"int32[1] on " + name + " [0]":                    parallel.CopyTo(c, count(1, 1), name),
+		"⟨⟨int32[] 1, int32[] 2⟩, int32[] 3⟩": parallel.Pack(c,
+			parallel.PerDevice(inner.Context(), []int32{1, 2}), eager.Scalar[int32](3)),
+		"int32[1] on " + name + " [0]": parallel.CopyTo(c, count(1, 1), name),
 	} {
 		if got := x.String(); got != want {
 			t.Errorf("got\n%s\nwant\n%s", got, want)

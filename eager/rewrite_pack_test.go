@@ -25,7 +25,10 @@ func normalTensor(r *rand.Rand, shape ...int) *eager.Tensor {
 
 // expectPackedPlan compares a function of variables with its eager run, before and after each
 // of them changes, and checks which ops its plan has.
-func expectPackedPlan(t *testing.T, x []int, shapes [][]int, body func(c *eager.Context, x *eager.Tensor, w []*eager.Tensor) *eager.Tensor, has, lacks string) {
+func expectPackedPlan(
+	t *testing.T, x []int, shapes [][]int,
+	body func(c *eager.Context, x *eager.Tensor, w []*eager.Tensor) *eager.Tensor, has, lacks string,
+) {
 	t.Helper()
 	r, profile := rand.New(rand.NewPCG(1, 2)), new(eager.Profile)
 	c, input := eager.NewContext(), normalTensor(r, x...)
@@ -55,7 +58,8 @@ func expectPackedPlan(t *testing.T, x []int, shapes [][]int, body func(c *eager.
 		}
 	}
 	var table strings.Builder
-	if err := profile.WriteTable(&table); err != nil || !strings.Contains(table.String(), has) || strings.Contains(table.String(), lacks) {
+	if err := profile.WriteTable(&table); err != nil || !strings.Contains(table.String(), has) ||
+		strings.Contains(table.String(), lacks) {
 		t.Errorf("the plan should have %q and lack %q (%v):\n%s", has, lacks, err, &table)
 	}
 }
@@ -64,15 +68,17 @@ func TestWeightsThatAFunctionOnlyReadsArePacked(t *testing.T) {
 	for _, transposed := range []bool{false, true} {
 		for _, x := range [][]int{{1, 300}, {2, 19, 300}} {
 			weights := map[bool][]int{false: {300, 250}, true: {250, 300}}[transposed]
-			expectPackedPlan(t, x, [][]int{weights, {250}}, func(c *eager.Context, x *eager.Tensor, w []*eager.Tensor) *eager.Tensor {
-				return c.Relu(c.Add(c.MatMulT(x, w[0], false, transposed), w[1]))
-			}, "PackedMatMul+Bias+Relu", "\nMatMul")
+			expectPackedPlan(t, x, [][]int{weights, {250}},
+				func(c *eager.Context, x *eager.Tensor, w []*eager.Tensor) *eager.Tensor {
+					return c.Relu(c.Add(c.MatMulT(x, w[0], false, transposed), w[1]))
+				}, "PackedMatMul+Bias+Relu", "\nMatMul")
 		}
 	}
 	// Weights that depend on the input would be packed at each call.
-	expectPackedPlan(t, []int{32, 32}, [][]int{{32, 32}}, func(c *eager.Context, x *eager.Tensor, w []*eager.Tensor) *eager.Tensor {
-		return c.MatMul(x, c.Add(x, w[0]))
-	}, "MatMul", "Pack")
+	expectPackedPlan(t, []int{32, 32}, [][]int{{32, 32}},
+		func(c *eager.Context, x *eager.Tensor, w []*eager.Tensor) *eager.Tensor {
+			return c.MatMul(x, c.Add(x, w[0]))
+		}, "MatMul", "Pack")
 }
 
 func TestANormIsFoldedIntoAPackedFilter(t *testing.T) {
@@ -81,13 +87,16 @@ func TestANormIsFoldedIntoAPackedFilter(t *testing.T) {
 		eager.ConvOptions
 		side, window int
 	}{
-		{eager.ConvOptions{Padding: [2]int{1, 1}}, 24, 3}, {eager.ConvOptions{Padding: [2]int{1, 1}}, 3, 3}, {eager.ConvOptions{}, 5, 1},
-		{eager.ConvOptions{Stride: [2]int{2, 2}}, 9, 3}, {eager.ConvOptions{Groups: channels}, 6, 3}, {eager.ConvOptions{Groups: 2}, 6, 3},
+		{eager.ConvOptions{Padding: [2]int{1, 1}}, 24, 3}, {eager.ConvOptions{Padding: [2]int{1, 1}}, 3, 3},
+		{eager.ConvOptions{}, 5, 1},
+		{eager.ConvOptions{Stride: [2]int{2, 2}}, 9, 3}, {eager.ConvOptions{Groups: channels}, 6, 3},
+		{eager.ConvOptions{Groups: 2}, 6, 3},
 	} {
 		x, filter := []int{1, o.side, o.side, channels}, []int{filters, channels / max(o.Groups, 1), o.window, o.window}
 		shapes := [][]int{filter, {filters}, {filters}, {filters}, {filters}}
 		expectPackedPlan(t, x, shapes, func(c *eager.Context, x *eager.Tensor, w []*eager.Tensor) *eager.Tensor {
-			return c.Clip(c.Normalize(c.Add(c.Conv2D(x, w[0], o.ConvOptions), w[1]), w[2], c.Exp(w[3]), w[4], 0, 3), 0, 6)
+			return c.Clip(c.Normalize(c.Add(c.Conv2D(x, w[0], o.ConvOptions), w[1]), w[2],
+				c.Exp(w[3]), w[4], 0, 3), 0, 6)
 		}, "PackedConv2D+Clip", "Normalize")
 		// The convolution has another reader here.
 		expectPackedPlan(t, x, shapes[:4], func(c *eager.Context, x *eager.Tensor, w []*eager.Tensor) *eager.Tensor {

@@ -21,7 +21,7 @@ func (c *Context) applyUnary(f kernels.UnaryOp, o Op, x *Tensor) *Tensor {
 		return c.apply(o, x)
 	}
 	t, dst := c.newLike(x)
-	kernels.Unary(mesh.RunnerOf(c).Kernels, f, dst, array.Floats(&x.value().Array))
+	kernels.Unary(mesh.RunnerOf(c).Kernels, f, dst, array.Floats[float32](&x.value().Array))
 	return t
 }
 
@@ -32,7 +32,8 @@ func (c *Context) applyBinary(f kernels.BinaryOp, o Op, a, b *Tensor) *Tensor {
 		return c.apply(o, a, b)
 	}
 	t, dst := c.newLike(a)
-	kernels.Binary(mesh.RunnerOf(c).Kernels, f, dst, array.Floats(&a.value().Array), array.Floats(&b.value().Array))
+	kernels.Binary(mesh.RunnerOf(c).Kernels, f, dst, array.Floats[float32](&a.value().Array),
+		array.Floats[float32](&b.value().Array))
 	return t
 }
 
@@ -40,7 +41,7 @@ func (c *Context) applyBinary(f kernels.BinaryOp, o Op, a, b *Tensor) *Tensor {
 // A failed, traced or parallel tensor has no elements of its own.
 func (t *Tensor) isSmallAndPlain() bool {
 	return t != nil && t.origin == nil && t.value().Plain() &&
-		uint(len(array.Floats(&t.value().Array))-1) < shortcutSize
+		uint(len(array.Floats[float32](&t.value().Array))-1) < shortcutSize
 }
 
 // isPlain reports whether an op would go straight to its Eval.
@@ -51,6 +52,6 @@ func (c *Context) isPlain() bool {
 
 func (c *Context) newLike(x *Tensor) (*Tensor, []float32) {
 	t, like := c.newResult(), &x.value().Array
-	array.SetLike(&t.value().Array, like, mesh.RunnerOf(c).Pool.Take(4*len(array.Floats(like))))
-	return t, array.Floats(&t.value().Array)
+	array.SetLike(&t.value().Array, like, mesh.RunnerOf(c).Pool.Take(4*len(array.Floats[float32](like))))
+	return t, array.Floats[float32](&t.value().Array)
 }

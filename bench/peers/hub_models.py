@@ -11,7 +11,15 @@ from pathlib import Path
 
 import torch
 import transformers as hf
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import (
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
 
 GOROOT = subprocess.check_output(["go", "env", "GOROOT"], text=True).strip()
 BOOK = Path(GOROOT, "src/testdata/Isaac.Newton-Opticks.txt").read_text()

@@ -58,7 +58,7 @@ func (s Sequences) bounds(p *Pass, side int) *eager.Tensor {
 	return p.Slice(s.Offsets, 1, side, s.Offsets.Shape()[1]-1+side)
 }
 
-// Sum, like the poolings after it, turns x [packs, tokens, width] into [packs, rows, width]. A spare row gets zeros.
+// Sum turns x [packs, tokens, width] into [packs, rows, width], as all poolings do. A spare row gets zeros.
 func (s Sequences) Sum(p *Pass, x *eager.Tensor) *eager.Tensor {
 	return p.ReduceSequences(x, s.Offsets, eager.PoolSum)
 }

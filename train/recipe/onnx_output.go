@@ -219,6 +219,6 @@ func oneAgainstRest(ignored []int, classWeights []float64) nn.Loss {
 		if classWeights != nil {
 			weights = p.Mul(weights, p.Sum(p.Mul(targets, p.Cast(eager.FromSlice(classWeights), logits.DType())), -1))
 		}
-		return p.WeightedMean(p.Context.Mean(p.SigmoidCrossEntropy(logits, targets), -1), weights)
+		return p.WeightedMean(p.Mean(p.SigmoidCrossEntropy(logits, targets), -1), weights)
 	}
 }

@@ -55,7 +55,8 @@ func (d *decoder) malformed(at int64) { d.fail(fmt.Errorf("%w (at byte %d)", err
 func (d *decoder) spend(bytes int64) bool {
 	d.spent += bytes
 	if d.spent > MaxStructure {
-		d.fail(fmt.Errorf("the graph takes over %d MB apart from its weights, which is the limit", MaxStructure/1_000_000))
+		d.fail(fmt.Errorf("the graph takes over %d MB apart from its weights, which is the limit",
+			MaxStructure/1_000_000))
 	}
 	return d.err == nil
 }

@@ -174,14 +174,6 @@ func Run(memory []byte, dtype DType, n int) Array {
 	return Array{Spec{DType: dtype}, unsafe.Pointer(&memory[0]), len(memory), nil}
 }
 
-// Floats is Data[float32] without the copy of a, which shows on small tensors.
-func Floats(a *Array) []float32 {
-	if a.DType != Float32 {
-		return nil
-	}
-	return unsafe.Slice((*float32)(a.data), a.bytes>>2)
-}
-
 // SetLike makes a an array on memory, with the spec of like, which is not empty.
 func SetLike(a, like *Array, memory []byte) {
 	a.DType, a.Shape, a.data, a.bytes = like.DType, like.Shape, unsafe.Pointer(&memory[0]), len(memory[:like.bytes])
@@ -192,4 +184,13 @@ func Poison(memory []byte) {
 	for done := copy(memory, []byte{0xff}); done < len(memory); done *= 2 {
 		copy(memory[done:], memory[:done])
 	}
+}
+
+// Floats is Data for code that knows the dtype to be a float. It is inlined, which shows on small tensors.
+func Floats[T float32 | float64](a *Array) []T {
+	var zero T
+	if a.DType != Float32+DType(unsafe.Sizeof(zero)/8) { // Float64 follows Float32
+		return nil
+	}
+	return unsafe.Slice((*T)(a.data), uintptr(a.bytes)/unsafe.Sizeof(zero))
 }

@@ -51,7 +51,8 @@ func (l *Layout) Equal(other *Layout) bool {
 	if l == other || l == nil || other == nil {
 		return l == other
 	}
-	return l.Topology == other.Topology && l.Placed == other.Placed && l.PerTask == other.PerTask && slices.Equal(l.Devices, other.Devices) &&
+	return l.Topology == other.Topology && l.Placed == other.Placed && l.PerTask == other.PerTask &&
+		slices.Equal(l.Devices, other.Devices) &&
 		slices.EqualFunc(l.Nested, other.Nested, (*Layout).Equal)
 }
 

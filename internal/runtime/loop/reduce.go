@@ -19,11 +19,11 @@ func Reduce(env *op.Env, f kernels.BinaryOp, dst, x array.Array, axes Axes) {
 	var r reduction
 	r.env, r.f, r.x = env, f, x
 	r.arrange(axes)
-	if to := array.Floats(&dst); to != nil && r.blocks == 1 && r.cols > 1 && !r.joinsRows() {
+	if to := array.Floats[float32](&dst); to != nil && r.blocks == 1 && r.cols > 1 && !r.joinsRows() {
 		// Such blocks are often so small that the way below would take longer than their sums.
 		for lo, hi := op.Range(env); lo < hi; lo += r.cols - lo%r.cols {
 			foldFloatColumns(&r, to[lo:min(hi, lo+r.cols-lo%r.cols)],
-				array.Floats(&x)[lo/r.cols*r.rows*r.cols+lo%r.cols:], r.rows, r.cols)
+				array.Floats[float32](&x)[lo/r.cols*r.rows*r.cols+lo%r.cols:], r.rows, r.cols)
 		}
 		return
 	}

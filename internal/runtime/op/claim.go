@@ -50,6 +50,11 @@ func ClaimOf(o Op, in, out []array.Spec, work Work) Claim {
 			}
 		}
 	}
+	if c.Blocks == 0 && work.WritesInOrder && work.Units > 1 && len(out) == 1 && out[0].Size() > 1 {
+		if rows := out[0].Shape[LeadingAxis(out[0])]; work.Units%rows == 0 {
+			c = Claim{Blocks: rows, Rows: rows, cut: append(make([]bool, len(in)), true)}
+		}
+	}
 	if c.Blocks > 0 {
 		c.units = work.Units / c.Blocks
 	}

@@ -54,6 +54,9 @@ type Work struct {
 	// goes on without waiting for the others. A plan may cut there, whatever the Grain.
 	// See Claim.
 	InOrder bool
+	// WritesInOrder says less, for where Along has no rule for the rows: the units are equal runs of the one
+	// output's elements, in order, whatever they read.
+	WritesInOrder bool
 }
 
 // Divisible is an op whose Eval computes only the units in its Range, so that

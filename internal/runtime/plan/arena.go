@@ -12,7 +12,7 @@ import (
 const (
 	// boundBytes bounds the schedules that an arena stays bound to, beyond the last few. Binding one
 	// again takes a pass over its slots, which costs far less than running it.
-	boundBytes, fewestBound = 2 << 20, 4
+	boundBytes, fewestBound, mostBound = 2 << 20, 4, 32
 	// returnedBytes is the size from which an arena that is outgrown goes back to the system at
 	// once. Left to the collector, a few rising sizes would all be held together.
 	returnedBytes = 16 << 20
@@ -55,7 +55,7 @@ func (a *Arena) switchTo(s *Schedule) error {
 	bytes := 0
 	for i, f := range a.frames {
 		bytes += f.schedule.bytes()
-		if i >= fewestBound && bytes > boundBytes {
+		if i >= fewestBound && bytes > boundBytes || i == mostBound {
 			a.frames = slices.Delete(a.frames, i, len(a.frames))
 			break
 		}

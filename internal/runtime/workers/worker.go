@@ -148,7 +148,8 @@ func (w *worker) work() {
 func (w *worker) leaves(l *lane) bool {
 	h, t := &w.held, w.held.team
 	dealt := w.post.Load() != h.post
-	if !dealt && !(w.core.due() && t.size.Load()-t.away.Load() > 1) {
+	givesWay := w.core.due() && t.size.Load()-t.away.Load() > 1
+	if !dealt && !givesWay {
 		return false
 	}
 	h.pieces = 0

@@ -50,7 +50,7 @@ var imageChannels = []int{1, 2, 3, 8, 16, 24, 32, 32, 64, 128}
 
 func drawImageProgram(t *rapid.T) *imageProgram {
 	g := &imageGenerator{generator: &generator{t: t}}
-	g.imageProgram.dtype, g.trains = oneOf(g.generator, eager.Float32, eager.Float32, eager.Float64), g.chance(2)
+	g.dtype, g.trains = oneOf(g.generator, eager.Float32, eager.Float32, eager.Float64), g.chance(2)
 	g.channels = oneOf(g.generator, imageChannels...)
 	for axis := range g.sides {
 		g.sides[axis] = min(oneOf(g.generator, 1, 5, 7, 12, 14, 17, 28, 30), 1024/g.channels)

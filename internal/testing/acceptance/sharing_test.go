@@ -76,7 +76,7 @@ func TestAWaitingCallCanBeCancelled(t *testing.T) {
 		defer cancel()
 		together(t, 1, func(int) error {
 			if _, err := step(dev.Context(eager.WithCancel(ctx)), list(x)); !errors.Is(err, context.DeadlineExceeded) {
-				return fmt.Errorf("waiting for %s: got %v", what, err)
+				return fmt.Errorf("waiting for %s: got %w", what, err)
 			}
 			return nil
 		})
@@ -121,7 +121,8 @@ func TestAWaitingCallCanBeCancelled(t *testing.T) {
 	<-entered
 	expectCancelled("a variable", update)
 	close(leave)
-	if err := errors.Join(<-ended, <-packed, withEach(dev.Context(), x)(update), withEach(dev.Context(), x)(model)); err != nil {
+	if err := errors.Join(<-ended, <-packed, withEach(dev.Context(), x)(update),
+		withEach(dev.Context(), x)(model)); err != nil {
 		t.Error(err)
 	}
 }
@@ -164,7 +165,9 @@ func TestAConstantOfADroppedPlanIsNotTakenForANewOne(t *testing.T) {
 
 func TestAnOpThatUsesItsOwnContextFailsInAPlanToo(t *testing.T) {
 	c, x := newDevice(t, 2).Context(), noise(1, eager.Float32, 1, 512, 128)
-	for _, misuse := range list(func() error { return c.Sin(x).Err() }, func() error { return withEach(c, x)(traced(outerSum)) }) {
+	for _, misuse := range list(func() error { return c.Sin(x).Err() }, func() error {
+		return withEach(c, x)(traced(outerSum))
+	}) {
 		_, err := traced(func(c *eager.Context, in []*tensor) ([]*tensor, error) {
 			return list(c.Sum(c.Apply(visit{func(int) error { return misuse() }}, c.Sin(in[0]))[0])), nil
 		})(c, list(x))
@@ -178,7 +181,9 @@ func TestAnOpMayNeedWhatAWaitingCallHolds(t *testing.T) {
 	t.Setenv("PDEV_WORKERS", "2")
 	dev, x := newDevice(t, 2), noise(1, eager.Float32, 1, 64, 512)
 	w := eager.NewVariable("w", noise(2, eager.Float32, 1, 512, 512))
-	inner := traced(func(c *eager.Context, in []*tensor) ([]*tensor, error) { return list(c.MatMul(in[0], c.Read(w))), nil })
+	inner := traced(func(c *eager.Context, in []*tensor) ([]*tensor, error) {
+		return list(c.MatMul(in[0], c.Read(w))), nil
+	})
 	outer := traced(func(c *eager.Context, in []*tensor) ([]*tensor, error) {
 		calls := visit{func(int) error { return withEach(dev.Context(), x)(inner) }}
 		return list(c.Apply(calls, c.MatMulT(in[0], in[0], true, false))[0]), nil

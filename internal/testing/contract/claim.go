@@ -117,7 +117,7 @@ func (c *claimCheck) checkRange(lo, hi int, poison byte) error {
 		}
 		for at := from; at < to; at += size {
 			element := got[at : at+size]
-			if !bytes.Equal(element, want[at:at+size]) && !(partly && untouched(element)) {
+			if !bytes.Equal(element, want[at:at+size]) && (!partly || !untouched(element)) {
 				return fmt.Errorf("element %d of output %d is unwritten, or depends on input that is not claimed",
 					at/size, i-c.inputs)
 			}

@@ -1,3 +1,4 @@
+# ruff: noqa: SIM905
 """Writes tables.go by asking Hugging Face's tokenizers what it makes of every code point.
 
     python make_tables.py && gofmt -w tables.go

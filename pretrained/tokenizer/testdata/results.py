@@ -1,3 +1,4 @@
+# ruff: noqa: SIM905
 """Prints what AutoTokenizer makes of generated texts, as JSON Lines for the Go tests.
 
     python results.py COUNT FOLDER...

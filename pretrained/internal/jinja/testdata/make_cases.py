@@ -75,8 +75,8 @@ TEMPLATES = [
     "  {# a #}\n  {{ 1 }}\n  {#- b -#}  x  {% set a = 1 %}\n\n {% set a = 1 %} {% set a = 1 %}y\r\nz\r",
     "{% raw %}\n{{ a }} {% endraw %}\n  {% raw -%} b\n  {% endraw %}c{{ '}}' }}{{ '%}\n' }}",
     "{% if 0 %}a{% elif nothing %}b{% elif 1: %}c{% else %}d{% endif %}{% if 0 %}{{ 1 | nonsense }}{% endif %}",
-    "{% for w in words %}{{ loop.index, loop.index0, loop.revindex, loop.revindex0, loop.first, loop.last, "
-    "loop.length, loop.previtem, loop.nextitem, loop.cycle('a', 'b'), loop.depth }}{% endfor %}",
+    ("{% for w in words %}{{ loop.index, loop.index0, loop.revindex, loop.revindex0, loop.first, loop.last, "
+    "loop.length, loop.previtem, loop.nextitem, loop.cycle('a', 'b'), loop.depth }}{% endfor %}"),
     "{% for w in words if w != 'fig' %}{% for c in w[:2] %}{{ loop.index }}{% endfor %}{{ loop.last }}{% endfor %}",
     "{% for k, v in schema.items() %}{{ k }}{% endfor %}{% for a, (b, c) in [(1, 'xy')] %}{{ c }}{% endfor %}",
     "{% for x in missing %}a{% else %}b{% endfor %}{% for x in words %}{% break %}{% else %}c{% endfor %}",
@@ -112,7 +112,7 @@ TEMPLATES = [
 def render(template: str) -> str | None:
     try:
         return _compile_jinja_template(template).render(**VARIABLES)
-    except Exception:
+    except Exception:  # noqa: BLE001
         return None
 
 
