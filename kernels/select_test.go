@@ -88,7 +88,7 @@ func TestFloat32PowersAreRoundedFloat64Ones(t *testing.T) {
 			for i, v := range a {
 				want := float32(math.Pow(float64(v), float64(b[i%len(b)])))
 				// math.Pow's many squarings lose digits
-				if exponent := float64(b[i%len(b)]); math.Abs(exponent) > 1000 {
+				if exponent := float64(b[i%len(b)]); exponent > 1000 || exponent < -1000 {
 					want = float32(math.Exp(exponent * math.Log(float64(v))))
 				}
 				subnormalCube := b[0] == 3 && math.Abs(float64(want)) < 1e-30 // its correction underflows

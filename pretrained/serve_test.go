@@ -82,7 +82,7 @@ func TestARankingHasTheBestFirst(t *testing.T) {
 	for i, ranked := range ranking {
 		score := 1 / (1 + math.Exp(-want.PairLogits[0][0]))
 		if i > 0 && ranked.Score > ranking[i-1].Score ||
-			ranked.Index == len(want.Sentences) && math.Abs(ranked.Score-score) > 1e-4 {
+			ranked.Index == len(want.Sentences) && !(math.Abs(ranked.Score-score) <= 1e-4) {
 			t.Errorf("got %+v, and want the last passage to score %v", ranking, score)
 		}
 	}

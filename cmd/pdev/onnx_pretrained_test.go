@@ -293,7 +293,7 @@ func TestAnExportedRegressionGivesTheTablesUnits(t *testing.T) {
 		want := numbersIn(succeed(t, "predict", file, "--data",
 			writeFile(t, "one.csv", fmt.Sprintf("size\n%v\n", mean))))
 		out := expect.Must(expect.Must(onnx.Load(file)).Run(eager.NewContext(), arrays{"input": matrix(1, 0)}))
-		if got := expect.Must(out["output"].Item()); math.Abs(got-want[0]) > 0.2 || got < 250000 {
+		if got := expect.Must(out["output"].Item()); !(math.Abs(got-want[0]) <= 0.2) || got < 250000 {
 			t.Errorf("the graph gives %v, and predict %v", got, want)
 		}
 	}
@@ -349,7 +349,7 @@ func TestAClassifierLosesItsSigmoidForATablesAmounts(t *testing.T) {
 	succeed(t, "train", "--model", model, "--data", table, "--optimizer", "sgd", "--lr", "0.2", "--steps", "60",
 		"--out", tuned)
 	got := numbersIn(succeed(t, "predict", tuned, "--data", writeFile(t, "one.csv", "size\n2.5\n")))
-	if math.Abs(got[0]-2000.5) > 1 {
+	if !(math.Abs(got[0]-2000.5) <= 1) {
 		t.Errorf("the price is %v", got)
 	}
 }
