@@ -4,6 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/pdev/pdev/internal/runtime/cache"
+	"github.com/pdev/pdev/internal/runtime/graph"
+	"github.com/pdev/pdev/internal/runtime/layout"
 )
 
 // deepestNesting turns endless recursion into an error.
@@ -17,9 +23,20 @@ type Function struct {
 	name string
 	body func(c *Context, in []*Tensor) ([]*Tensor, error)
 
-	cache      cache
+	cache      cache.Cache[prepared]
 	invariants invariants
-	arenas     arenas
+}
+
+// signature is one entry of a function's cache.
+type signature = cache.Signature[prepared]
+
+// prepared is what a function has made for a signature.
+type prepared struct {
+	traced chan struct{} // closed when tracing has ended
+	trace  *trace        // nil if that failed, or must not be reused
+
+	compiling sync.Mutex
+	compiled  atomic.Pointer[compiled]
 }
 
 // NewFunction returns a function for [Context.Call]. The name appears in errors and listings.
@@ -41,7 +58,7 @@ func (c *Context) Call(f *Function, in ...*Tensor) (out []*Tensor, err error) {
 	plain := c.top == nil && c.trace == nil && c.txn == nil && !slices.ContainsFunc(in, (*Tensor).needsLayers)
 	if err == nil && plain && t.transient {
 		// A trace that cannot be reused still gets a plan for this call, since only a plan locks the variables.
-		s, plain = &signature{trace: t}, !slices.ContainsFunc(t.captures, (*Tensor).needsLayers)
+		s, plain = &signature{Value: prepared{trace: t}}, !slices.ContainsFunc(t.captures, (*Tensor).needsLayers)
 	}
 	if err == nil && plain {
 		out, err = f.run(c, s, in)
@@ -75,38 +92,40 @@ func (f *Function) traceFor(c *Context, in []*Tensor) (*signature, *trace, error
 		return nil, nil, fmt.Errorf("%w: functions are nested over %d deep", ErrValue, deepestNesting)
 	}
 	for {
-		s, fresh := f.cache.lookUp(c.runner(), in)
+		s, fresh := f.cache.LookUp(c.runner(), len(in), func(i int) *layout.Value { return in[i].value() },
+			func(p *prepared) { p.traced = make(chan struct{}) })
 		if fresh {
 			t, err := f.traceInto(c, s)
 			return s, t, err
 		}
 		select {
-		case <-s.traced:
+		case <-s.Value.traced:
 		default:
 			if c.trace != nil { // waiting could deadlock, since this very goroutine may be the one that is tracing
-				t, err := c.record(f.name, f.body, s.types)
+				t, err := c.record(f.name, f.body, s.Types)
 				return s, t, err
 			}
 			select {
-			case <-s.traced:
+			case <-s.Value.traced:
 			case <-c.runner().Done():
 				return nil, nil, c.Err()
 			}
 		}
-		if s.trace != nil {
-			return s, s.trace, nil
+		if s.Value.trace != nil {
+			return s, s.Value.trace, nil
 		}
 	}
 }
 
 func (f *Function) traceInto(c *Context, s *signature) (*trace, error) {
+	var kept *graph.Graph
 	defer func() { // also if the body panics
-		f.cache.settle(s)
-		close(s.traced)
+		f.cache.Traced(s, kept)
+		close(s.Value.traced)
 	}()
-	t, err := c.record(f.name, f.body, s.types)
+	t, err := c.record(f.name, f.body, s.Types)
 	if err == nil && !t.transient {
-		s.trace = t
+		s.Value.trace, kept = t, t.graph
 	}
 	return t, err
 }

@@ -12,16 +12,15 @@ import (
 
 // compiled is a trace's plan, with the variables that a run holds.
 type compiled struct {
-	plan          *plan.Plan
-	assigned      []*Variable // in the order of the graph's states
-	invariants    []*invariant
-	locks         locks
-	variableBytes int
-	size          footprint    // of its constants and invariants
-	counted       atomic.Int64 // the size of the plan's code when the cache last looked
+	plan       *plan.Plan
+	assigned   []*Variable // in the order of the graph's states
+	invariants []*invariant
+	locks      locks
+	counted    atomic.Int64 // the size of the plan's code when the cache last looked
 }
 
-func (s *signature) compile(r *mesh.Runner, kept *invariants) (*compiled, error) {
+func (f *Function) compile(r *mesh.Runner, entry *signature, kept *invariants) (*compiled, error) {
+	s := &entry.Value
 	if code := s.compiled.Load(); code != nil {
 		return code, nil
 	}
@@ -39,31 +38,29 @@ func (s *signature) compile(r *mesh.Runner, kept *invariants) (*compiled, error)
 		return nil, err
 	}
 	code := &compiled{plan: p, invariants: kept.find(p, s.trace.variables, r.Kernels)}
+	variableBytes := 0
 	for i, v := range s.trace.variables {
 		assigns := s.trace.graph.States[i].After != nil
-		code.variableBytes += s.trace.graph.States[i].Before.Content.LocalBytes()
+		variableBytes += s.trace.graph.States[i].Before.Content.LocalBytes()
 		code.locks = append(code.locks, variableLock{v, assigns})
 		if assigns {
 			code.assigned = append(code.assigned, v)
 		}
 	}
 	slices.SortFunc(code.locks, func(a, b variableLock) int { return compareVariables(a.variable, b.variable) })
-	code.size.add(0, p.Constants())
-	for i, v := range code.invariants {
-		code.size.addBlock(v, p.Prologue.Outputs[i].LocalBytes())
-	}
+	f.cache.Compiled(entry, p, variableBytes, func(i int) any { return code.invariants[i] })
 	s.compiled.Store(code)
 	return code, nil
 }
 
 // run executes a signature's plan, which updates variables in place. To rule out deadlock, every call takes
 // what it may have to wait for in the same order: the variables, then a core, then memory.
-func (f *Function) run(c *Context, s *signature, in []*Tensor) ([]*Tensor, error) {
-	r, kept := c.runner(), &f.invariants
+func (f *Function) run(c *Context, entry *signature, in []*Tensor) ([]*Tensor, error) {
+	r, s, kept := c.runner(), &entry.Value, &f.invariants
 	if s.trace.transient { // its constants may have other elements at the next call
 		kept = new(invariants)
 	}
-	code, err := s.compile(r, kept)
+	code, err := f.compile(r, entry, kept)
 	if err != nil {
 		return nil, r.Agree(err)
 	}
@@ -80,7 +77,7 @@ func (f *Function) run(c *Context, s *signature, in []*Tensor) ([]*Tensor, error
 	}
 	if size := int64(code.plan.Size().Code); size != code.counted.Load() {
 		code.counted.Store(size)
-		f.arenas.shrink(f.cache.trim())
+		f.cache.Trim()
 	}
 	if len(code.invariants) > 0 {
 		if err := kept.refresh(r, code, s.trace.variables, in); err != nil {
@@ -92,11 +89,11 @@ func (f *Function) run(c *Context, s *signature, in []*Tensor) ([]*Tensor, error
 		return nil, r.Agree(err)
 	}
 	defer team.Release()
-	arena, err := f.arenas.take(r, call.Schedule)
+	arena, err := f.cache.Arenas.Take(r, call.Schedule)
 	if err != nil {
 		return nil, r.Agree(err)
 	}
-	defer f.arenas.give(r, arena, call.Schedule)
+	defer f.cache.Arenas.Give(r, arena, call.Schedule)
 	frame, err := arena.Frame(call.Schedule)
 	if err != nil {
 		return nil, r.Agree(err)

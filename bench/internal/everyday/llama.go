@@ -1,6 +1,8 @@
 package everyday
 
 import (
+	"slices"
+
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/train/nn"
 )
@@ -54,19 +56,22 @@ func (*llama) Cost() Cost {
 
 // Logits implements [Model].
 func (m *llama) Logits(p *nn.Pass, in []*eager.Tensor) *eager.Tensor {
-	x := m.Token.Forward(p, in[0])
+	x, rows := m.Token.Forward(p, in[0]), in[0].Shape()[0]
+	s := nn.NewPacking(slices.Repeat([]int{llamaContext}, rows), rows).Sequences() // a pack for each row
+	angles := nn.Rotary{}.Angles(p, s.Positions, llamaDepth, x.DType())
 	for _, b := range m.Blocks {
-		x = p.Add(x, b.attend(p, b.Norm1.Forward(p, x)))
+		x = p.Add(x, b.attend(p, b.Norm1.Forward(p, x), s, angles))
 		h := b.Norm2.Forward(p, x)
 		x = p.Add(x, b.Down.Forward(p, p.Mul(p.Silu(b.Gate.Forward(p, h)), b.Up.Forward(p, h))))
 	}
 	return p.MatMulT(m.Norm.Forward(p, x), m.Token.Weight.Value(p), false, true)
 }
 
-func (b *decoderBlock) attend(p *nn.Pass, x *eager.Tensor) *eager.Tensor {
-	attention := nn.GroupedQueryAttention{
-		QProj: b.Q, KProj: b.K, VProj: b.V, OProj: b.O,
-		Heads: llamaHeads, KeyHeads: llamaKeyHeads, Causal: true, Rotary: &nn.Rotary{},
+func (b *decoderBlock) attend(p *nn.Pass, x *eager.Tensor, s nn.Sequences, angles nn.Angles) *eager.Tensor {
+	heads := func(l *nn.Linear, count int) *eager.Tensor {
+		return p.Reshape(l.Forward(p, x), -1, llamaContext, count, llamaDepth)
 	}
-	return attention.Forward(p, x)
+	q, k := angles.Turn(p, heads(b.Q, llamaHeads)), angles.Turn(p, heads(b.K, llamaKeyHeads))
+	y := s.Attend(p, 0, q, k, heads(b.V, llamaKeyHeads), eager.AttentionOptions{Causal: true})
+	return b.O.Forward(p, p.Flatten(y, 2))
 }

@@ -56,7 +56,7 @@ func (f *File) inPlace(n int64) (*Blob, error) {
 	if b.data == nil && n <= f.budget.Left()/2 {
 		return nil, nil
 	}
-	if f.region.checksum != nil && n <= MaxChecked {
+	if f.region.checksum != nil {
 		sum := crc32.NewIEEE()
 		if _, err := io.Copy(sum, io.NewSectionReader(f.region.r, f.region.start, f.size)); err != nil {
 			return nil, explain(err)

@@ -1,4 +1,4 @@
-package eager
+package cache
 
 import (
 	"github.com/pdev/pdev/device"
@@ -46,14 +46,17 @@ func (f *footprint) addBlock(id any, bytes int) {
 	}
 }
 
+// Trim keeps the cache within its budget, after a plan has gained a schedule.
+func (c *Cache[T]) Trim() { c.Arenas.shrink(c.trim()) }
+
 // trim drops the signatures that were used longest ago until the rest fit, and returns the largest
-// arena that those need. On top of the budget comes a quarter of all that the largest call takes, so
-// that a large model can have more plans, and its weights packed in a second way.
-func (c *cache) trim() (arena int) {
+// arena that those need. A large model has larger plans, and needs as many for its batches' lengths, so the
+// budget grows with the variables that a call reads, and a little with its other memory.
+func (c *Cache[T]) trim() (arena int) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	budget := int(min(keptBytes, device.Memory()/16))
-	total, largest, allowance, lastSeen := 0, 0, 0, map[any]*signature{}
+	most := int(device.Memory() / 16)
+	total, largest, allowance, lastSeen := 0, 0, 0, map[any]*Signature[T]{}
 	for i, s := range c.signatures {
 		alone, needs := 0, 0
 		count := func(f footprint) {
@@ -69,13 +72,13 @@ func (c *cache) trim() (arena int) {
 			}
 		}
 		count(s.size)
-		if code := s.compiled.Load(); code != nil {
-			size := code.plan.Size()
-			count(footprint{code.size.own + size.Code, code.size.blocks})
-			needs, allowance = size.Arena, max(allowance, (alone+size.Arena+code.variableBytes)/4)
+		if s.plan != nil {
+			size := s.plan.Size()
+			count(footprint{own: size.Code})
+			needs, allowance = size.Arena, max(allowance, 2*s.variableBytes+(alone+size.Arena)/4)
 		}
 		largest = max(largest, alone)
-		if i >= fewestKept && total > budget+largest+allowance {
+		if i >= fewestKept && total > largest+min(keptBytes+allowance, most) {
 			c.keep(i)
 			break
 		}

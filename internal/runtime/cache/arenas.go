@@ -1,4 +1,4 @@
-package eager
+package cache
 
 import (
 	"runtime"
@@ -12,9 +12,9 @@ import (
 // queuedBytes is the size from which an arena is large. Calls wait for a large arena, rather than have one each.
 const queuedBytes = 1 << 20
 
-// arenas is the memory of a function's calls. However many goroutines call the function, it has no more
+// Arenas is the memory of a function's calls. However many goroutines call the function, it has no more
 // large arenas than there are calls that can run at once. The zero value is ready.
-type arenas struct {
+type Arenas struct {
 	mutex sync.Mutex
 	// Small arenas are kept apart, because otherwise each of them would in time be made large.
 	small, large []*plan.Arena
@@ -28,14 +28,15 @@ func queues(r *mesh.Runner, s *plan.Schedule) bool {
 	return s.ArenaBytes >= queuedBytes && !s.HasUserOps && r.Cluster() == nil
 }
 
-func (a *arenas) idle(s *plan.Schedule) *[]*plan.Arena {
+func (a *Arenas) idle(s *plan.Schedule) *[]*plan.Arena {
 	if s.ArenaBytes >= queuedBytes {
 		return &a.large
 	}
 	return &a.small
 }
 
-func (a *arenas) take(r *mesh.Runner, s *plan.Schedule) (*plan.Arena, error) {
+// Take returns an arena for a schedule, and waits for one if the schedule queues.
+func (a *Arenas) Take(r *mesh.Runner, s *plan.Schedule) (*plan.Arena, error) {
 	if queues(r, s) {
 		if err := r.Acquire(a.tokens()); err != nil {
 			return nil, err
@@ -53,7 +54,7 @@ func (a *arenas) take(r *mesh.Runner, s *plan.Schedule) (*plan.Arena, error) {
 	return arena, nil
 }
 
-func (a *arenas) tokens() chan struct{} {
+func (a *Arenas) tokens() chan struct{} {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	if a.inUse == nil {
@@ -62,7 +63,8 @@ func (a *arenas) tokens() chan struct{} {
 	return a.inUse
 }
 
-func (a *arenas) give(r *mesh.Runner, arena *plan.Arena, s *plan.Schedule) {
+// Give takes back what Take returned.
+func (a *Arenas) Give(r *mesh.Runner, arena *plan.Arena, s *plan.Schedule) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	// GOMAXPROCS takes a lock, which a lone caller need not pay for.
@@ -75,7 +77,7 @@ func (a *arenas) give(r *mesh.Runner, arena *plan.Arena, s *plan.Schedule) {
 }
 
 // shrink drops the idle arenas that are far larger than any remaining plan needs.
-func (a *arenas) shrink(needed int) {
+func (a *Arenas) shrink(needed int) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	a.large = slices.DeleteFunc(a.large, func(arena *plan.Arena) bool { return arena.Bytes() > 2*needed })
