@@ -41,7 +41,7 @@ type layerValue struct {
 }
 
 // readAdapter returns nil for a folder that is not an adapter's.
-func readAdapter(f folder, files *openFiles) *adapterSettings {
+func readAdapter(f folder, files *openFiles, o Options) *adapterSettings {
 	c, text := f.config(adapterFile)
 	if text == nil {
 		return nil
@@ -59,6 +59,10 @@ func readAdapter(f folder, files *openFiles) *adapterSettings {
 		if !slices.Contains(harmless, key) {
 			c.requireOff(key)
 		}
+	}
+	if o.Train && c.Rate("lora_dropout", 0) > 0 {
+		c.Fail("lora_dropout is %s, which pdev does not implement in training; set it to 0 to tune the adapter "+
+			"without it", c.shown("lora_dropout"))
 	}
 	a := &adapterSettings{config: c, ranks: layerValues(c, "rank_pattern"), alphas: layerValues(c, "alpha_pattern")}
 	a.labels, _ = f.config(labelsFile)
@@ -234,6 +238,9 @@ func (m *Model) HasAdapters() bool {
 
 // Merge adds the adapters into their layers' weights, as [nn.MergeLoRA] does. The model is then saved whole.
 func (m *Model) Merge() error { return nn.MergeLoRA(m) }
+
+// BaseName returns the [Model.Name] of the model that an adapter applies to, or of any other model itself.
+func (m *Model) BaseName() string { return m.base.name }
 
 // isBase reports whether a folder is the one that the model's frozen weights come from.
 func (m *Model) isBase(folder string) bool {

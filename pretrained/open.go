@@ -53,7 +53,7 @@ func open(ctx context.Context, f folder, o Options, withLayers bool) (*Model, er
 	var files openFiles
 	defer files.close()
 
-	base, adapter := f, readAdapter(f, &files)
+	base, adapter := f, readAdapter(f, &files, o)
 	if adapter != nil {
 		base = adapter.findBase(ctx, f, o)
 	}

@@ -153,6 +153,9 @@ func TestOnlyADecodersAnswersCount(t *testing.T) {
 	prompt, completion = "<|start|>user\nHello<|end|>\n<|start|>assistant\n", "Good day.<|end|>\n"
 	length := len(expect.Must(model.Encode(prompt+completion, pretrained.TextOptions{})).IDs)
 	record = fmt.Sprintf(`{"prompt": %q, "completion": %q}`, prompt, completion)
+	expect.Near(t, "null fields",
+		[]float64{loss("nulls.jsonl", `{"text": "Good day.", "prompt": null, "completion": null, "messages": null}`)},
+		[]float64{loss("text.jsonl", `{"text": "Good day."}`)}, 0)
 	expect.Near(t, "a chat", []float64{loss("chat.jsonl", chat)},
 		[]float64{loss("written.jsonl", record, "--length", fmt.Sprint(length))}, 1e-5)
 }
@@ -322,6 +325,10 @@ func TestWhatCannotBeTunedIsRefused(t *testing.T) {
 		{1, "may each be the text", bert, three, nil},
 		{1, "line 2", llama, writeFile(t, "a.jsonl", "{\"text\": \"a b\"}\n{\"txet\": \"c\"}\n"), nil},
 		{1, "line 3", llama, writeFile(t, "b.jsonl", "{\"text\": \"a b\"}\n\n{\"text\": \n"), nil},
+		{1, "a row needs", llama, writeFile(t, "c.jsonl", `{"prompt": "a b", "completion": null}`), nil},
+		{1, "as a list", llama, writeFile(t, "d.jsonl", `{"messages": [], "tools": "[]"}`), nil},
+		{2, "decoder an embedder", llama, writeFile(t, "e.jsonl", `{"prompt": "a b", "completion": "c d"}`),
+			[]string{"--text", "prompt,completion"}},
 		{1, "anything to learn", llama, chats(t), []string{"--length", "3"}},
 		{1, "give a folder", tinyModels + "vit", rows, nil},
 	} {
@@ -330,4 +337,26 @@ func TestWhatCannotBeTunedIsRefused(t *testing.T) {
 	}
 	expectRefusal(t, pdev(t, "predict", llama, "--data", rows), 1, "pdev generate")
 	expectRefusal(t, pdev(t, "eval", tinyModels+"bert-embedder", "--data", rows), 1, "no head")
+}
+
+func TestAnAdaptersBaseModelIsNotReplaced(t *testing.T) {
+	t.Parallel()
+	base, adapter := filepath.Join(t.TempDir(), "base"), filepath.Join(t.TempDir(), "adapter")
+	tune := []string{"train", "--log-level", "error", "--data", chats(t), "--steps", "1"}
+	succeed(t, with(tune, "--model", tinyModels+"llama", "--out", base)...)
+	succeed(t, with(tune, "--model", base, "--lora", "2", "--out", adapter)...)
+	r := pdev(t, with(tune, "--model", adapter, "--merge", "--out", base)...)
+	expectRefusal(t, r, 2, "replaced whole, and the adapter's base model")
+}
+
+func TestAnAdaptersDropoutIsRefusedOnlyInTraining(t *testing.T) {
+	t.Parallel()
+	adapter, rows := filepath.Join(t.TempDir(), "adapter"), chats(t)
+	tune := []string{"train", "--log-level", "error", "--data", rows, "--steps", "1"}
+	succeed(t, with(tune, "--model", tinyModels+"llama", "--lora", "2", "--out", adapter)...)
+	file := filepath.Join(adapter, "adapter_config.json")
+	settings := strings.Replace(string(readFile(t, file)), `"lora_dropout": 0`, `"lora_dropout": 0.05`, 1)
+	expect.Must(0, os.WriteFile(file, []byte(settings), 0o600))
+	expectRefusal(t, pdev(t, with(tune, "--model", adapter)...), 1, "lora_dropout is 0.05")
+	succeed(t, "eval", adapter, "--data", rows)
 }

@@ -82,6 +82,11 @@ func (t *tuning) Open(r *Run, source Source) (err error) {
 	if err := t.describe(t.ctx); err != nil {
 		return err
 	}
+	if base := t.model.BaseName(); base != t.model.Name && r.first() {
+		if err := checkOutFolder(r.Out, []File{{"the adapter's base model", base}}); err != nil {
+			return err
+		}
+	}
 	r.Rows, err = t.read(t.ctx, source)
 	if err != nil {
 		return err
@@ -160,6 +165,10 @@ func (p *published) read(ctx context.Context, s Source) (b *data.Bundle, err err
 		return nil, configErrorf("the model takes text: leave out --image-size, --crop and --normalize")
 	case m.Task == pretrained.LanguageModelling && s.Label == "" && s.Task == "" && len(s.Text) < 2:
 		b, err = p.readCorpus(ctx, s)
+	case m.Task == pretrained.LanguageModelling && s.Label == "" && s.Task == "" &&
+		strings.EqualFold(strings.Join(s.Text, ","), "prompt,completion"):
+		return nil, configErrorf("a pair of texts would make the decoder an embedder: " +
+			"to learn completions, give the rows as JSON Lines and leave out --text")
 	default:
 		b, err = p.readTable(ctx, s)
 	}

@@ -1,6 +1,7 @@
 package recipe
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -174,7 +175,7 @@ func (p *published) encodeWindows(ctx context.Context, text string) (rows exampl
 // record is a row of JSON Lines. A prompt and a completion are both texts, or both lists of messages.
 type record struct {
 	Text               *string
-	Prompt, Completion json.RawMessage
+	Prompt, Completion *json.RawMessage // nil for null too, which exports write for a missing field
 	Messages           []tokenizer.Message
 	Tools              json.RawMessage
 
@@ -217,6 +218,9 @@ func (p *published) encodeRecords(ctx context.Context, text string) (examples, e
 
 func (p *published) encodeRecord(r record) (example, error) {
 	var o tokenizer.ChatOptions
+	if bytes.HasPrefix(r.Tools, []byte(`"`)) { // a template would take each character for a tool
+		return example{}, errors.New(`"tools" is a string; write it as a list`)
+	}
 	if r.Tools != nil {
 		o.Variables = map[string]any{"tools": r.Tools}
 	}
@@ -225,11 +229,13 @@ func (p *published) encodeRecord(r record) (example, error) {
 	switch {
 	case r.Messages != nil:
 		return p.encodeChat(nil, r.Messages, o)
-	case json.Unmarshal(r.Prompt, &prompt) == nil && json.Unmarshal(r.Completion, &completion) == nil:
+	case r.Prompt == nil || r.Completion == nil:
+	case json.Unmarshal(*r.Prompt, &prompt) == nil && json.Unmarshal(*r.Completion, &completion) == nil:
 		return p.encodeCompletion(prompt, completion)
-	case json.Unmarshal(r.Prompt, &asked) == nil && json.Unmarshal(r.Completion, &answered) == nil:
+	case json.Unmarshal(*r.Prompt, &asked) == nil && json.Unmarshal(*r.Completion, &answered) == nil:
 		return p.encodeChat(asked, answered, o)
-	case r.Text != nil:
+	}
+	if r.Text != nil {
 		return p.encodeCompletion("", *r.Text)
 	}
 	return example{}, errors.New(`a row needs "text", or "prompt" and "completion", or "messages"; ` +
