@@ -327,6 +327,8 @@ func TestWhatCannotBeTunedIsRefused(t *testing.T) {
 		{1, "line 3", llama, writeFile(t, "b.jsonl", "{\"text\": \"a b\"}\n\n{\"text\": \n"), nil},
 		{1, "a row needs", llama, writeFile(t, "c.jsonl", `{"prompt": "a b", "completion": null}`), nil},
 		{1, "as a list", llama, writeFile(t, "d.jsonl", `{"messages": [], "tools": "[]"}`), nil},
+		{1, `"weight"`, llama,
+			writeFile(t, "w.jsonl", `{"messages": [{"role": "assistant", "content": "a", "weight": 0}]}`), nil},
 		{2, "decoder an embedder", llama, writeFile(t, "e.jsonl", `{"prompt": "a b", "completion": "c d"}`),
 			[]string{"--text", "prompt,completion"}},
 		{1, "anything to learn", llama, chats(t), []string{"--length", "3"}},

@@ -178,6 +178,7 @@ type record struct {
 	Prompt, Completion *json.RawMessage // nil for null too, which exports write for a missing field
 	Messages           []tokenizer.Message
 	Tools              json.RawMessage
+	Variables          map[string]json.RawMessage `json:"chat_template_kwargs"`
 
 	start int64 // its place in the file
 }
@@ -217,12 +218,15 @@ func (p *published) encodeRecords(ctx context.Context, text string) (examples, e
 }
 
 func (p *published) encodeRecord(r record) (example, error) {
-	var o tokenizer.ChatOptions
+	o := tokenizer.ChatOptions{Variables: map[string]any{}}
+	for name, value := range r.Variables {
+		o.Variables[name] = value
+	}
 	if bytes.HasPrefix(r.Tools, []byte(`"`)) { // a template would take each character for a tool
 		return example{}, errors.New(`"tools" is a string; write it as a list`)
 	}
 	if r.Tools != nil {
-		o.Variables = map[string]any{"tools": r.Tools}
+		o.Variables["tools"] = r.Tools
 	}
 	var prompt, completion string
 	var asked, answered []tokenizer.Message
@@ -264,6 +268,13 @@ func (p *published) encodeCompletion(prompt, completion string) (example, error)
 
 // encodeChat counts the assistant's answers, but for those in the prompt.
 func (p *published) encodeChat(prompt, rest []tokenizer.Message, o tokenizer.ChatOptions) (e example, err error) {
+	for _, m := range rest {
+		var fields struct{ Weight *float64 }
+		if json.Unmarshal(m.Rest, &fields) == nil && fields.Weight != nil && *fields.Weight != 1 {
+			return e, errors.New(`a message has a "weight"; put the turns that must not count into "prompt", ` +
+				`and the others into "completion"`)
+		}
+	}
 	e.text.IDs, e.counted, err = p.model.Tokenizer.EncodeAnswers(slices.Concat(prompt, rest), o)
 	if err != nil || prompt == nil {
 		return e, err

@@ -14,7 +14,7 @@ const (
 	// minMapped is the size below which a copy is cheaper than a mapping.
 	minMapped = 1 << 20
 	// MaxChecked is the most bytes of a file in place that are read at once,
-	// only to check them. A larger file may exceed memory, and opens at once.
+	// only to check their values. A larger file may exceed memory.
 	MaxChecked = 256 << 20
 )
 
