@@ -88,6 +88,7 @@ func withISA(t *testing.T, isa kernels.ISA, args ...string) result {
 }
 
 func TestDevices(t *testing.T) {
+	t.Setenv("PDEV_WORKERS", "")
 	report := only(t, objects(t, withISA(t, kernels.Portable, "devices", "--json").stdout))
 	devices, _ := report["devices"].([]any)
 	if report["isa"] != "portable" || len(devices) != device.Cores() {

@@ -36,8 +36,14 @@ func (p *Plan) Call(r *mesh.Runner) (call Call, err error) {
 		call.timed = &p.pace
 	}
 	call.solo = alone
-	if alone && call.cost <= costliestPaced && !call.HasUserOps {
-		call.Schedule, err = p.For(1)
+	// The first call makes the caller's own schedule too, so that no later one pauses for it.
+	if call.cost <= costliestPaced && !call.HasUserOps && (alone || !p.prepared.Load()) {
+		var own *Schedule
+		own, err = p.For(1)
+		p.prepared.Store(true)
+		if alone {
+			call.Schedule = own
+		}
 	}
 	return call, err
 }

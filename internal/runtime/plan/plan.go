@@ -34,6 +34,7 @@ type Plan struct {
 	mesh      *mesh.Mesh
 	tileBytes int
 	pace      pace
+	prepared  atomic.Bool // for the pace to choose the caller alone
 
 	mutex     sync.Mutex
 	schedules []*Schedule
