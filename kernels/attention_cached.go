@@ -100,6 +100,9 @@ func attendStripe(s *Set, w *scratch[float32], out Matrix[float32], q *CachedQue
 	for key := first; key < end; key += PageKeys {
 		x.b, _ = h.page(tokenOf(key, stripe))
 		x.n, x.c = min(PageKeys, end-key), scores[key-first:]
+		if rows <= rowQuantum { // Their arithmetic is too short to hide the wait for memory.
+			t.prefetchRows(x.b, depth, x.n, PageKeys)
+		}
 		x.runUnchecked(t, w)
 	}
 	for row := range rows {
@@ -112,12 +115,12 @@ func attendStripe(s *Set, w *scratch[float32], out Matrix[float32], q *CachedQue
 		}
 		clear(all[:seen.lo-first])
 		clear(all[seen.hi-first:])
-		weights := all[seen.lo-first : seen.hi-first]
-		partial[depth] = Max(s, weights)
-		Binary(s, Sub, weights, weights, partial[depth:depth+1])
-		Unary(s, Exp, weights, weights)
-		partial[depth+1] = Sum(s, weights)
+		weights, b := all[seen.lo-first:seen.hi-first], &w.block
+		b.rows, b.cols = 1, len(weights)
+		b.exponentiate(s, weights, weights)
+		partial[depth], partial[depth+1] = b.shift[0], b.first[0]
 	}
+	w.block.release()
 	clear(sums)
 	x = tile[float32]{m: rows, n: depth, c: sums, aStride: width, aStep: 1, bStride: depth, cStride: depth}
 	x.segments, x.Add = w.origin[:], sums
