@@ -47,7 +47,7 @@ func (rotateOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
 }
 
 func (rotateOp) Work(in, _ []Spec) op.Work {
-	const perElement = 5
+	const perElement = 2
 	return op.Work{Units: array.Size(batchAxes(in[0].Shape)), Cost: perElement * in[0].Size(), InOrder: true}
 }
 
@@ -58,20 +58,10 @@ func (o rotateOp) Eval(env *Env, in, out []Buffer) error {
 
 func evalRotate[T kernels.Float](o rotateOp, env *Env, in []Buffer, out Buffer) {
 	heads, depth := matrixSides(out.Shape, false)
-	half, first, second := depth/2, 0, depth/2
-	if o.Back { // turning back is turning the pair in the other order
-		first, second = second, first
-	}
-	xs, ys := Data[T](in[0]), Data[T](out)
+	xs, ys, half, size := Data[T](in[0]), Data[T](out), depth/2, heads*depth
 	for row, end := op.Range(env); row < end; row++ {
 		cos, sin := Data[T](in[1])[row*half:][:half], Data[T](in[2])[row*half:][:half]
-		for at := row * heads * depth; at < (row+1)*heads*depth; at += depth {
-			a, b, u, v := xs[at+first:][:half], xs[at+second:][:half], ys[at+first:][:half], ys[at+second:][:half]
-			for i, c := range cos {
-				// The conversions keep a compiler from fusing, so that all platforms round alike.
-				u[i], v[i] = T(a[i]*c)-T(b[i]*sin[i]), T(b[i]*c)+T(a[i]*sin[i]) //nolint:unconvert
-			}
-		}
+		kernels.Rotate(env.Kernels, ys[row*size:][:size], xs[row*size:][:size], cos, sin, o.Back)
 	}
 }
 

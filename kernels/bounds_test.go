@@ -90,6 +90,9 @@ func boundsCases() map[string]boundsCase {
 			GRUCell(s, state(0), gates(2), state(3))
 			GRUCellGrad(s, gates(4), state(5), gates(2), state(3))
 		},
+		"Rotate": func(s *Set, _ *Workspace, n int, x slices) {
+			Rotate(s, x[0][n:], x[1][n:], x[2][2*n:], x[3][2*n:], n%3 == 0)
+		},
 		"optimizers": func(s *Set, _ *Workspace, n int, x slices) {
 			w, m, v, g := x[0][2*n:], x[1][2*n:], x[2][2*n:], x[3][2*n:]
 			Adam(s, w, m, v, w, m, v, g, AdamParams{Beta1: 0.9, Beta2: 0.9, Eps: 1, StepSize: 1, Correction2: 1})

@@ -218,6 +218,7 @@ func useAVX2(t *table[float32]) {
 		{16, dotTiles4Rows5AVX2},
 		{16, dotTiles4Rows6AVX2},
 	}
+	t.rotate = rotateAVX2
 }
 
 //go:noescape
@@ -813,3 +814,6 @@ func dotTiles4Rows5AVX2(x *storedTile[float32])
 
 //go:noescape
 func dotTiles4Rows6AVX2(x *storedTile[float32])
+
+//go:noescape
+func rotateAVX2(u []float32, v []float32, a []float32, b []float32, cos []float32, sin []float32, heads int)

@@ -40214,3 +40214,106 @@ skip6:
 	VMOVUPS Y1, 32(AX)
 	VZEROUPPER
 	RET
+
+// func rotateAVX2(u []float32, v []float32, a []float32, b []float32, cos []float32, sin []float32, heads int)
+// Requires: AVX
+TEXT ·rotateAVX2(SB), NOSPLIT, $0-152
+	MOVQ    u_base+0(FP), AX
+	MOVQ    v_base+24(FP), BX
+	MOVQ    a_base+48(FP), CX
+	MOVQ    b_base+72(FP), DX
+	MOVQ    cos_base+96(FP), SI
+	MOVQ    sin_base+120(FP), DI
+	MOVQ    cos_len+104(FP), R8
+	MOVQ    R8, R9
+	ANDQ    $+7, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    constants<>+0(SB), R10
+	SUBQ    R9, R10
+	VMOVUPS 32(R10), Y0
+	MOVQ    heads+144(FP), R9
+
+loop1:
+	MOVQ $+0, R10
+	LEAQ -16(R8), R11
+	CMPQ R10, R11
+	JGT  done3
+
+loop2:
+	VMOVUPS (CX)(R10*4), Y1
+	VMOVUPS 32(CX)(R10*4), Y2
+	VMOVUPS (DX)(R10*4), Y3
+	VMOVUPS 32(DX)(R10*4), Y4
+	VMOVUPS (SI)(R10*4), Y5
+	VMOVUPS 32(SI)(R10*4), Y6
+	VMOVUPS (DI)(R10*4), Y7
+	VMOVUPS 32(DI)(R10*4), Y8
+	VMULPS  Y5, Y1, Y9
+	VMULPS  Y6, Y2, Y10
+	VMULPS  Y7, Y3, Y11
+	VMULPS  Y8, Y4, Y12
+	VSUBPS  Y11, Y9, Y9
+	VSUBPS  Y12, Y10, Y10
+	VMOVUPS Y9, (AX)(R10*4)
+	VMOVUPS Y10, 32(AX)(R10*4)
+	VMULPS  Y5, Y3, Y3
+	VMULPS  Y6, Y4, Y4
+	VMULPS  Y7, Y1, Y1
+	VMULPS  Y8, Y2, Y2
+	VADDPS  Y1, Y3, Y1
+	VADDPS  Y2, Y4, Y2
+	VMOVUPS Y1, (BX)(R10*4)
+	VMOVUPS Y2, 32(BX)(R10*4)
+	ADDQ    $+16, R10
+	CMPQ    R10, R11
+	JLE     loop2
+
+done3:
+	LEAQ -8(R8), R11
+	CMPQ R10, R11
+	JGT  done5
+
+loop4:
+	VMOVUPS (CX)(R10*4), Y1
+	VMOVUPS (DX)(R10*4), Y2
+	VMOVUPS (SI)(R10*4), Y3
+	VMOVUPS (DI)(R10*4), Y4
+	VMULPS  Y3, Y1, Y5
+	VMULPS  Y4, Y2, Y6
+	VSUBPS  Y6, Y5, Y5
+	VMOVUPS Y5, (AX)(R10*4)
+	VMULPS  Y3, Y2, Y2
+	VMULPS  Y4, Y1, Y1
+	VADDPS  Y1, Y2, Y1
+	VMOVUPS Y1, (BX)(R10*4)
+	ADDQ    $+8, R10
+	CMPQ    R10, R11
+	JLE     loop4
+
+done5:
+	CMPQ       R10, R8
+	JGE        skip6
+	VMASKMOVPS (CX)(R10*4), Y0, Y1
+	VMASKMOVPS (DX)(R10*4), Y0, Y2
+	VMASKMOVPS (SI)(R10*4), Y0, Y3
+	VMASKMOVPS (DI)(R10*4), Y0, Y4
+	VMULPS     Y3, Y1, Y5
+	VMULPS     Y4, Y2, Y6
+	VSUBPS     Y6, Y5, Y5
+	VMASKMOVPS Y5, Y0, (AX)(R10*4)
+	VMULPS     Y3, Y2, Y2
+	VMULPS     Y4, Y1, Y1
+	VADDPS     Y1, Y2, Y1
+	VMASKMOVPS Y1, Y0, (BX)(R10*4)
+
+skip6:
+	MOVQ   cos_len+104(FP), R10
+	IMUL3Q $+8, R10, R10
+	ADDQ   R10, AX
+	ADDQ   R10, BX
+	ADDQ   R10, CX
+	ADDQ   R10, DX
+	DECQ   R9
+	JNE    loop1
+	VZEROUPPER
+	RET

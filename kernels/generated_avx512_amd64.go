@@ -237,6 +237,7 @@ func useAVX512(t *table[float32]) {
 		{32, dotPairs4Rows5AVX512},
 		{32, dotPairs4Rows6AVX512},
 	}
+	t.rotate = rotateAVX512
 }
 
 //go:noescape
@@ -901,3 +902,6 @@ func dotPairs4Rows5AVX512(x *storedTile[float32])
 
 //go:noescape
 func dotPairs4Rows6AVX512(x *storedTile[float32])
+
+//go:noescape
+func rotateAVX512(u []float32, v []float32, a []float32, b []float32, cos []float32, sin []float32, heads int)

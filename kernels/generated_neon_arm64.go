@@ -207,6 +207,7 @@ func useNEON(t *table[float32]) {
 		{16, dotTiles4Rows5NEON},
 		{16, dotTiles4Rows6NEON},
 	}
+	t.rotate = rotateNEON
 }
 
 //go:noescape
@@ -790,3 +791,6 @@ func dotTiles4Rows5NEON(x *storedTile[float32])
 
 //go:noescape
 func dotTiles4Rows6NEON(x *storedTile[float32])
+
+//go:noescape
+func rotateNEON(u []float32, v []float32, a []float32, b []float32, cos []float32, sin []float32, heads int)

@@ -58878,3 +58878,181 @@ skip6:
 	FMOVQ F2, 32(R0)
 	FMOVQ F3, 48(R0)
 	RET
+
+TEXT ·rotateNEON(SB), NOSPLIT, $0-152
+	MOVD $constants<>(SB), R24
+	MOVD u_base+0(FP), R0
+	MOVD v_base+24(FP), R1
+	MOVD a_base+48(FP), R2
+	MOVD b_base+72(FP), R3
+	MOVD cos_base+96(FP), R4
+	MOVD sin_base+120(FP), R5
+	MOVD cos_len+104(FP), R6
+	AND $3, R6, R7
+	LSL $2, R7, R8
+	MOVD R24, R9
+	SUB R8, R9, R9
+	FMOVQ 16(R9), F0
+	MOVD heads+144(FP), R8
+
+loop1:
+	MOVD $0, R9
+	ADD $-16, R6, R10
+	CMP R10, R9
+	BGT done3
+
+loop2:
+	ADD R9<<2, R2, R25
+	FMOVQ 0(R25), F0
+	FMOVQ 16(R25), F1
+	FMOVQ 32(R25), F2
+	FMOVQ 48(R25), F3
+	ADD R9<<2, R3, R25
+	FMOVQ 0(R25), F4
+	FMOVQ 16(R25), F5
+	FMOVQ 32(R25), F6
+	FMOVQ 48(R25), F7
+	ADD R9<<2, R4, R25
+	FMOVQ 0(R25), F8
+	FMOVQ 16(R25), F9
+	FMOVQ 32(R25), F10
+	FMOVQ 48(R25), F11
+	ADD R9<<2, R5, R25
+	FMOVQ 0(R25), F12
+	FMOVQ 16(R25), F13
+	FMOVQ 32(R25), F14
+	FMOVQ 48(R25), F15
+	WORD $0x6e28dc10 // fmul v16.4s, v0.4s, v8.4s
+	WORD $0x6e29dc31 // fmul v17.4s, v1.4s, v9.4s
+	WORD $0x6e2adc52 // fmul v18.4s, v2.4s, v10.4s
+	WORD $0x6e2bdc73 // fmul v19.4s, v3.4s, v11.4s
+	WORD $0x6e2cdc94 // fmul v20.4s, v4.4s, v12.4s
+	WORD $0x6e2ddcb5 // fmul v21.4s, v5.4s, v13.4s
+	WORD $0x6e2edcd6 // fmul v22.4s, v6.4s, v14.4s
+	WORD $0x6e2fdcf7 // fmul v23.4s, v7.4s, v15.4s
+	WORD $0x4eb4d610 // fsub v16.4s, v16.4s, v20.4s
+	WORD $0x4eb5d631 // fsub v17.4s, v17.4s, v21.4s
+	WORD $0x4eb6d652 // fsub v18.4s, v18.4s, v22.4s
+	WORD $0x4eb7d673 // fsub v19.4s, v19.4s, v23.4s
+	ADD R9<<2, R0, R25
+	FMOVQ F16, 0(R25)
+	FMOVQ F17, 16(R25)
+	FMOVQ F18, 32(R25)
+	FMOVQ F19, 48(R25)
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
+	WORD $0x6e2ddc21 // fmul v1.4s, v1.4s, v13.4s
+	WORD $0x6e2edc42 // fmul v2.4s, v2.4s, v14.4s
+	WORD $0x6e2fdc63 // fmul v3.4s, v3.4s, v15.4s
+	WORD $0x4e20d480 // fadd v0.4s, v4.4s, v0.4s
+	WORD $0x4e21d4a1 // fadd v1.4s, v5.4s, v1.4s
+	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
+	WORD $0x4e23d4e3 // fadd v3.4s, v7.4s, v3.4s
+	ADD R9<<2, R1, R25
+	FMOVQ F0, 0(R25)
+	FMOVQ F1, 16(R25)
+	FMOVQ F2, 32(R25)
+	FMOVQ F3, 48(R25)
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE loop2
+
+done3:
+	ADD $-4, R6, R10
+	CMP R10, R9
+	BGT done5
+
+loop4:
+	ADD R9<<2, R2, R25
+	FMOVQ 0(R25), F0
+	ADD R9<<2, R3, R25
+	FMOVQ 0(R25), F1
+	ADD R9<<2, R4, R25
+	FMOVQ 0(R25), F2
+	ADD R9<<2, R5, R25
+	FMOVQ 0(R25), F3
+	WORD $0x6e22dc04 // fmul v4.4s, v0.4s, v2.4s
+	WORD $0x6e23dc25 // fmul v5.4s, v1.4s, v3.4s
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	ADD R9<<2, R0, R25
+	FMOVQ F4, 0(R25)
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	ADD R9<<2, R1, R25
+	FMOVQ F0, 0(R25)
+	ADD $4, R9, R9
+	CMP R10, R9
+	BLE loop4
+
+done5:
+	CMP R6, R9
+	BGE skip6
+	ADD R9<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F0
+	CMP $2, R7
+	BLT 4(PC)
+	VLD1.P 4(R25), V0.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V0.S[2]
+	ADD R9<<2, R3, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R7
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	ADD R9<<2, R4, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R7
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	ADD R9<<2, R5, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R7
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x6e22dc04 // fmul v4.4s, v0.4s, v2.4s
+	WORD $0x6e23dc25 // fmul v5.4s, v1.4s, v3.4s
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	ADD R9<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F4, 4(R25)
+	CMP $2, R7
+	BLT 4(PC)
+	VST1.P V4.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V4.S[2], 4(R25)
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	ADD R9<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R7
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip6:
+	MOVD cos_len+104(FP), R9
+	LSL $3, R9, R9
+	ADD R9, R0, R0
+	ADD R9, R1, R1
+	ADD R9, R2, R2
+	ADD R9, R3, R3
+	SUBS $1, R8
+	BNE loop1
+	RET

@@ -40,7 +40,8 @@ type table[T Float] struct {
 	pairRows    func(dst, x, y []T, rows, cols, dstStride, xStride int)
 	roundRows   func(dst, x []T, rows, cols, dstStride, xStride int)
 
-	mix [transforms]func(*mixing[T])
+	mix    [transforms]func(*mixing[T])
+	rotate func(u, v, a, b, cos, sin []T, heads int)
 
 	copyRows     func(dst, x []T, rows, cols, dstStride, xStride int)
 	prefetchRows func(x []T, rows, cols, stride int)
@@ -96,7 +97,7 @@ func portableTable[T Float]() table[T] {
 		rowNormSums: rowNormSumsGo[T], rowNormGrad: rowNormGradGo[T],
 		adam: adamGo[T], sgd: sgdGo[T],
 		lanes: 32, panels: []panelForms[T]{{panelGo[T], panelGo[T]}}, depth: 128,
-		lanewise: lanewiseGo[T], mix: portableMix[T](),
+		lanewise: lanewiseGo[T], mix: portableMix[T](), rotate: rotateGo[T],
 		pairPanels:  []panelForms[T]{{pairPanelGo[T], pairPanelGo[T]}},
 		pairColumns: pairColumnsGo[T], pairRows: pairRowsGo[T], roundRows: roundRowsGo[T],
 		copyRows: copyRowsGo[T], transposers: []transposer[T]{{8, transposeGo[T]}}, zip: zipGo[T], unzip: unzipGo[T],

@@ -24,7 +24,7 @@ import (
 // families lists the descriptions.
 var families = []func(*generator){
 	elementwise, reductions, rows, optimizers, tiles, winograd, bfloat16, transposes, pools, attention,
-	burn, trigonometry, selections, conversions, powers, channels, cells, halves, quantized,
+	burn, trigonometry, selections, conversions, powers, channels, cells, halves, quantized, rotations,
 }
 
 // Short names for the descriptions.
