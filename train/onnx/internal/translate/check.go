@@ -23,20 +23,26 @@ func (c *compiler) refuse(format string, args ...any) {
 
 // definition returns a node's entry in the table of ops, or nil.
 func (c *compiler) definition(n *onnxfile.Node) *definition {
+	name, opset := qualified(n), c.opset
 	if !isStandard(n.Domain) {
-		c.refuse("op %s", brief(n.Domain+"."+n.Op))
-		return nil
+		opset = max(c.domains[n.Domain], 1) // ONNX Runtime's tools do not always list their own domain
+	} else if opset < 1 || opset > NewestOpset {
+		c.refuse("opset %d (the newest is %d)", opset, NewestOpset)
+		opset = NewestOpset
 	}
-	if c.opset < 1 || c.opset > NewestOpset {
-		c.refuse("opset %d (the newest is %d)", c.opset, NewestOpset)
+	var def *definition
+	oldest := NewestOpset
+	for _, d := range definitions[name] {
+		oldest = min(oldest, d.since)
+		if d.since <= opset && (def == nil || d.since > def.since) {
+			def = d
+		}
 	}
-	def := definitions[n.Op]
 	switch {
+	case definitions[name] == nil:
+		c.refuse("op %s", brief(name))
 	case def == nil:
-		c.refuse("op %s", brief(n.Op))
-	case c.opset >= 1 && c.opset < def.since:
-		c.refuse("op %s at opset %d (it needs %d)", n.Op, c.opset, def.since)
-		return nil
+		c.refuse("op %s at opset %d (it needs %d)", name, opset, oldest)
 	}
 	return def
 }
@@ -65,12 +71,12 @@ func (c *compiler) checkTypes(g *onnxfile.Graph, inner bool) {
 
 // checkNode compares a node with its op's definition.
 func (c *compiler) checkNode(n *node) error {
-	seen := map[string]bool{}
+	seen, op := map[string]bool{}, qualified(n.Node)
 	for _, a := range n.Attributes {
 		want, ok := n.def.attributes[a.Name]
 		switch {
 		case !ok:
-			c.refuse("attribute %s of %s", brief(a.Name), n.Op)
+			c.refuse("attribute %s of %s", brief(a.Name), op)
 			continue
 		case seen[a.Name]:
 			return fmt.Errorf("it has the attribute %s twice", a.Name)
@@ -79,7 +85,7 @@ func (c *compiler) checkNode(n *node) error {
 			return fmt.Errorf("its attribute %s is of the wrong type", a.Name)
 		}
 		seen[a.Name] = true
-		c.checkAttribute(n.Op, a, want)
+		c.checkAttribute(op, a, want)
 	}
 	for name, want := range n.def.attributes {
 		if want.required && !seen[name] {
@@ -97,6 +103,11 @@ func (c *compiler) checkNode(n *node) error {
 		return fmt.Errorf("one of its inputs has no name")
 	case !def.variadic && len(n.Inputs) > len(def.roles):
 		return fmt.Errorf("it has %d inputs, and takes at most %d", len(n.Inputs), len(def.roles))
+	}
+	if unsupported := limits[op]; unsupported != nil {
+		for _, what := range unsupported(n) {
+			c.refuse("%s of %s", what, op)
+		}
 	}
 	return nil
 }

@@ -36,9 +36,30 @@ type attribute struct {
 	choices  []string // nil for any
 }
 
-var definitions = map[string]*definition{}
+// definitions holds each op's entries by its [qualified] name. An op whose meaning has changed has several.
+var definitions = map[string][]*definition{}
 
-// define adds an op with one output to the table: var _ = define(...).
+// qualified returns the name of a node's op, after its domain unless that is the standard one.
+func qualified(n *onnxfile.Node) string {
+	if isStandard(n.Domain) {
+		return n.Op
+	}
+	return n.Domain + "." + n.Op
+}
+
+// limits holds, by op, what tells the nodes that fit its definition and still cannot be run.
+var limits = map[string]func(*node) []string{}
+
+// limit adds to the checks on loading: var _ = limit(...). unsupported returns what a node has that
+// cannot be run, in phrases such as "input beam_width" or "attribute bits=3", to which the op's name is added.
+func limit(op string, unsupported func(*node) []string) struct{} {
+	limits[op] = unsupported
+	return struct{}{}
+}
+
+// define adds an op with one output to the table: var _ = define(...). An op of another domain is
+// named as "com.microsoft.FusedConv", and since then counts that domain's opsets. An op may
+// be defined again with another since; a file gets the newest entry that its opset has reached.
 //
 // inputs has a role's letter for each input. Those after a ? may be left out, and a
 // final * repeats the last. attributes has words of the form name:type, with a final !
@@ -58,7 +79,7 @@ func defineMany(op string, since int, inputs, attributes string, apply func(*cal
 		name, kind, _ := strings.Cut(word, ":")
 		def.attributes[name] = parseAttribute(kind)
 	}
-	definitions[op] = def
+	definitions[op] = append(definitions[op], def)
 	return struct{}{}
 }
 

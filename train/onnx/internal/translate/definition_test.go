@@ -1,7 +1,6 @@
 package translate
 
 import (
-	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -18,8 +17,13 @@ func TestTheManualListsTheOps(t *testing.T) {
 	for _, row := range regexp.MustCompile(`(?m)\| (\w[\w, ]*) \|$`).FindAllStringSubmatch(table, -1) {
 		listed = append(listed, strings.Split(row[1], ", ")...)
 	}
+	var defined []string
+	for name := range definitions {
+		defined = append(defined, name[strings.LastIndex(name, ".")+1:])
+	}
 	slices.Sort(listed)
-	if !slices.Equal(listed, slices.Sorted(maps.Keys(definitions))) {
-		t.Errorf("docs/onnx.md lists %v, and there are %v", listed, slices.Sorted(maps.Keys(definitions)))
+	slices.Sort(defined)
+	if !slices.Equal(listed, defined) {
+		t.Errorf("docs/onnx.md lists %v, and there are %v", listed, defined)
 	}
 }

@@ -44,11 +44,12 @@ type node struct {
 // Compile prepares a model. It is an error if the graph is not well formed. What is
 // well formed but cannot be run is listed in the program.
 func Compile(m *onnxfile.Model) (*Program, error) {
-	c := compiler{unsupported: map[string]bool{}}
+	c := compiler{domains: map[string]int{}, unsupported: map[string]bool{}}
 	for _, o := range m.Opsets {
 		if isStandard(o.Domain) {
 			c.opset = int(o.Version)
 		}
+		c.domains[o.Domain] = int(o.Version)
 	}
 	main, err := c.graph(m.Graph, false)
 	switch {
@@ -80,6 +81,7 @@ func (p *Program) Settles(name string) bool { return p.settled[name] }
 
 type compiler struct {
 	opset       int
+	domains     map[string]int // the opset of each
 	unsupported map[string]bool
 	captured    int
 }
