@@ -107,13 +107,13 @@ func (c *Context) Apply(o Op, in ...*Tensor) []*Tensor {
 	default:
 		out = c.execute(o, in, nil)
 	}
-	if source != nil {
+	if source.layer != nil {
 		_, stops := o.(op.Stopper)
 		for _, t := range out {
-			// A result of a stray input is stray too. If the input only came from a variable that another context
+			// A result of a stray input is stray too. If the input only came from a source that another context
 			// watches, there are exceptions: a result that this context tracks, and one that has no derivative.
 			if !source.unseen || t.origin == nil && !stops && t.DType().IsFloat() {
-				t.origin, t.stray, t.unseen = source.origin, true, source.unseen
+				t.origin, t.stray, t.unseen = source.layer, true, source.unseen
 			}
 		}
 	}
@@ -123,7 +123,7 @@ func (c *Context) Apply(o Op, in ...*Tensor) []*Tensor {
 // apply is Apply for an op with one output. If there is no layer, it allocates no list.
 func (c *Context) apply(o Op, in ...*Tensor) *Tensor {
 	if c.top == nil && c.trace == nil {
-		if source, err := c.admit(o, in); source == nil {
+		if source, err := c.admit(o, in); source.layer == nil {
 			if err != nil {
 				return Fail(err)
 			}
@@ -136,9 +136,14 @@ func (c *Context) apply(o Op, in ...*Tensor) *Tensor {
 
 func failed(err error) []*Tensor { return []*Tensor{Fail(err)} }
 
-// admit checks an op's inputs. If one is tracked by a layer of another context,
-// which will not see this op, it returns that input.
-func (c *Context) admit(o Op, in []*Tensor) (source *Tensor, err error) {
+// bypassed is a layer of another context that tracks or watches an op's input, and will not see the op.
+type bypassed struct {
+	layer  *layerEntry
+	unseen bool // as in a [Tensor]
+}
+
+// admit checks an op's inputs, and returns the layer that the op bypasses, if there is one.
+func (c *Context) admit(o Op, in []*Tensor) (source bypassed, err error) {
 	for _, t := range in {
 		err = t.Err()
 		if err != nil {
@@ -149,12 +154,15 @@ func (c *Context) admit(o Op, in []*Tensor) (source *Tensor, err error) {
 				o.Name(), ErrTraced)
 			break
 		}
+		if w := t.watcher.Load(); w.isElsewhere(c) && source.layer == nil {
+			source = bypassed{w, true}
+		}
 		if t.origin == nil || t.origin.popped.Load() {
 			continue
 		}
 		if t.origin.context != c {
-			if source == nil || source.unseen {
-				source = t
+			if source.layer == nil || source.unseen {
+				source = bypassed{t.origin, t.unseen}
 			}
 		} else if _, stops := o.(op.Stopper); t.stray && (!t.unseen || !stops) {
 			err = fmt.Errorf("%s: %w", o.Name(), errStray)
@@ -165,7 +173,7 @@ func (c *Context) admit(o Op, in []*Tensor) (source *Tensor, err error) {
 		err = c.runner().Refuse(o, err)
 	}
 	if err != nil {
-		return nil, c.noteFailure(err)
+		return bypassed{}, c.noteFailure(err)
 	}
 	return source, nil
 }

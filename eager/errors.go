@@ -29,6 +29,10 @@ var (
 	ErrAssertion = errors.New("assertion failed")
 	// ErrTraced is the use of a traced tensor where its elements are needed.
 	ErrTraced = errors.New("a traced tensor has no elements")
+	// ErrConflict is a [Context.Transaction] that would undo another's assignment. It has changed nothing,
+	// and may be run again.
+	ErrConflict = errors.New("another step has assigned it since this one read it; " +
+		"run this step again, or make it a Function, whose calls take turns")
 	// ErrReleased is the use of a tensor after the end of its [Context.Scope].
 	ErrReleased = errors.New("the tensor's scope has ended; pass it to Keep to use it afterwards")
 )

@@ -18,6 +18,8 @@ type PartialRun struct {
 	trace   *trace
 	tensors map[*graph.Value]*Tensor // all that is fed or computed
 	ended   error                    // why nothing more can be done
+
+	versions map[*Variable]uint64 // of the variables that it will assign, as it read them
 }
 
 // Partial starts a run of f on inputs with the dtypes, shapes and placements of
@@ -35,7 +37,13 @@ func (c *Context) Partial(f *Function, like ...*Tensor) (*PartialRun, error) {
 			c.txn = nil
 		}()
 	}
-	return &PartialRun{c: c, trace: t, tensors: t.sources(c)}, nil
+	p := &PartialRun{c: c, trace: t, tensors: t.sources(c), versions: map[*Variable]uint64{}}
+	for i, v := range t.variables {
+		if reads := c.txn.reads; reads != nil && t.graph.States[i].After != nil && c.txn.read(v) == nil {
+			p.versions[v], _ = reads.versionOf(v)
+		}
+	}
+	return p, nil
 }
 
 func (p *PartialRun) err() error {
@@ -91,7 +99,8 @@ func (p *PartialRun) Fetch(output int) (*Tensor, error) {
 
 // Finish computes what remains, commits the function's assignments together, and
 // returns all its outputs. Unless inputs are missing, that ends the run. It is a
-// [Context.Transaction]: if anything fails, no variable changes.
+// [Context.Transaction]: if anything fails, no variable changes, and if another step has
+// assigned one of its variables since the run began, that is [ErrConflict].
 func (p *PartialRun) Finish() ([]*Tensor, error) {
 	if err := p.err(); err != nil {
 		return nil, err
@@ -113,6 +122,9 @@ func (p *PartialRun) Finish() ([]*Tensor, error) {
 		if err := firstError(out); err != nil {
 			return err
 		}
+		if err := p.checkVersions(); err != nil {
+			return err
+		}
 		return p.trace.assign(p.c, p.tensors)
 	})
 	if p.ended != nil {
@@ -122,6 +134,21 @@ func (p *PartialRun) Finish() ([]*Tensor, error) {
 		return nil, err
 	}
 	return out, nil
+}
+
+// checkVersions reports a variable that has changed since the run began. It reads them in the
+// transaction, whose commit then notices any later change.
+func (p *PartialRun) checkVersions() error {
+	reads := p.c.txn.reads
+	for _, v := range p.trace.variables {
+		if was, ok := p.versions[v]; ok && reads != nil {
+			reads.read(v)
+			if now, _ := reads.versionOf(v); now != was || p.c.txn.read(v) != nil {
+				return conflictOn(v)
+			}
+		}
+	}
+	return nil
 }
 
 // effects returns the outputs of the ops that run whether or not they are used, such as assertions.

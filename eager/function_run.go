@@ -102,7 +102,7 @@ func (f *Function) run(c *Context, entry *signature, in []*Tensor) ([]*Tensor, e
 	if err != nil {
 		return nil, r.Agree(err)
 	}
-	c.markUnseen(out, in, s.trace.variables)
+	c.markUnseen(out, s.trace.variables, in, s.trace.captures)
 	return out, call.Run(r, team, frame)
 }
 

@@ -2,7 +2,6 @@ package eager
 
 import (
 	"fmt"
-	"iter"
 	"sync/atomic"
 )
 
@@ -37,7 +36,8 @@ func (c *Context) With(layer Layer, f func()) {
 		_ = c.failStep(fmt.Errorf("%w: With was given a nil layer or closure", ErrValue))
 		return
 	}
-	entry := &layerEntry{layer: layer, below: c.top, context: c}
+	entry := c.entryFor(layer)
+	entry.layer, entry.below = layer, c.top
 	c.top = entry
 	if w, ok := layer.(watcher); ok {
 		defer entry.watch(w)()
@@ -82,44 +82,80 @@ func (e *layerEntry) tracks(t *Tensor) bool {
 	return e != nil && (e.layer.Tracks(t) || e.below.tracks(t))
 }
 
-// watcher is a layer that takes derivatives with respect to variables.
-type watcher interface {
-	WatchedVariables() iter.Seq[*Variable]
+// isElsewhere reports whether the layer, which may be nil, is now on another context than c.
+func (e *layerEntry) isElsewhere(c *Context) bool {
+	return e != nil && e.context != c && !e.popped.Load()
 }
 
-// watch tells each of the layer's variables that it is being watched, until stop is called.
+// resumer is a layer that may be pushed again, and then still tracks the tensors of the time before.
+type resumer interface {
+	// Entry returns a place that the layer keeps for the context.
+	Entry() *any
+}
+
+// entryFor gives a layer that resumes its old entry, to which its tensors point.
+func (c *Context) entryFor(layer Layer) *layerEntry {
+	r, resumes := layer.(resumer)
+	if !resumes {
+		return &layerEntry{context: c}
+	}
+	entry, _ := (*r.Entry()).(*layerEntry)
+	if entry == nil || entry.context != c || !entry.popped.Swap(false) {
+		entry = &layerEntry{context: c}
+		*r.Entry() = entry
+	}
+	return entry
+}
+
+// watcher is a layer that takes derivatives.
+type watcher interface {
+	// Announce passes each of its sources, a *Tensor or a *Variable, to notice: those that it has
+	// now, and any that it gains while it is on the context.
+	Announce(notice func(source any))
+}
+
+// watch tells each of the layer's sources that it is being watched, until stop is called.
 func (e *layerEntry) watch(w watcher) (stop func()) {
 	type watched struct {
-		variable *Variable
-		before   *layerEntry
+		by     *atomic.Pointer[layerEntry]
+		before *layerEntry
 	}
 	list := make([]watched, 0, 32)
-	for v := range w.WatchedVariables() {
-		list = append(list, watched{v, v.watcher.Swap(e)})
-	}
+	w.Announce(func(source any) {
+		switch s := source.(type) {
+		case *Variable:
+			list = append(list, watched{&s.watcher, s.watcher.Swap(e)})
+		case *Tensor:
+			list = append(list, watched{&s.watcher, s.watcher.Swap(e)})
+		}
+	})
 	return func() {
 		for _, w := range list {
 			if w.before != nil && w.before.popped.Load() {
-				w.before = nil // a variable must not keep a context alive
+				w.before = nil // a source must not keep a context alive
 			}
-			w.variable.watcher.CompareAndSwap(e, w.before)
+			w.by.CompareAndSwap(e, w.before)
 		}
 	}
 }
 
-// markUnseen notes in the outputs of a read or a compiled call that they come from a variable
+// markUnseen notes in the outputs of a read or a compiled call that they come from a variable or a tensor
 // which a layer of another context is watching. That layer would take them for constants, so
 // using them there is an error while it lasts. Anywhere else they are ordinary.
-func (c *Context) markUnseen(out, in []*Tensor, variables []*Variable) {
+func (c *Context) markUnseen(out []*Tensor, variables []*Variable, operands ...[]*Tensor) {
 	var source *layerEntry
 	for _, v := range variables {
-		if w := v.watcher.Load(); w != nil && w.context != c && !w.popped.Load() {
+		if w := v.watcher.Load(); w.isElsewhere(c) {
 			source = w
 		}
 	}
-	for _, t := range in {
-		if t.unseen && !t.origin.popped.Load() {
-			source = t.origin
+	for _, list := range operands {
+		for _, t := range list {
+			if w := t.watcher.Load(); w.isElsewhere(c) {
+				source = w
+			} else if t.unseen && !t.origin.popped.Load() {
+				source = t.origin
+			}
 		}
 	}
 	for i := 0; source != nil && i < len(out); i++ {

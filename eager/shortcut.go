@@ -40,7 +40,7 @@ func (c *Context) applyBinary(f kernels.BinaryOp, o Op, a, b *Tensor) *Tensor {
 // isSmallAndPlain reports whether t is a few shared float32s that no layer tracks.
 // A failed, traced or parallel tensor has no elements of its own.
 func (t *Tensor) isSmallAndPlain() bool {
-	return t != nil && t.origin == nil && t.value().Plain() &&
+	return t != nil && t.origin == nil && t.watcher.Load() == nil && t.value().Plain() &&
 		uint(len(array.Floats[float32](&t.value().Array))-1) < shortcutSize
 }
 

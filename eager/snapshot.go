@@ -17,8 +17,14 @@ import (
 // Locks are taken in this order: variables, then a snapshot, then a variable's list of readers.
 type snapshot struct {
 	mutex  sync.Mutex
-	values map[*Variable]layout.Value
+	values map[*Variable]heldValue
 	ended  bool
+}
+
+type heldValue struct {
+	value   layout.Value
+	version uint64
+	read    bool // the transaction has used it
 }
 
 // readers is the open snapshots that hold a variable.
@@ -38,20 +44,30 @@ func (s *snapshot) read(v *Variable) *Tensor {
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	return newTensor(s.hold(v))
+	return newTensor(s.hold(v, true))
+}
+
+// versionOf returns the version of a variable that the snapshot holds, and whether that has been read.
+func (s *snapshot) versionOf(v *Variable) (version uint64, read bool) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	held := s.values[v]
+	return held.version, held.read
 }
 
 // hold adds a variable unless the snapshot has it. The caller holds the locks of both.
-func (s *snapshot) hold(v *Variable) layout.Value {
-	value, ok := s.values[v]
-	if ok {
-		return value
+func (s *snapshot) hold(v *Variable, read bool) layout.Value {
+	if held, ok := s.values[v]; ok {
+		if read && !held.read {
+			s.values[v] = heldValue{held.value, held.version, true}
+		}
+		return held.value
 	}
 	if s.values == nil {
-		s.values = make(map[*Variable]layout.Value, 32)
+		s.values = make(map[*Variable]heldValue, 32)
 	}
 	v.seen.Store(true)
-	s.values[v] = v.value
+	s.values[v] = heldValue{v.value, v.version, read}
 	v.readers.mutex.Lock()
 	defer v.readers.mutex.Unlock()
 	v.readers.list = append(v.readers.list, s)
@@ -90,7 +106,7 @@ func preserve(written []*Variable) {
 	for _, s := range open {
 		s.mutex.Lock()
 		for i := 0; !s.ended && i < len(written); i++ {
-			s.hold(written[i])
+			s.hold(written[i], false)
 		}
 		s.mutex.Unlock()
 	}

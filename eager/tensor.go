@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync/atomic"
 
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/graph"
@@ -23,14 +24,17 @@ type Tensor struct {
 	err    error
 	traced *graph.Value // set if the tensor stands for a value in a trace
 	origin *layerEntry  // the layer that tracked the tensor when it was made
-	lent   bool         // its memory is borrowed
-	scope  uint32       // the scopeID of the context that will take its memory back, or 0
+	// watcher is the last layer to start taking derivatives for it. It is atomic because other
+	// goroutines may have the tensor by then.
+	watcher atomic.Pointer[layerEntry]
+	scope   uint32 // the scopeID of the context that will take its memory back, or 0
+	lent    bool   // its memory is borrowed
 
-	// stray says that the tensor was computed from a tracked one on another context, so
-	// that the layer never saw the op and cannot differentiate it.
+	// stray says that another context computed the tensor from one that origin tracks. That layer
+	// never saw the op, and so cannot differentiate it.
 	stray bool
-	// unseen says that it is stray only because it comes from a variable that was read on
-	// another context while the layer watched that variable.
+	// unseen is set with stray if the other context began from a source that origin watches. The other
+	// context may have its own use for that source, so the tensor is an error only on origin's context.
 	unseen bool
 }
 

@@ -24,8 +24,9 @@ type transaction struct {
 // Transactions nest. In a cluster every task must enter the outermost one,
 // and all commit or none does.
 //
-// Of concurrent transactions that assign one variable, the last to end wins. To have
-// them run one at a time, make the step a [Function].
+// No update is lost: if f reads and assigns a variable that another step assigns meanwhile,
+// the error is [ErrConflict]. f is not run again, since its Go code may have effects.
+// To have concurrent steps take turns, make the step a [Function].
 func (c *Context) Transaction(f func() error) error {
 	if f == nil {
 		return fmt.Errorf("%w: Transaction was given a nil closure", ErrValue)
@@ -43,14 +44,14 @@ func (c *Context) Transaction(f func() error) error {
 	err := c.explainPanic(f)
 	err = cmp.Or(err, txn.failure)
 	if txn.outer == nil {
-		err = c.runner().Agree(cmp.Or(err, c.Err()))
+		err = txn.commit(c.runner(), cmp.Or(err, c.Err()))
+	} else if err == nil {
+		for _, v := range txn.assigned {
+			txn.outer.write(v, txn.pending[v])
+		}
 	}
-	if err != nil {
-		return err
-	}
-	txn.commit()
-	committed = true
-	return nil
+	committed = err == nil
+	return err
 }
 
 // failStep returns err, after making it fail the enclosing transaction.
@@ -88,21 +89,34 @@ func (t *transaction) write(v *Variable, value *Tensor) {
 	t.pending[v] = value
 }
 
-func (t *transaction) commit() {
-	if t.outer != nil {
-		for _, v := range t.assigned {
-			t.outer.write(v, t.pending[v])
-		}
-		return
+// commit ends an outermost transaction. It stores the assignments unless this task or another has a failure.
+func (t *transaction) commit(r *mesh.Runner, failure error) error {
+	if failure != nil {
+		return r.Agree(failure)
 	}
-	t.reads.end()
 	slices.SortFunc(t.assigned, compareVariables)
 	for _, v := range t.assigned {
 		v.lock.Lock()
 	}
+	defer func() {
+		for _, v := range t.assigned {
+			v.lock.Unlock()
+		}
+	}()
+	for _, v := range t.assigned {
+		if version, read := t.reads.versionOf(v); read && version != v.version {
+			return r.Agree(conflictOn(v))
+		}
+	}
+	if err := r.Agree(nil); err != nil {
+		return err
+	}
+	t.reads.end()
 	preserve(t.assigned)
 	for _, v := range t.assigned {
 		v.store(t.pending[v])
-		v.lock.Unlock()
 	}
+	return nil
 }
+
+func conflictOn(v *Variable) error { return fmt.Errorf("assigning %q: %w", v.name, ErrConflict) }

@@ -128,7 +128,7 @@ func (c *Context) Read(v *Variable) *Tensor {
 	if err := array.Intact(x.value().Array); err != nil {
 		return Fail(c.noteFailure(fmt.Errorf("variable %q: %w", v.name, err)))
 	}
-	c.markUnseen([]*Tensor{x}, nil, []*Variable{v})
+	c.markUnseen([]*Tensor{x}, []*Variable{v})
 	return x
 }
 

@@ -2,8 +2,6 @@ package tape
 
 import (
 	"fmt"
-	"iter"
-	"maps"
 	"slices"
 
 	"github.com/pdev/pdev/eager"
@@ -92,7 +90,14 @@ func valueOf(c *eager.Context, s Source) *eager.Tensor {
 
 func (f *forward) Tracks(x *eager.Tensor) bool { return f.tensors[x] != nil }
 
-func (f *forward) WatchedVariables() iter.Seq[*eager.Variable] { return maps.Keys(f.variables) }
+func (f *forward) Announce(notice func(source any)) {
+	for v := range f.variables {
+		notice(v)
+	}
+	for x := range f.tensors {
+		notice(x)
+	}
+}
 
 func (f *forward) Read(c *eager.Context, v *eager.Variable) *eager.Tensor {
 	x, tangent := c.Read(v), f.variables[v]

@@ -1,9 +1,6 @@
 package tape
 
 import (
-	"iter"
-	"maps"
-
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
@@ -27,6 +24,11 @@ type Tape struct {
 	overrides map[string]Rule
 	recording *eager.Context // inside Record
 	spent     bool
+
+	// With these, package eager notices what another context computes from the tape's tensors.
+	watched []*eager.Tensor
+	notice  func(source any) // inside Record
+	resumed any
 }
 
 // node numbers a value that can have a gradient. It is 0 for any other.
@@ -71,9 +73,13 @@ func (t *Tape) Watch(sources ...Source) {
 		switch s := s.(type) {
 		case *eager.Tensor:
 			t.track(s)
+			t.watched = append(t.watched, s)
 		case *eager.Variable:
 			t.count++
 			t.variables[s] = watchedVariable{node: t.count}
+		}
+		if t.notice != nil {
+			t.notice(s)
 		}
 	}
 }
@@ -95,10 +101,10 @@ func (t *Tape) Record(c *eager.Context, f func()) {
 		f()
 		return
 	}
-	outer := t.recording
+	outer, notice := t.recording, t.notice
 	t.recording = c
 	defer func() {
-		t.recording = outer
+		t.recording, t.notice = outer, notice
 		if outer == nil {
 			t.assigned = nil // the variables may change unseen from here on
 		}
@@ -131,7 +137,17 @@ type recorder Tape
 
 func (r *recorder) Tracks(x *eager.Tensor) bool { return r.nodes[x] != 0 }
 
-func (r *recorder) WatchedVariables() iter.Seq[*eager.Variable] { return maps.Keys(r.variables) }
+func (r *recorder) Entry() *any { return &r.resumed }
+
+func (r *recorder) Announce(notice func(source any)) {
+	r.notice = notice
+	for v := range r.variables {
+		notice(v)
+	}
+	for _, x := range r.watched {
+		notice(x)
+	}
+}
 
 func (r *recorder) Apply(c *eager.Context, o eager.Op, in []*eager.Tensor) []*eager.Tensor {
 	t, out := (*Tape)(r), c.Apply(o, in...)
