@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"net/http"
 
@@ -16,9 +15,10 @@ func embeddings(embedder *pretrained.Embedder) http.HandlerFunc {
 			Input      texts  `json:"input"`
 			Format     string `json:"encoding_format"`
 			Dimensions int    `json:"dimensions"`
+			User       string `json:"user"`
 		}
 		var vectors []pretrained.Vector
-		err := json.NewDecoder(r.Body).Decode(&request)
+		err := read(r, &request)
 		if err == nil && (len(request.Input) == 0 || len(request.Input) > 2048 || request.Dimensions != 0) {
 			err = errors.New("give from 1 to 2,048 texts as the input, and no dimensions")
 		}

@@ -74,7 +74,7 @@ func TestEmbeddingsAreThoseOfSentenceTransformers(t *testing.T) {
 func TestAStreamedAnswerIsTheWholeOne(t *testing.T) {
 	type completion struct {
 		Choices []struct {
-			Message, Delta struct{ Content string }
+			Message, Delta struct{ Role, Content string }
 			Reason         string `json:"finish_reason"`
 		}
 	}
@@ -83,16 +83,44 @@ func TestAStreamedAnswerIsTheWholeOne(t *testing.T) {
 	whole := decode[completion](post("chat/completions", request+"}", http.StatusOK)).Choices[0]
 	events, done := strings.CutSuffix(post("chat/completions", request+`, "stream": true}`, http.StatusOK),
 		"\n\ndata: [DONE]\n\n")
-	var text, reasons string
+	var text, reasons, roles string
 	for event := range strings.SplitSeq(events, "\n\n") {
 		choice := decode[completion](strings.TrimPrefix(event, "data: ")).Choices[0]
 		text, reasons = text+choice.Delta.Content, reasons+choice.Reason
+		roles += choice.Delta.Role
+	}
+	if roles != "assistant" {
+		t.Errorf("a client that joins the deltas gets the role %q", roles)
+	}
+	const usage = `"usage":{"completion_tokens":9,`
+	counted := post("chat/completions", request+`, "stream": true, "stream_options": {"include_usage": true}}`,
+		http.StatusOK)
+	if last := counted[strings.LastIndex(counted, "data: {"):]; !strings.Contains(last, `"choices":[]`) ||
+		!strings.Contains(last, usage) {
+		t.Errorf("the last chunk is %s", last)
 	}
 	if !done || text == "" || text != whole.Message.Content || reasons != "length" || whole.Reason != "length" {
 		t.Errorf("got %q, ending with %q; want %+v", text, reasons, whole)
 	}
 	long := `{"stream": true, "messages": [{"role": "user", "content": "` + strings.Repeat("x ", 999) + `"}]}`
-	for _, body := range []string{`{"messages": []}`, request + `, "top_p": 2}`, long} {
+	for _, body := range []string{`{"messages": []}`, request + `, "top_p": 2}`, long,
+		request + `, "presence_penalty": 1}`, request + `, "response_format": {"type": "json_object"}}`,
+		`{"messages": [{"role": "user"}]}`, `{"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}`} {
 		post("chat/completions", body, http.StatusBadRequest)
+	}
+}
+
+func TestEachFormOfAMessageGetsTheSameAnswer(t *testing.T) {
+	post := serve(t)
+	ask := func(message string) string {
+		answer := decode[struct{ Choices, Usage json.RawMessage }](post("chat/completions",
+			`{"max_tokens": 9, "frequency_penalty": 0, "stop": null, "messages": [`+message+`]}`, http.StatusOK))
+		return string(answer.Choices) + string(answer.Usage)
+	}
+	want := ask(`{"role": "system", "content": "Hi!\nBe brief."}`)
+	got := ask(`{"role": "developer",
+		"content": [{"type": "text", "text": "Hi!"}, {"type": "text", "text": "Be brief."}]}`)
+	if got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
