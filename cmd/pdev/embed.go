@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -78,13 +79,14 @@ func embed(ctx context.Context, a *app, name string, c recipe.EmbedConfig, openi
 		return err
 	}
 	meter := terminal.NewMeter(a.status)
-	c.Logger, c.Stream = a.log, a.out
+	lines := terminal.NewLines(a.out)
+	c.Logger, c.Stream = a.log, lines
 	if c.Out != "" || !a.out.Interactive() { // or the vectors would run through the bar
 		c.Progress = func(sofar recipe.Embedded, read, size int64) { meter.Show(read, size, embeddingRate(sofar)) }
 	}
 	done, err := recipe.Embed(ctx, dev, model, c)
 	meter.Hide()
-	if err != nil {
+	if err := cmp.Or(err, lines.Flush()); err != nil {
 		return err
 	}
 	if done.Cut > 0 {

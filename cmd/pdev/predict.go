@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train/data"
@@ -29,7 +29,7 @@ and the label need not be there. For a folder, a tab and the image's path follow
 }
 
 func predict(ctx context.Context, a *app, in *recipe.Inference, dev *parallel.Device) error {
-	out := bufio.NewWriter(a.out)
+	out := terminal.NewLines(a.out)
 	files := in.Rows.Files
 	err := in.Predict(ctx, dev, func(result models.Prediction) error {
 		var value any = result

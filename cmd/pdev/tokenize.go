@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"fmt"
@@ -41,13 +40,13 @@ func tokenize(ctx context.Context, a *app, model string, in recipe.TextFiles, o 
 		return err
 	}
 	in.Logger = a.log
-	out, cut := bufio.NewWriter(a.out), 0
+	out, cut := terminal.NewLines(a.out), 0
 	err = recipe.Tokenize(t, in, o, func(e tokenizer.Encoding) error {
 		if e.Cut {
 			cut++
 		}
 		if !a.json {
-			_, err := out.Write(appendTokens(out.AvailableBuffer(), t, e.IDs))
+			_, err := out.Write(appendTokens(nil, t, e.IDs))
 			return err
 		}
 		line := map[string][]int32{"ids": append([]int32{}, e.IDs...)}
