@@ -125,11 +125,11 @@ func (b *batcher) run(ctx context.Context, inputs int, encode func(int) (tokeniz
 func (b *batcher) submit(j *job) error {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
-	switch most := b.options.Waiting; {
+	switch most := b.options.waiting(); {
 	case b.life.Err() != nil:
 		return ErrClosed
-	case most > 0 && len(b.queue) >= most:
-		return fmt.Errorf("%w: the limit is %d; try again later", ErrBusy, most)
+	case len(b.queue) >= most:
+		return generate.Busy(most)
 	}
 	b.queue = append(b.queue, j)
 	b.recruit()
@@ -195,7 +195,6 @@ func (b *batcher) tokenize(held []piece) []piece {
 		}
 		var err error
 		p.encoding, err = p.encode(p.input)
-		// This is checked here so that one caller's text cannot fail the batch of others.
 		if ids := p.encoding.IDs; err == nil && len(ids) > 0 && int(slices.Max(ids)) >= b.model.Vocabulary {
 			err = fmt.Errorf("%w: the tokenizer gives the id %d, and the model has %d tokens",
 				eager.ErrValue, slices.Max(ids), b.model.Vocabulary)
@@ -254,8 +253,16 @@ func (b *batcher) compute(c *eager.Context, batch []piece) {
 		}
 		return err
 	})
-	if b.life.Err() != nil {
+	switch {
+	case b.life.Err() != nil:
 		err = ErrClosed
+	case err != nil && len(batch) > 1: // so that an input which the model refuses fails only its own call
+		for i := range batch {
+			b.compute(c, batch[i:i+1])
+		}
+		return
+	case err != nil:
+		err = &InputError{batch[0].input, err}
 	}
 	width := len(rows) / packing.Rows
 	for i, p := range batch {

@@ -26,11 +26,22 @@ func NewClassifier(m *Model, o ServeOptions) (*Classifier, error) {
 		return nil, fmt.Errorf("%w: the model has no head for classes or scores; tune one, or choose another model",
 			eager.ErrValue)
 	}
+	if m.drawnHead != nil && slices.Equal(m.drawnHead, m.headStart()) {
+		return nil, fmt.Errorf("%w: the model's files have no head for this Task and these Labels, so its scores "+
+			"would be random; open it without those options, or tune it first", eager.ErrValue)
+	}
 	b, err := newBatcher(m, o, m.Logits)
 	if err != nil {
 		return nil, err
 	}
 	return &Classifier{b}, nil
+}
+
+// headStart returns the head's first row, which is enough to tell whether it has been trained or loaded.
+func (m *Model) headStart() []float32 {
+	c := eager.NewContext()
+	row, _ := eager.ToSlice[float32](c.Gather(c.Read(m.Head.Weight.Variable), eager.FromSlice([]int32{0}), 0))
+	return row
 }
 
 // Classify returns the scores of each text, in order, or an error and none.

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/generate"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/pretrained/tokenizer"
 	"github.com/pdev/pdev/train/nn"
 )
@@ -58,7 +60,7 @@ func NewGenerator(m *Model, o ServeOptions) (*Generator, error) {
 	}
 	engine, err := generate.New(dev, generate.Model{Next: next, Vocabulary: m.Vocabulary, NewCache: m.NewCache,
 		Context: m.Positions, Ends: defaults.Ends, Never: defaults.Never},
-		generate.Limits{Running: o.Generations, Waiting: o.Waiting})
+		generate.Limits{Running: o.Generations, Waiting: o.waiting()})
 	if err != nil {
 		return nil, errors.Join(err, release())
 	}
@@ -70,6 +72,10 @@ func NewGenerator(m *Model, o ServeOptions) (*Generator, error) {
 // Sampling returns the settings of the model's generation_config.json, with transformers' defaults for the rest.
 // The temperature is 0 unless the file asks for sampling.
 func (g *Generator) Sampling() Sampling { return g.defaults.sampling() }
+
+// MaxLength returns the max_length of generation_config.json, or 0. It counts the prompt's tokens too, and ends a
+// text whose sampling has no MaxTokens.
+func (g *Generator) MaxLength() int { return g.defaults.MaxLength }
 
 var errNoTokenizer = fmt.Errorf("%w: the model has no tokenizer; give ids to Continue", eager.ErrValue)
 
@@ -112,10 +118,35 @@ func (g *Generator) answer(ctx context.Context, messages []tokenizer.Message, r 
 }
 
 func (g *Generator) start(ctx context.Context, r generate.Request) *Generation {
-	if err := g.defaults.bound(&r.Sampling, len(r.Prompt)); err != nil {
+	err := g.defaults.bound(&r.Sampling, len(r.Prompt))
+	if err == nil && g.model.Tokenizer != nil {
+		r.StopTokens, err = g.specialStops(r.Sampling.Stop)
+	}
+	if err != nil {
 		return generate.Failed(err)
 	}
 	return g.engine.Start(ctx, r)
+}
+
+// specialStops returns the special tokens among some stop strings. The text leaves those out, so they would never be
+// found in it.
+func (g *Generator) specialStops(stops []string) (ids []int32, err error) {
+	t := g.model.Tokenizer
+	for _, stop := range stops {
+		if id, ok := t.ID(stop); ok && t.IsSpecial(id) {
+			ids = append(ids, id)
+			continue
+		}
+		e, _ := t.Encode(stop, tokenizer.Options{Bare: true}) // what has no tokens has no special ones
+		for _, id := range e.IDs {
+			token, _ := t.Token(id)
+			if t.IsSpecial(id) && strings.Contains(stop, token) && !slices.Contains(g.defaults.Ends, id) {
+				return nil, fmt.Errorf("%w: the stop string %s has the special token %s and more; give the token alone",
+					eager.ErrValue, message.Quote(stop), message.Quote(token))
+			}
+		}
+	}
+	return ids, nil
 }
 
 // Close ends the generations that are under way with [ErrClosed], and waits for the work to stop.

@@ -47,7 +47,7 @@ func unfollowedSettings() map[string]string {
 	}
 }
 
-// oldMaxLength is the default that transformers once wrote into every file, and does not take for a model's limit.
+// oldMaxLength is the default that transformers once wrote into every file, so it says nothing of a model.
 const oldMaxLength = 20
 
 func parseGenerationConfig(file json.RawMessage) (generationConfig, error) {

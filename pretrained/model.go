@@ -97,6 +97,7 @@ type parts struct {
 	config       *Config
 	base         folderName                      // of the model that adapters apply to
 	ownHead      bool                            // the task is that of the head in the model's files
+	drawnHead    []float32                       // the start of a new head, in a model that is not opened to train
 	files        map[string][]byte               // saved as they were read
 	whole        map[string]bool                 // the parameters that are saved with adapters
 	transposed   map[string]bool                 // the weights that are transposed in files

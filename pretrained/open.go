@@ -103,6 +103,9 @@ func open(ctx context.Context, f folder, o Options, withLayers bool) (*Model, er
 	if err != nil {
 		return nil, err
 	}
+	if m.NewHead && withLayers && !o.Train && !o.Random {
+		m.drawnHead = m.headStart()
+	}
 	return m, nil
 }
 

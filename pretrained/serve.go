@@ -1,6 +1,7 @@
 package pretrained
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/pdev/pdev/eager"
@@ -23,7 +24,7 @@ var (
 type ServeOptions struct {
 	// Device does the work, and stays open. If it is nil, one with every core is started, which Close ends.
 	Device *parallel.Device
-	// Waiting, unless it is 0, is how many calls may wait for their turn. A further one fails with [ErrBusy].
+	// Waiting is how many calls may wait for their turn; 0 for 10,000. A further one fails with [ErrBusy].
 	Waiting int
 	// MaxLength is the number of tokens to which an input is cut; 0 for the model's. A generator cuts nothing.
 	MaxLength int
@@ -32,6 +33,10 @@ type ServeOptions struct {
 	// ChatVariables are given to the chat template, such as "enable_thinking".
 	ChatVariables map[string]any
 }
+
+// waiting has a default that is far above what a program's own goroutines usually ask at once, and yet bounds the
+// memory of a server that is asked more than it can answer.
+func (o ServeOptions) waiting() int { return cmp.Or(o.Waiting, 10_000) }
 
 // start checks the options, and returns their device with what lets go of it.
 func (o ServeOptions) start() (dev *parallel.Device, release func() error, err error) {

@@ -147,3 +147,21 @@ func TestGenerateGivesTransformersTokens(t *testing.T) {
 	expectRefusal(t, pdev(t, "generate", llama, "--prompt", "a", "--top-p", "2"), 2, "top-p")
 	expectRefusal(t, pdev(t, "generate", readZooModel(t, "bert-ranker").folder, "--prompt", "a"), 1, "predict")
 }
+
+func TestGenerateFollowsTheMaxLengthOfTheModel(t *testing.T) {
+	m, folder := readZooModel(t, "llama"), t.TempDir()
+	if err := os.CopyFS(folder, os.DirFS(m.folder)); err != nil {
+		t.Fatal(err)
+	}
+	settings := filepath.Join(folder, "generation_config.json")
+	if err := os.WriteFile(settings, []byte(`{"max_length": 9}`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	args := []string{"generate", folder, "--prompt", "a", "--json"} // which is one token
+	for want, flags := range map[int][]string{8: nil, 12: {"--length", "12"}} {
+		got := only(t, objects(t, pdev(t, with(args, flags...)...).stdout))
+		if tokens, _ := got["tokens"].([]any); len(tokens) != want {
+			t.Errorf("%v: got %v, want %d tokens", flags, got, want)
+		}
+	}
+}

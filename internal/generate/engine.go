@@ -21,6 +21,11 @@ var (
 	ErrClosed  = errors.New("the model has been closed")
 )
 
+// Busy returns the [ErrBusy] of a limit.
+func Busy(limit int) error {
+	return fmt.Errorf("%w: the limit is %d; try again later, or raise ServeOptions.Waiting", ErrBusy, limit)
+}
+
 // Model is a decoder, as an engine sees it.
 type Model struct {
 	// Next returns the logits [1, rows, Vocabulary] of the token after each sequence's last, for ids [1, tokens].
@@ -142,7 +147,7 @@ func (e *Engine) join(ctx context.Context, prompt []int32, how Sampling, cache *
 	case e.closed:
 		return nil, ErrClosed
 	case most > 0 && len(e.running)+len(e.waiting)-e.limits.Running >= most:
-		return nil, fmt.Errorf("%w: the limit is %d; try again later", ErrBusy, most)
+		return nil, Busy(most)
 	}
 	e.waiting = append(e.waiting, s)
 	return s, nil

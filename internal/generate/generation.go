@@ -33,10 +33,13 @@ type Request struct {
 	Prompt   []int32
 	Sampling Sampling
 	Decoder  Decoder
+	// StopTokens end the text as a stop string does. They are for those which the Decoder leaves out.
+	StopTokens []int32
 	// Cache, if set, saves computing the start that the prompt shares with its last text.
 	Cache *Cache
-	// Done, if set, is given the text once that has ended for a reason, or its reader has had enough.
-	Done func(text string)
+	// Around, if set, is called when the reading begins. It refuses the generation or calls run, which returns once
+	// the text has ended or its reader has had enough, with what was read. The Cache is in use only during run.
+	Around func(run func() (text string, err error)) error
 }
 
 // Generation is one text in the making. Nothing runs until it is read, with Text or All, and it is read once.
@@ -73,8 +76,13 @@ func (g *Generation) Text() iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		err := g.err
 		g.err = errRead
-		if err == nil {
-			err = g.run(func(piece string) bool { return yield(piece, nil) })
+		run := func() (string, error) { return g.run(func(piece string) bool { return yield(piece, nil) }) }
+		switch {
+		case err != nil:
+		case g.request.Around != nil:
+			err = g.request.Around(run)
+		default:
+			_, err = run()
 		}
 		if err != nil {
 			yield("", err)
@@ -94,11 +102,11 @@ func (g *Generation) All() (string, error) {
 	return text.String(), nil
 }
 
-func (g *Generation) run(give func(string) bool) error {
+func (g *Generation) run(give func(string) bool) (string, error) {
 	r, began := g.request, time.Now()
 	s, err := g.engine.join(g.ctx, r.Prompt, r.Sampling, r.Cache)
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer g.engine.leave(s)
 	var text []byte
@@ -106,7 +114,7 @@ func (g *Generation) run(give func(string) bool) error {
 	for wanted := true; wanted && g.Reason == ""; {
 		text, err = g.extend(s, text, began)
 		if err != nil {
-			return err
+			return "", err
 		}
 		safe, stopped := beforeStop(text[given:], r.Sampling.Stop)
 		if stopped {
@@ -119,10 +127,7 @@ func (g *Generation) run(give func(string) bool) error {
 			given += safe
 		}
 	}
-	if r.Done != nil {
-		r.Done(string(text[:given]))
-	}
-	return nil
+	return string(text[:given]), nil
 }
 
 // extend appends the next token's text, or at the end what the decoder has held back.
@@ -142,6 +147,10 @@ func (g *Generation) extend(s *sequence, text []byte, began time.Time) ([]byte, 
 	g.Tokens = append(g.Tokens, id)
 	if slices.Contains(g.engine.model.Ends, id) {
 		return text, nil
+	}
+	if slices.Contains(g.request.StopTokens, id) {
+		g.Reason = Stopped
+		return g.request.Decoder.Finish(text)
 	}
 	return g.request.Decoder.Append(text, g.Tokens[len(g.Tokens)-1:]...)
 }

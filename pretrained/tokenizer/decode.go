@@ -28,6 +28,12 @@ func (t *Tokenizer) Decode(ids []int32, o DecodeOptions) (string, error) {
 	return string(text), err
 }
 
+// IsSpecial reports whether an id is that of a special token, which decoding leaves out by default.
+func (t *Tokenizer) IsSpecial(id int32) bool {
+	token, ok := t.Token(id)
+	return ok && t.added.special[token]
+}
+
 // A Decoder turns ids into text as they come. It holds back what a later token may still change, such as the first
 // bytes of a character, so each part is valid UTF-8 and all of them together are what [Tokenizer.Decode] gives.
 //

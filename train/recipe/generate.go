@@ -75,18 +75,18 @@ func (c GenerateConfig) check() error {
 	case c.RepetitionPenalty != nil && *c.RepetitionPenalty == 0:
 		return configErrorf("--repetition-penalty must be above 0; 1 is no penalty")
 	}
-	if err := c.over(pretrained.Sampling{}).Check(); err != nil {
+	if err := c.over(pretrained.Sampling{}, 0).Check(); err != nil {
 		return configError{err}
 	}
 	return nil
 }
 
-// over returns a model's own settings with those that were given.
-func (c GenerateConfig) over(s pretrained.Sampling) pretrained.Sampling {
+// over returns a model's own settings with those that were given. The length is for where neither has one.
+func (c GenerateConfig) over(s pretrained.Sampling, length int) pretrained.Sampling {
 	if s.Temperature == 0 && (c.TopK != nil || c.TopP != nil || c.MinP != nil) { // which would otherwise do nothing
 		s.Temperature = 1
 	}
-	s.MaxTokens = *cmp.Or(c.Length, new(cmp.Or(s.MaxTokens, usualLength)))
+	s.MaxTokens = *cmp.Or(c.Length, new(cmp.Or(s.MaxTokens, length)))
 	s.Temperature, s.TopK = *cmp.Or(c.Temperature, &s.Temperature), *cmp.Or(c.TopK, &s.TopK)
 	s.TopP, s.MinP = *cmp.Or(c.TopP, &s.TopP), *cmp.Or(c.MinP, &s.MinP)
 	s.RepetitionPenalty = *cmp.Or(c.RepetitionPenalty, &s.RepetitionPenalty)
@@ -108,14 +108,18 @@ func (c GenerateConfig) startPretrained(ctx context.Context, dev *parallel.Devic
 	if err != nil {
 		return nil, err
 	}
+	how := c.over(g.Sampling(), usualLength)
+	if g.MaxLength() > 0 {
+		how = c.over(g.Sampling(), 0)
+	}
 	if !c.Chat {
-		return g.Generate(ctx, c.Prompt, c.over(g.Sampling())), nil
+		return g.Generate(ctx, c.Prompt, how), nil
 	}
 	messages := []tokenizer.Message{{Role: "system", Content: c.System}, {Role: "user", Content: c.Prompt}}
 	if c.System == "" {
 		messages = messages[1:]
 	}
-	return g.Chat(ctx, messages, c.over(g.Sampling())), nil
+	return g.Chat(ctx, messages, how), nil
 }
 
 // cachedGPT is the gpt of package models. One that was exported to ONNX has only its Forward.
@@ -153,7 +157,8 @@ func (c GenerateConfig) startGPT(ctx context.Context, dev *parallel.Device, path
 	if err != nil {
 		return nil, err
 	}
-	r := generate.Request{Sampling: c.over(pretrained.Sampling{Temperature: 0.8}), Decoder: new(byteDecoder)}
+	how := c.over(pretrained.Sampling{Temperature: 0.8}, usualLength)
+	r := generate.Request{Sampling: how, Decoder: new(byteDecoder)}
 	for _, b := range []byte(c.Prompt) {
 		r.Prompt = append(r.Prompt, int32(b))
 	}
