@@ -127,9 +127,9 @@ func TestInspectShowsWhatIsTrainedAndWhatIsNotSupported(t *testing.T) {
 		len(report["parameters"].([]any)) != 2 {
 		t.Errorf("got %v", report)
 	}
-	odd := writeGraph(t, []onnx.Value{{Name: "x", Shape: []int{2}}}, nil, nil, "h = NonZero x; y = Det h")
-	expectWords(t, succeed(t, "inspect", odd), "op Det, op NonZero")
-	expectRefusal(t, pdev(t, "train", "--model", odd), 1, "op Det, op NonZero")
+	odd := writeGraph(t, []onnx.Value{{Name: "x", Shape: []int{2}}}, nil, nil, "h = MaxRoiPool x; y = Det h")
+	expectWords(t, succeed(t, "inspect", odd), "op Det, op MaxRoiPool")
+	expectRefusal(t, pdev(t, "train", "--model", odd), 1, "op Det, op MaxRoiPool")
 	expectRefusal(t, pdev(t, "eval", writeFile(t, "cut.onnx", string(readFile(t, model)[:50])), "--digits"), 1,
 		"truncated")
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/pdev/pdev/eager"
@@ -37,7 +38,7 @@ type graph struct {
 	stored  storage
 	notes   map[string]note
 	inputs  []Value
-	plans   plans
+	runner  func() *translate.Runner
 	// overridden is the graph that Run used last for inputs that replace initializers.
 	overridden atomic.Pointer[graph]
 }
@@ -62,6 +63,9 @@ type storage = map[*onnxfile.Tensor]translate.Stored
 func newModel(file *onnxfile.Model, program *translate.Program, stored storage, notes map[string]note) *Model {
 	m := &Model{Parameters: Parameters{}, Metadata: metadataOf(file)}
 	m.graph = &graph{file: file, program: program, stored: storage{}, notes: notes, inputs: describe(program.Inputs)}
+	m.graph.runner = sync.OnceValue(func() *translate.Runner {
+		return translate.NewRunner(program, translate.Options{Stored: m.graph.stored})
+	})
 	file.Graph.Tensors(func(t *onnxfile.Tensor) {
 		m.graph.stored[t] = stored[t]
 		if stored[t].Parameter != nil {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"runtime"
 	"slices"
+	"sync/atomic"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/elements"
@@ -28,7 +29,8 @@ type run struct {
 	host    *eager.Context // computes known values
 	opset   int
 	tracing bool
-	looped  int // nodes applied within Loops
+	looped  int           // nodes applied within Loops
+	draws   *atomic.Int64 // of noise
 }
 
 // scope holds the values of one graph.
@@ -50,9 +52,7 @@ func (s *scope) find(name string) *value {
 // Apply applies the graph's ops to a tensor for each of its inputs.
 func (p *Program) Apply(pass *nn.Pass, inputs []*eager.Tensor, o Options) (outputs []*eager.Tensor, err error) {
 	defer catch(&err)
-	r := &run{Options: o, pass: pass, host: eager.NewContext(), opset: p.Opset}
-	_, err = pass.Fill(eager.Bool, 0).Item()
-	r.tracing = errors.Is(err, eager.ErrTraced)
+	n := p.start(pass, o, new(atomic.Int64))
 	in := make([]*value, len(inputs))
 	for i, x := range inputs {
 		in[i] = newValue(x)
@@ -63,11 +63,18 @@ func (p *Program) Apply(pass *nn.Pass, inputs []*eager.Tensor, o Options) (outpu
 			}
 		}
 	}
-	n := &call{Context: pass.Context, run: r}
-	for _, v := range r.graph(pass.Context, p.main, nil, in) {
+	for _, v := range n.graph(pass.Context, p.main, nil, in) {
 		outputs = append(outputs, check(n.plain(v)))
 	}
 	return outputs, nil
+}
+
+// start begins a walk, and returns a call that belongs to no node.
+func (p *Program) start(pass *nn.Pass, o Options, draws *atomic.Int64) *call {
+	r := &run{Options: o, pass: pass, host: eager.NewContext(), opset: p.Opset, draws: draws}
+	_, err := pass.Fill(eager.Bool, 0).Item()
+	r.tracing = errors.Is(err, eager.ErrTraced)
+	return &call{Context: pass.Context, run: r}
 }
 
 // graph applies a graph's nodes, and returns its outputs.
@@ -160,7 +167,7 @@ const smallKnown = 64
 func (n *call) computableNow() bool {
 	grows := slices.Contains([]string{"ConstantOfShape", "Expand", "EyeLike", "OneHot", "Pad", "Range", "Resize",
 		"Tile"}, n.node.Op)
-	if n.node.bodies != nil || n.node.Op == "Dropout" || grows && !n.node.settled {
+	if n.node.bodies != nil || n.node.Op == "Dropout" || n.node.isRandom() || grows && !n.node.settled {
 		return false
 	}
 	for i, v := range n.in {

@@ -116,7 +116,15 @@ func (n *call) settled(v *value) eager.Buffer {
 	if v.size() > most {
 		failShape("a list of sizes, axes or scales has %d elements, and the limit is %d", v.size(), most)
 	}
-	b, err := elements.Of(n.plain(v))
+	if v.elements != nil {
+		v = known(v.elements)
+	}
+	return n.contents(v)
+}
+
+// contents is settled for a value of any size. The elements are not to be changed.
+func (n *call) contents(v *value) eager.Buffer {
+	b, err := elements.Shared(n.plain(v))
 	if errors.Is(err, eager.ErrTraced) {
 		err = fmt.Errorf("a shape or a branch depends on the elements of an input, so %w", errOpByOp)
 	}

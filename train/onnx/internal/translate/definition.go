@@ -25,6 +25,7 @@ const (
 	roleWeight  role = 'w' // uses it as a layer's weight
 	roleSetting role = 'k' // computes with it, but it is nothing to learn
 	roleShape   role = 's' // needs its elements while tracing
+	roleSizing  role = 'e' // needs its elements to know the size of its result
 	roleList    role = 'q' // passes on the elements of a sequence
 	roleLike    role = 'l' // uses only its dtype and shape
 )

@@ -11,4 +11,7 @@
 //     images stay channels-last between convolutions. See value.go.
 //   - A value remembers the node that made it, so the last node of a spelled-out norm,
 //     GELU or attention can apply the fused op. The compiler drops the ops that it replaces.
+//
+// A [Runner] compiles the graph for inference. Where a size or a branch depends on computed
+// elements it ends one plan and begins the next. See stages.go.
 package translate

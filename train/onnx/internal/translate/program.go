@@ -21,6 +21,7 @@ type Program struct {
 	Opset int
 
 	main    *graph
+	origins origins
 	settled map[string]bool // the values whose elements are needed while tracing
 }
 
@@ -39,6 +40,7 @@ type node struct {
 	bodies  map[string]*graph
 	reads   []string // its inputs, and what its bodies capture
 	settled bool     // an output's elements are needed while tracing
+	direct  bool     // it cannot be part of a plan
 }
 
 // Compile prepares a model. It is an error if the graph is not well formed. What is
@@ -63,7 +65,8 @@ func Compile(m *onnxfile.Model) (*Program, error) {
 	p := &Program{Opset: c.opset, main: main, settled: map[string]bool{},
 		Unsupported: slices.Sorted(maps.Keys(c.unsupported))}
 	p.Inputs = fed(m.Graph)
-	main.settle(p.settled)
+	p.origins = originsOf(main, p.Inputs)
+	p.settle(main)
 	return p, nil
 }
 
@@ -75,9 +78,6 @@ func fed(g *onnxfile.Graph) []*onnxfile.Value {
 	}
 	return slices.DeleteFunc(slices.Clone(g.Inputs), func(v *onnxfile.Value) bool { return stored[v.Name] })
 }
-
-// Settles reports whether the graph's shapes or branches depend on the elements of a value.
-func (p *Program) Settles(name string) bool { return p.settled[name] }
 
 type compiler struct {
 	opset       int
@@ -192,43 +192,46 @@ func order(nodes []*node, makers map[string]*node) ([]*node, error) {
 	return ordered, nil
 }
 
-// settle marks, from the outputs back, what shapes and branches are computed from.
-func (g *graph) settle(settled map[string]bool) {
+// settle marks, from the outputs back, what shapes and branches are computed from. It stops at
+// a value that needs the inputs' elements, which an earlier plan must compute.
+func (p *Program) settle(g *graph) {
+	isSettled := func(name string) bool { return p.settled[name] && p.origins[name] != 0 }
 	for _, n := range slices.Backward(g.nodes) {
-		n.settled = slices.ContainsFunc(n.Outputs, func(name string) bool { return settled[name] })
+		n.settled = slices.ContainsFunc(n.Outputs, isSettled)
 		if n.Op == "Loop" && n.def != nil {
-			n.settleLoop(settled)
+			p.settleLoop(n)
 		}
 		for i, name := range n.Inputs {
-			if role := n.role(i); name != "" && (role == roleShape || n.settled && role != roleLike) {
-				settled[name] = true
+			role := n.role(i)
+			if role == roleShape || p.origins[name] != 0 && (role == roleSizing || n.settled && role != roleLike) {
+				p.settled[name] = name != ""
 			}
 		}
 		for _, body := range n.bodies {
 			if n.Op != "Loop" {
 				for i, name := range body.outputs {
-					settled[name] = settled[name] || i < len(n.Outputs) && settled[n.Outputs[i]]
+					p.settled[name] = p.settled[name] || i < len(n.Outputs) && isSettled(n.Outputs[i])
 				}
-				body.settle(settled)
+				p.settle(body)
 			}
 		}
 	}
 }
 
 // settleLoop settles a Loop's condition and, if any of what it carries or gives is needed, all of that.
-func (n *node) settleLoop(settled map[string]bool) {
+func (p *Program) settleLoop(n *node) {
 	body := n.bodies["body"]
 	if len(body.inputs) < 2 || len(body.outputs) == 0 {
 		return
 	}
-	settled[body.outputs[0]] = true
-	body.settle(settled)
-	n.settled = n.settled || slices.ContainsFunc(body.inputs[2:], func(name string) bool { return settled[name] })
-	if n.settled && slices.ContainsFunc(body.outputs, func(name string) bool { return !settled[name] }) {
+	p.settled[body.outputs[0]] = true
+	p.settle(body)
+	n.settled = n.settled || slices.ContainsFunc(body.inputs[2:], func(name string) bool { return p.settled[name] })
+	if n.settled && slices.ContainsFunc(body.outputs, func(name string) bool { return !p.settled[name] }) {
 		for _, name := range body.outputs {
-			settled[name] = true
+			p.settled[name] = true
 		}
-		body.settle(settled)
+		p.settle(body)
 	}
 }
 

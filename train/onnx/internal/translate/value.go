@@ -20,6 +20,9 @@ type value struct {
 	from  *call    // while tracing, the node that made it
 	norm  *norm    // set if it is a spelled-out norm, or the start of one
 	small *value   // set if it is this value of the same rank, broadcast
+
+	// elements is set if they are at hand for a shape, though the value is not known.
+	elements *eager.Tensor
 }
 
 func newValue(t *eager.Tensor) *value { return permuted(t, nil) }
