@@ -176,7 +176,7 @@ func TestCharacterSets(t *testing.T) {
 		{text: "x\x00,\x00y\x00\n\x001\x00,\x00a\x00\n\x002\x00,\x00\xe9\x00", charset: "utf-16le", class: "é"},
 		{text: "\uFEFF" + late + "é", charset: "windows-1251", class: "é"},
 		{text: "x\x00,\x00y\x00\n\x001\x00,\x00a\x00", refusal: "encoding option"},
-		{text: late + "\xe9\n3,é", refusal: "line 2002 has bytes that are no text"},
+		{text: late + "\xe9\n3,é", refusal: "line 2003 is not in Windows-1252"},
 		{text: late + "\xe9", charset: "utf-8", refusal: "line 2002"},
 		{text: late, charset: "klingon", refusal: "unknown encoding"},
 	} {
