@@ -78,7 +78,9 @@ func TestOnlyAVariableThatIsBothReadAndAssignedConflicts(t *testing.T) {
 	c, other := eager.NewContext(), eager.NewContext()
 	if err := c.Transaction(func() error {
 		value := c.Read(read)
-		err := other.Transaction(func() error { return errors.Join(increment(other, read), increment(other, assigned)) })
+		err := other.Transaction(func() error {
+			return errors.Join(increment(other, read), increment(other, assigned))
+		})
 		return errors.Join(err, c.Assign(assigned, value))
 	}); err != nil {
 		t.Fatal(err)

@@ -20,10 +20,10 @@ const testFirst = "first"
 // Holdout records which rows of the training data are its test rows, so that scoring, and
 // training further, leave out the same ones.
 type Holdout struct {
-	Rows        string `json:"rows"`        // "random", "last", "first" or "none"
-	Fingerprint string `json:"fingerprint"` // of the data
-	Seed        uint64 `json:"seed,string"`
-	Trail       *trail `json:"trail,omitempty"`
+	Rows        string    `json:"rows"`        // "random", "last", "first" or "none"
+	Fingerprint string    `json:"fingerprint"` // of the data
+	Seed        uint64    `json:"seed,string"`
+	Trail       *rowTrail `json:"trail,omitempty"`
 }
 
 // holdout returns the test rows of data that has a fingerprint, and no test split of its own: those

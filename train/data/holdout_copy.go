@@ -3,20 +3,18 @@ package data
 import (
 	"errors"
 	"hash/crc32"
-	"slices"
 
+	"github.com/pdev/pdev/internal/data/trail"
 	"github.com/pdev/pdev/internal/runtime/array"
 )
 
-// A trail is what a model keeps to know a changed copy of its training data.
-type trail struct {
+// rowTrail is what a model keeps to know a changed copy of its training data.
+type rowTrail struct {
 	Inputs uint32 `json:"inputs"` // a sum of all rows' inputs, in order
 	Labels uint32 `json:"labels"`
-	// Trained has the hashes of some training rows' inputs, also from the models that this one started from.
-	Trained []uint32 `json:"trained"`
+	// Trained knows the inputs of the training rows, also those of the models that this one started from.
+	Trained trail.Trail `json:"filters"`
 }
-
-const trailRows = 64 // of each data set
 
 var errMayBeTrained = errors.New("the model may have been trained on some of these rows, so a new split could test " +
 	`on them; set the test option (--test) to a path of other rows, to "none", to "last" if the last fifth is new, ` +
@@ -24,15 +22,21 @@ var errMayBeTrained = errors.New("the model may have been trained on some of the
 
 func sumOf(hashes []uint32) uint32 { return crc32.ChecksumIEEE(array.BytesOf(hashes)) }
 
-// followCopy corrects the holdout for training a model further, on rows that have these hashes. Its own
-// rows keep their split when some are edited in place. In any other copy, which rows it has seen is not known.
-func (o *Options) followCopy(h *Holdout, inputs, labels []uint32) error {
+// mayBeCopy reports whether the data is other than the model's own, and nobody has chosen its test rows.
+func (o *Options) mayBeCopy(h *Holdout) bool {
 	known := o.knownHoldout()
-	if known == nil || o.Purpose != Training || known.Fingerprint == h.Fingerprint || o.Test != "" {
+	return known != nil && known.Fingerprint != h.Fingerprint && o.Test == ""
+}
+
+// followCopy corrects the holdout for training a model further, on rows that have these hashes. Its own
+// rows keep their split when some are edited in place. Any other copy is refused.
+func (o *Options) followCopy(h *Holdout, inputs, labels []uint32) error {
+	if o.Purpose != Training || !o.mayBeCopy(h) {
 		return nil
 	}
+	known := o.knownHoldout()
 	was := known.Trail
-	if was == nil {
+	if was == nil || len(was.Trained) == 0 {
 		return errMayBeTrained
 	}
 	suspects, sameInputs := inputs, was.Inputs == sumOf(inputs)
@@ -41,20 +45,32 @@ func (o *Options) followCopy(h *Holdout, inputs, labels []uint32) error {
 		_, test := h.split(len(inputs), len(inputs)/5)
 		suspects = hashesAt(inputs, test)
 	}
-	if !sameInputs && slices.ContainsFunc(suspects, was.has) {
+	if !sameInputs && was.Trained.Overlaps(trail.SampleOf(suspects)) {
 		return errMayBeTrained
 	}
 	return nil
 }
 
-// newTrail returns the trail of rows that have these hashes, of which some are trained on.
-func (o *Options) newTrail(inputs, labels, trained []uint32) *trail {
-	trained = distinct(trained)
-	trained = slices.Clone(trained[:min(len(trained), trailRows)])
-	if known := o.knownHoldout(); known != nil && known.Trail != nil {
-		trained = distinct(append(trained, known.Trail.Trained...))
+// untrainedRows returns which rows to score of a copy of the model's data, whose inputs have these hashes. It
+// returns nil for data that is to be scored whole.
+func (b *Bundle) untrainedRows(o *Options, h *Holdout, inputs []uint32) []int {
+	if o.Purpose != Scoring || !o.mayBeCopy(h) || o.knownHoldout().Trail == nil {
+		return nil
 	}
-	return &trail{Inputs: sumOf(inputs), Labels: sumOf(labels), Trained: trained}
+	rows, note := o.knownHoldout().Trail.Trained.Untrained(inputs)
+	if note != "" {
+		b.note("%s", note)
+	}
+	return rows
+}
+
+// newTrail returns the trail of rows that have these hashes, of which some are trained on.
+func (o *Options) newTrail(inputs, labels, trained []uint32) *rowTrail {
+	var earlier trail.Trail
+	if known := o.knownHoldout(); known != nil && known.Trail != nil {
+		earlier = known.Trail.Trained
+	}
+	return &rowTrail{Inputs: sumOf(inputs), Labels: sumOf(labels), Trained: earlier.With(trail.SampleOf(trained))}
 }
 
 func (o *Options) knownHoldout() *Holdout {
@@ -64,20 +80,10 @@ func (o *Options) knownHoldout() *Holdout {
 	return o.Encoding.Holdout
 }
 
-func (t *trail) has(hash uint32) bool {
-	_, found := slices.BinarySearch(t.Trained, hash)
-	return found
-}
-
 func hashesAt(hashes []uint32, rows []int) []uint32 {
 	picked := make([]uint32, len(rows))
 	for i, row := range rows {
 		picked[i] = hashes[row]
 	}
 	return picked
-}
-
-func distinct(hashes []uint32) []uint32 {
-	slices.Sort(hashes)
-	return slices.Compact(hashes)
 }

@@ -224,6 +224,9 @@ func (o *imageOpening) openClasses(splits images.Splits) error {
 		if err != nil {
 			return err
 		}
+		if rows := b.untrainedRows(&o.Options, h, all); rows != nil {
+			test = train.Part(rows)
+		}
 		h.Trail = o.newTrail(all, nil, hashesOf(train))
 	}
 	if o.Purpose == Scoring {

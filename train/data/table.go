@@ -107,14 +107,18 @@ func (b *Bundle) splitTable(s *tabular.Sheet, rows []int, opts *Options) (train,
 		fingerprint = tableFingerprint(s, rows, opts.Encoding)
 	}
 	h, err := opts.holdout(fingerprint, usual)
-	if err == nil && opts.Purpose == Training && opts.Encoding != nil {
+	var untrained []int
+	if err == nil && opts.mayBeCopy(h) {
 		inputs, labels := s.RowHashes(rows)
-		err = opts.followCopy(h, inputs, labels)
+		untrained, err = b.untrainedRows(opts, h, inputs), opts.followCopy(h, inputs, labels)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
 	train, test = h.split(len(rows), len(rows)/5)
+	if untrained != nil {
+		train, test = nil, untrained
+	}
 	for _, part := range [][]int{train, test} {
 		for i, at := range part {
 			part[i] = rows[at]

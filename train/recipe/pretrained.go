@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/data/trail"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/pretrained"
 	"github.com/pdev/pdev/train/checkpoint"
@@ -63,8 +64,8 @@ type notes struct {
 	Label   string        `json:"label,omitempty"`
 	Numeric bool          `json:"numeric_classes,omitempty"`
 	Holdout *data.Holdout `json:"holdout,omitempty"`
-	// Trained has the checksums of some rows of each run, by which a changed copy of its data is known.
-	Trained []int32 `json:"trained,omitempty"`
+	// Trained knows the rows of each run, and so a changed copy of its data.
+	Trained trail.Trail `json:"filters,omitempty"`
 }
 
 const notesVersion = 1

@@ -15,6 +15,7 @@ import (
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/data/digest"
 	"github.com/pdev/pdev/internal/data/order"
+	"github.com/pdev/pdev/internal/data/trail"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/pretrained/tokenizer"
 	"github.com/pdev/pdev/train/data"
@@ -129,7 +130,7 @@ func (p *published) holdOut(b *data.Bundle, rows examples, s Source, usual data.
 		h = *known
 	case s.Test != "":
 		h.Rows = s.Test
-	case h.Rows != data.TestNone && slices.ContainsFunc(rows, p.origin.Notes.wasTrainedOn):
+	case h.Rows != data.TestNone && p.origin.Notes.Trained.Overlaps(trail.SampleOf(rows.hashes())):
 		return errors.New("the model was trained on some of these rows, so a new split would test on them; " +
 			"give --test a path of other rows, or none, or last if the last fifth is new")
 	}
@@ -145,6 +146,11 @@ func (p *published) holdOut(b *data.Bundle, rows examples, s Source, usual data.
 		train, test, b.InOrder = train[:n-n/5], train[n-n/5:], true
 	case testFirst:
 		train, test, b.InOrder = train[n/5:], train[:n/5], true
+	}
+	if s.Purpose != data.Training && s.Test == "" && known != nil && known.Fingerprint != h.Fingerprint {
+		if untrained, note := p.origin.Notes.Trained.Untrained(rows.hashes()); note != "" {
+			test, b.Notes = untrained, append(b.Notes, note)
+		}
 	}
 	all, err := p.examples.add(rows, b.Encoding.Task)
 	switch {
@@ -162,18 +168,20 @@ func (p *published) holdOut(b *data.Bundle, rows examples, s Source, usual data.
 	return err
 }
 
-func (n notes) wasTrainedOn(e example) bool { return slices.Contains(n.Trained, e.checksum()) }
-
-// noteTrained keeps the lowest checksums, which are a sample of the rows whatever their order.
-func (n *notes) noteTrained(rows examples, trained []int) {
-	const sampled = 64
-	distinct := func(sums []int32) []int32 { return slices.Compact(slices.Sorted(slices.Values(sums))) }
-	var sums []int32
-	for _, row := range trained {
-		sums = append(sums, rows[row].checksum())
+func (all examples) hashes() []uint32 {
+	hashes := make([]uint32, len(all))
+	for i, e := range all {
+		hashes[i] = uint32(e.checksum())
 	}
-	sums = distinct(sums)
-	n.Trained = distinct(slices.Concat(n.Trained, sums[:min(len(sums), sampled)]))
+	return hashes
+}
+
+func (n *notes) noteTrained(rows examples, trained []int) {
+	var sample trail.Sample
+	for _, row := range trained {
+		sample.Add(uint32(rows[row].checksum()))
+	}
+	n.Trained = n.Trained.With(&sample)
 }
 
 // testFirst is the [data.Holdout] of a table that has its newest rows first.
