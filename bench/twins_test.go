@@ -83,7 +83,7 @@ func checkTwin(t *testing.T, w everyday.Workload, want twin) {
 	}
 	c, model, fields := dev.Context(), w.New(init), w.Rows(newRandom(), 2)
 	if bert, ok := model.(*everyday.Bert); ok {
-		bert.Drop.Rate = 0
+		bert.Dropout = 0
 	}
 	state, trainable := expect.Must(nn.StateDict(model)), expect.Must(nn.Trainable(model))
 	names := strings.Join(slices.Sorted(maps.Keys(state)), " ")
@@ -107,6 +107,9 @@ func checkTwin(t *testing.T, w everyday.Workload, want twin) {
 	}
 	for i, like := range fields {
 		fields[i] = asWanted(twinField(i, like))
+	}
+	if w.Name == "bert" { // whose rows have no padding
+		fields[0] = c.AddScalar(fields[0], 1)
 	}
 	trainer, last := expect.Must(train.New(dev, model, w.Config(model))), len(fields)-1
 	losses := []float64{expect.Must(trainer.Step(fields...)), expect.Must(trainer.Step(fields...))}

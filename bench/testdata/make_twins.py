@@ -39,7 +39,7 @@ def weight(name: str, shape: torch.Size) -> Tensor:
 
 
 def field(index: int, like: Tensor) -> Tensor:
-    """A class is 0 or 1, and an id is below 4096 and often 0, the padding. Images are drawn as NHWC."""
+    """A class is 0 or 1, and an id is below 4096 and often 0. Images are drawn as NHWC."""
     if like.dim() == 4:
         return field(index, like.permute(0, 2, 3, 1).flatten(1)).reshape(like.permute(0, 2, 3, 1).shape).permute(0, 3, 1, 2)
     x = fractions(f"field {index}", like.shape)
@@ -51,6 +51,8 @@ def field(index: int, like: Tensor) -> Tensor:
 def twin(name: str) -> dict[str, object]:
     build, optimize, batch, rows = MODELS[name]
     model, fields = build(), [field(i, like) for i, like in enumerate(rows(ROWS))]
+    if name == "bert":  # whose rows have no padding
+        fields[0] += 1
     if name in IN_FLOAT64:
         model, fields[0] = model.double(), fields[0].double()
     for key, parameter in model.named_parameters():

@@ -14,12 +14,13 @@ const (
 	bertBlocks  = 6
 )
 
-// Bert is an encoder with a head for two classes. Token 0 is padding.
+// Bert is an encoder with a head for two classes, of the layers that package pretrained has. Those take offsets
+// where its twin takes a mask, so the rows have no token 0, which is the twin's padding.
 type Bert struct {
 	Token, Position *nn.Embedding
 	Norm            *nn.LayerNorm
 	Blocks          []*encoderBlock
-	Drop            nn.Dropout
+	Dropout         float64
 	Head            *nn.Linear
 }
 
@@ -34,7 +35,7 @@ func newBert(init *nn.Initializer) Model {
 	const d = bertWidth
 	m := &Bert{
 		Token: nn.NewEmbedding(init, bertTokens, d), Position: nn.NewEmbedding(init, bertContext, d),
-		Norm: nn.NewLayerNorm(init, d), Drop: nn.Dropout{Rate: 0.1}, Head: nn.NewLinear(init, d, 2),
+		Norm: nn.NewLayerNorm(init, d), Dropout: 0.1, Head: nn.NewLinear(init, d, 2),
 	}
 	for range bertBlocks {
 		m.Blocks = append(m.Blocks, &encoderBlock{
@@ -52,26 +53,15 @@ func (*Bert) Cost() Cost {
 
 // Logits implements [Model].
 func (m *Bert) Logits(p *nn.Pass, in []*eager.Tensor) *eager.Tensor {
-	tokens := in[0]
-	x := m.Drop.Forward(p, m.Norm.Forward(p, p.Add(m.Token.Forward(p, tokens), m.Position.Weight.Value(p))))
-	mask := p.Reshape(p.NotEqual(tokens, eager.Scalar[int32](0)), -1, 1, 1, bertContext)
+	s := fullRows(in[0])
+	x := p.Add(m.Token.Forward(p, in[0]), m.Position.Weight.Value(p))
+	x = s.Dropout(p, m.Norm.Forward(p, x), m.Dropout)
 	for _, b := range m.Blocks {
-		qkv := p.Split(b.QKV.Forward(p, x), 2, bertWidth, bertWidth, bertWidth)
-		for i, part := range qkv {
-			qkv[i] = splitHeads(p, part, bertContext, bertHeads, bertWidth/bertHeads)
-		}
-		heads := joinHeads(p, p.Attention(qkv[0], qkv[1], qkv[2], mask, false))
-		x = b.Norm1.Forward(p, p.Add(x, m.Drop.Forward(p, b.Proj.Forward(p, heads))))
-		x = b.Norm2.Forward(p, p.Add(x, m.Drop.Forward(p, b.Down.Forward(p, p.GeluExact(b.Up.Forward(p, x))))))
+		qkv := p.Chunk(p.Reshape(b.QKV.Forward(p, x), -1, bertContext, 3*bertHeads, bertWidth/bertHeads), 2, 3)
+		heads := p.Flatten(s.Attend(p, 0, qkv[0], qkv[1], qkv[2], eager.AttentionOptions{}), 2)
+		x = b.Norm1.Forward(p, p.Add(x, s.Dropout(p, b.Proj.Forward(p, heads), m.Dropout)))
+		y := b.Down.Forward(p, p.GeluExact(b.Up.Forward(p, x)))
+		x = b.Norm2.Forward(p, p.Add(x, s.Dropout(p, y, m.Dropout)))
 	}
-	return m.Head.Forward(p, p.Mean(x, 1))
-}
-
-// splitHeads turns [batch, time, heads·depth] into [batch, heads, time, depth].
-func splitHeads(p *nn.Pass, x *eager.Tensor, time, heads, depth int) *eager.Tensor {
-	return p.Transpose(p.Reshape(x, -1, time, heads, depth), 0, 2, 1, 3)
-}
-
-func joinHeads(p *nn.Pass, x *eager.Tensor) *eager.Tensor {
-	return p.Flatten(p.Transpose(x, 0, 2, 1, 3), 2)
+	return m.Head.Forward(p, p.Squeeze(s.Mean(p, x), 1))
 }

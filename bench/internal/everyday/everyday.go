@@ -3,6 +3,7 @@ package everyday
 
 import (
 	"math/rand/v2"
+	"slices"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/train"
@@ -54,7 +55,8 @@ func Workloads() []Workload {
 		{"resnet18", 16, momentum, newResNet18, images(largeImage)},
 		{"mobilenet", 16, momentum, newMobileNet, images(largeImage)},
 		{"bert", 16, adamW, newBert, func(rng *rand.Rand, n int) []*eager.Tensor {
-			return []*eager.Tensor{integers(rng, bertTokens, n, bertContext), integers(rng, 2, n)}
+			tokens := draw([]int{n, bertContext}, func() int32 { return 1 + rng.Int32N(bertTokens-1) })
+			return []*eager.Tensor{tokens, integers(rng, 2, n)}
 		}},
 		{"llama", 4, adamW, newLlama, func(rng *rand.Rand, n int) []*eager.Tensor {
 			tokens := func() *eager.Tensor { return integers(rng, llamaTokens, n, llamaContext) }
@@ -78,6 +80,12 @@ func images(side int) func(*rand.Rand, int) []*eager.Tensor {
 	return func(rng *rand.Rand, n int) []*eager.Tensor {
 		return []*eager.Tensor{floats(rng, n, side, side, 3), integers(rng, classes, n)}
 	}
+}
+
+// fullRows returns the sequences of tokens [rows, length], with a pack for each row.
+func fullRows(tokens *eager.Tensor) nn.Sequences {
+	shape := tokens.Shape()
+	return nn.NewPacking(slices.Repeat(shape[1:], shape[0]), shape[0]).Sequences()
 }
 
 func floats(rng *rand.Rand, shape ...int) *eager.Tensor { return draw(shape, rng.Float32) }

@@ -1,8 +1,6 @@
 package everyday
 
 import (
-	"slices"
-
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/train/nn"
 )
@@ -56,8 +54,7 @@ func (*llama) Cost() Cost {
 
 // Logits implements [Model].
 func (m *llama) Logits(p *nn.Pass, in []*eager.Tensor) *eager.Tensor {
-	x, rows := m.Token.Forward(p, in[0]), in[0].Shape()[0]
-	s := nn.NewPacking(slices.Repeat([]int{llamaContext}, rows), rows).Sequences() // a pack for each row
+	x, s := m.Token.Forward(p, in[0]), fullRows(in[0])
 	angles := nn.Rotary{}.Angles(p, s.Positions, llamaDepth, x.DType())
 	for _, b := range m.Blocks {
 		x = p.Add(x, b.attend(p, b.Norm1.Forward(p, x), s, angles))
