@@ -57,6 +57,7 @@ type Model struct {
 	Tokenizer *tokenizer.Tokenizer `nn:"-"`
 	Images    *ImageSettings
 	// MaxLength is the number of tokens at which texts are cut, and Positions the most that the model can take.
+	// Save keeps a change to MaxLength.
 	MaxLength, Positions int
 	// Prompts has the texts that sentence-transformers puts before an input, by name. DefaultPrompt is a
 	// name, or empty.
@@ -102,6 +103,7 @@ type parts struct {
 	whole        map[string]bool                 // the parameters that are saved with adapters
 	transposed   map[string]bool                 // the weights that are transposed in files
 	spares       map[string]func() *eager.Tensor // see Source.Spare
+	filesLength  int                             // the MaxLength that the files give
 	tied         string                          // the weight that is not saved, since it is the vocabulary's
 }
 

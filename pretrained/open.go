@@ -191,6 +191,7 @@ func (m *Model) build(l *loader, modules folder, files *openFiles) {
 	m.network, m.Head, m.Cache = n, n.Head, n.Cache
 	m.Width, m.VectorWidth, m.Vocabulary, m.Positions = n.Width, n.Width, n.Vocabulary, n.Positions
 	m.MaxLength = min(cmp.Or(m.MaxLength, n.Positions), n.Positions)
+	m.filesLength = m.MaxLength
 	if m.Images != nil && n.ImageSize != [2]int{} && n.ImageSize != [2]int{m.Images.Height, m.Images.Width} {
 		l.fail("%s makes images of %d×%d, and the model takes %d×%d; correct its size",
 			imagesFile, m.Images.Height, m.Images.Width, n.ImageSize[0], n.ImageSize[1])

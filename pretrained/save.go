@@ -81,6 +81,9 @@ func (m *Model) contents() (contents, error) {
 	if m.Notes != nil {
 		out.files[notesFile] = m.Notes
 	}
+	if err := m.saveLength(out); err != nil {
+		return contents{}, err
+	}
 	delete(state, m.tied)
 	values, adapted := map[string]*eager.Tensor{}, m.HasAdapters()
 	for name, v := range state {
@@ -99,6 +102,26 @@ func (m *Model) contents() (contents, error) {
 	}
 	m.addWhole(out, values)
 	return out, nil
+}
+
+// saveLength writes a changed MaxLength where transformers and sentence-transformers look for it.
+func (m *Model) saveLength(out contents) (err error) {
+	if m.MaxLength == m.filesLength || m.MaxLength < 1 || m.Tokenizer == nil {
+		return nil
+	}
+	set := func(file, key string) {
+		c := &Config{values: map[string]json.RawMessage{}}
+		if out.files[file] != nil {
+			c = parseConfig(file, out.files[file], &err)
+		}
+		c.set(key, m.MaxLength)
+		out.files[file] = toJSON(c.values)
+	}
+	set("tokenizer_config.json", "model_max_length")
+	if out.files[transformerFile] != nil {
+		set(transformerFile, "max_seq_length")
+	}
+	return err
 }
 
 func (m *Model) addWhole(out contents, values map[string]*eager.Tensor) {

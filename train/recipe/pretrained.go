@@ -63,6 +63,7 @@ type notes struct {
 	Text    []string      `json:"text,omitempty"`
 	Label   string        `json:"label,omitempty"`
 	Numeric bool          `json:"numeric_classes,omitempty"`
+	Length  int           `json:"length,omitempty"` // as --length gave it
 	Holdout *data.Holdout `json:"holdout,omitempty"`
 	// Trained knows the rows of each run, and so a changed copy of its data.
 	Trained trail.Trail `json:"filters,omitempty"`
@@ -123,18 +124,19 @@ func (p *published) describe(ctx context.Context) (err error) {
 		return err
 	}
 	p.origin.Name = p.model.Name
+	n := &p.origin.Notes
 	switch m := p.model; {
 	case p.length > 0 && m.Images != nil:
 		return configErrorf("--length counts tokens, and the model takes images: leave it out")
 	case p.length > m.Positions && m.Positions > 0:
 		return configErrorf("--length %d: the model takes at most %d tokens", p.length, m.Positions)
-	case m.Notes == nil || p.origin.Notes.Version > 0:
-		return nil
-	}
-	if json.Unmarshal(p.model.Notes, &p.origin.Notes) != nil || p.origin.Notes.Version != notesVersion {
+	case m.Notes == nil || n.Version > 0:
+	case json.Unmarshal(m.Notes, n) != nil || n.Version != notesVersion || n.Length < 0:
 		return fmt.Errorf("the pdev.json of %s is damaged, or of a newer pdev; remove it, and name the columns",
 			message.Quote(p.origin.Name))
 	}
+	p.length = cmp.Or(p.length, n.Length)
+	n.Length = p.length
 	return nil
 }
 
@@ -150,6 +152,9 @@ func (p *published) load(ctx context.Context, task pretrained.Task, labels []str
 	o.Task, o.Labels, o.LoRA, o.Weights = task, labels, p.origin.LoRA, p.origin.Weights
 	p.model, err = pretrained.Open(ctx, p.origin.Name, o)
 	p.loaded = true
+	if err == nil && task != pretrained.LanguageModelling { // whose windows are no limit to what it can read
+		p.model.MaxLength = cmp.Or(p.length, p.model.MaxLength)
+	}
 	if err == nil && p.model.NewHead && !o.Train {
 		err = fmt.Errorf("the model has no head for %v of %s; check --label and --task, or tune it with pdev train",
 			task, message.QuoteList(labels))
@@ -199,6 +204,9 @@ func (t *tuning) Build(r *Run) (err error) {
 		r.Logger.Info(fmt.Sprintf("training %s in adapters", plural(trained, "parameter")))
 	}
 	if err := r.checkMemory(float64(trained)); err != nil {
+		return err
+	}
+	if err := t.centreHead(r); err != nil {
 		return err
 	}
 	t.finishDefaults(r)

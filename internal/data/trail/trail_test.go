@@ -72,7 +72,8 @@ func TestTrainingAgainOnTheSameRowsAddsNothing(t *testing.T) {
 
 func TestADamagedTrailKnowsNoRow(t *testing.T) {
 	var known Trail
-	expect.Must(0, json.Unmarshal([]byte(`[{}, {"bits": "AA==", "rows": -1, "repeated": -5}, {"bits": "/w=="}]`), &known))
+	const damaged = `[{}, {"bits": "AA==", "rows": -1, "repeated": -5}, {"bits": "/w=="}]`
+	expect.Must(0, json.Unmarshal([]byte(damaged), &known))
 	rows := SampleOf(draw(100, rand.New(rand.NewPCG(5, 6)).Uint32))
 	if known.Overlaps(rows) || known.Seen(rows) != nil {
 		t.Error("it found a copy")
