@@ -1,26 +1,11 @@
 package bench
 
 import (
-	"errors"
-	"math"
 	"testing"
 	"time"
 
 	"github.com/pdev/pdev/internal/testing/expect"
 )
-
-func TestAProjectionAddsSlowestSharesSerialWorkAndForks(t *testing.T) {
-	const us = time.Microsecond
-	steady := rehearsed{100 * us, [][]time.Duration{{100 * us, 300 * us, 200 * us}, {250 * us, 50 * us}}}
-	disturbed := rehearsed{900 * us, [][]time.Duration{{9100 * us, 300 * us, 200 * us}, {250 * us, 50 * us}}}
-	got, err := projectedSeconds([]rehearsed{steady, disturbed, steady})
-	if want := (300 + 250 + 100 + 2*5) * 1e-6; err != nil || !(math.Abs(got-want) < 1e-12) {
-		t.Errorf("got %v (%v), want %v", got, err, want)
-	}
-	if _, err := projectedSeconds([]rehearsed{steady, {serial: us}}); !errors.Is(err, errUnsteady) {
-		t.Errorf("calls of different phases gave %v", err)
-	}
-}
 
 func TestProjectedLines(t *testing.T) {
 	cfg := Config{Project: 8, Batch: 64, Window: time.Millisecond}

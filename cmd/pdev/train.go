@@ -25,6 +25,7 @@ With no flags, train an MLP on the embedded UCI handwritten digits
   pdev train --data penguins.csv --label species --out penguins.safetensors
   pdev train --model hf:sentence-transformers/all-MiniLM-L6-v2 --data tickets.csv --label team --out router
   pdev train --data fashion-mnist --model cnn --checkpoint run.ckpt --plot curves.png
+  pdev train --data fashion-mnist --model cnn --scaling
   mpirun -np 4 --host a,b,c,d --bind-to none pdev train --data book.txt --model gpt`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
@@ -58,6 +59,9 @@ func (t *training) run(ctx context.Context) error {
 	cfg := t.config
 	cfg.Cluster, cfg.Logger, cfg.Stop, cfg.Progress = t.cluster, t.log, t.stop.Done(), t.downloadBar()
 	cfg.OtherOutputs = []recipe.File{{Flag: "--plot", Path: t.plot}, {Flag: "--trace", Path: t.trace}}
+	if t.scaling {
+		return t.measureScaling(ctx, cfg)
+	}
 	run, err := recipe.New(ctx, cfg)
 	if err != nil {
 		return err

@@ -22,6 +22,7 @@ type trainOptions struct {
 	device      parallel.Config
 	plot, trace string
 	logEvery    int
+	scaling     bool
 }
 
 func (o *trainOptions) addFlags(cmd *cobra.Command) {
@@ -36,6 +37,8 @@ func (o *trainOptions) addFlags(cmd *cobra.Command) {
 	precisionFlag(cmd, &o.device.Bfloat16)
 	cmd.Flags().BoolVar(&o.device.Pin, "pin", false, "bind each worker to a CPU, on a machine that runs nothing else")
 	cmd.Flags().BoolVar(&c.Eager, "eager", false, "run op by op, with no tracing")
+	cmd.Flags().BoolVar(&o.scaling, "scaling", false,
+		"train and write nothing: time the step on 1, 2, 4... workers, and project it to more cores and machines")
 
 	pathFlag(cmd, &c.Out, "out", "write the trained model, as safetensors or, if the name ends in .onnx, as ONNX; "+
 		"a published model as a folder")

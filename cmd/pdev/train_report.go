@@ -154,6 +154,22 @@ func record(split *curve.Scores, step int, m *train.Metrics) {
 // column is a named figure of an epoch's row, or of the last line.
 type column struct{ name, value string }
 
+func tableRow(columns []column) (heading, row string) {
+	for _, c := range columns {
+		width := max(len(c.name), 7) + 1
+		heading += fmt.Sprintf(" %*s", width, c.name)
+		row += fmt.Sprintf(" %*s", width, c.value)
+	}
+	return heading, row
+}
+
+func rateText(samplesPerSecond float64) string {
+	if samplesPerSecond < 10 {
+		return fmt.Sprintf("%.2f", samplesPerSecond)
+	}
+	return terminal.Count(int(samplesPerSecond))
+}
+
 func (r *trainingReport) scoreColumns(validation, test *train.Metrics) (columns []column) {
 	if validation != nil {
 		columns = append(columns, column{"validation loss", terminal.Number(validation.Loss)})
@@ -171,20 +187,11 @@ func (r *trainingReport) scoreColumns(validation, test *train.Metrics) (columns 
 
 // epochRow returns a row of the table of epochs, with the heading if it needs one.
 func (r *trainingReport) epochRow(e train.EpochEvent) string {
-	var heading, row string
-	speed := terminal.Count(int(e.SamplesPerSecond))
-	if e.SamplesPerSecond < 10 {
-		speed = fmt.Sprintf("%.2f", e.SamplesPerSecond)
-	}
-	for _, c := range slices.Concat(
+	heading, row := tableRow(slices.Concat(
 		[]column{{"epoch", fmt.Sprint(e.Epoch, "/", r.epochs)}, {"loss", terminal.Number(e.Loss)}},
 		r.scoreColumns(e.Validation, e.Test),
-		[]column{{"samples/s", speed}},
-	) {
-		width := max(len(c.name), 7) + 1
-		heading += fmt.Sprintf(" %*s", width, c.name)
-		row += fmt.Sprintf(" %*s", width, c.value)
-	}
+		[]column{{"samples/s", rateText(e.SamplesPerSecond)}},
+	))
 	if r.headed {
 		return row
 	}
