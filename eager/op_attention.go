@@ -12,12 +12,12 @@ import (
 // Attention gives softmax(q·kᵀ/√depth)·v for q [..., queries, depth], k [..., keys, depth]
 // and v [..., keys, width], whose leading axes are equal and are usually [batch, head].
 //
-// mask may be nil. Otherwise it is a bool tensor that broadcasts to [..., queries, keys],
-// and a query sees only the keys where it is true. If causal is set, query i also sees
-// no key after key i. A query that sees no key gets zeros.
+// mask may be nil. Otherwise it broadcasts to [..., queries, keys]. With a bool mask, a query sees only
+// the keys where it is true. A mask of q's dtype is added to the scores, and hides a key where it is -Inf.
+// If causal is set, query i also sees no key after key i. A query that sees no key gets zeros.
 //
-// The op and its gradient take memory that is linear in the number of keys. Forward mode
-// and higher derivatives hold all the weights.
+// The op and its gradient take memory that is linear in the number of keys. Forward mode,
+// higher derivatives and the gradient for a mask hold all the weights.
 func (c *Context) Attention(q, k, v, mask *Tensor, causal bool) *Tensor {
 	if mask == nil {
 		return c.apply(attentionOp{causal}, q, k, v)
@@ -44,16 +44,16 @@ func attentionResult(in []Spec) (Spec, error) {
 			"and [..., keys, width], not %v, %v and %v", ErrShape, q, k, v)
 	}
 	if len(in) == 4 {
-		if err := checkAttentionMask(in[3], array.WithDim(q, lead+1, k[lead])); err != nil {
+		if err := checkAttentionMask(in[3], in[0].DType, array.WithDim(q, lead+1, k[lead])); err != nil {
 			return Spec{}, err
 		}
 	}
 	return Spec{DType: in[0].DType, Shape: array.WithDim(q, lead+1, v[lead+1])}, nil
 }
 
-func checkAttentionMask(mask Spec, scores []int) error {
-	if mask.DType != Bool {
-		return fmt.Errorf("%w: the mask must be bool, not %v", ErrDType, mask.DType)
+func checkAttentionMask(mask Spec, dtype DType, scores []int) error {
+	if mask.DType != Bool && mask.DType != dtype {
+		return fmt.Errorf("%w: the mask must be bool or %v, not %v", ErrDType, dtype, mask.DType)
 	}
 	fits := func(m, n int) bool { _, same := array.MergeDim(m, n); return same || m == 1 }
 	if !slices.EqualFunc(mask.Shape, scores[max(len(scores)-len(mask.Shape), 0):], fits) {
@@ -94,10 +94,15 @@ func headMatrix[T kernels.Float](b Buffer, n int) kernels.Matrix[T] {
 func separateHead[T kernels.Float](in []Buffer, n int, causal bool) kernels.Head[T] {
 	h := kernels.Head[T]{Causal: causal}
 	h.Q, h.K, h.V = headMatrix[T](in[0], n), headMatrix[T](in[1], n), headMatrix[T](in[2], n)
-	if len(in) == 3 {
-		return h
+	if len(in) == 4 {
+		maskHead(&h, in[3], in[0].Shape, n)
 	}
-	q, mask, offset, step := in[0].Shape, in[3].Shape, 0, 1
+	return h
+}
+
+// maskHead gives head n its part of a mask. Of q, which is the queries' shape, only the leading axes count.
+func maskHead[T kernels.Float](h *kernels.Head[T], whole Buffer, q []int, n int) {
+	mask, offset, step := whole.Shape, 0, 1
 	for back := 1; back <= len(mask); back++ {
 		size, stride := mask[len(mask)-back], step
 		if size == 1 {
@@ -110,8 +115,11 @@ func separateHead[T kernels.Float](in []Buffer, n int, causal bool) kernels.Head
 		}
 		step *= size
 	}
-	h.Mask = Data[bool](in[3])[offset:]
-	return h
+	if whole.DType == Bool {
+		h.Mask = Data[bool](whole)[offset:]
+	} else {
+		h.Added = Data[T](whole)[offset:]
+	}
 }
 
 // attentionOp takes (q, k, v) and perhaps a mask.
@@ -145,7 +153,13 @@ func evalAttention[T kernels.Float](env *Env, in []Buffer, out Buffer, causal bo
 }
 
 func (o attentionOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
-	return neededOnly(a, c.applyMany(attentionGradOp(o), 3, slices.Concat(upstream, a.In)...))
+	grads := c.applyMany(attentionGradOp(o), 3, slices.Concat(upstream, a.In)...)
+	if len(a.In) == 4 && a.Needed[3] && a.In[3].DType() != Bool {
+		weights := c.attentionWeights(a.In[0], a.In[1], a.In[3:], o.Causal)
+		dScores := c.softmaxGrad(c.MatMulT(upstream[0], a.In[2], false, true), weights, -1)
+		grads = append(slices.Clip(grads), c.SumLike(dScores, a.In[3]))
+	}
+	return neededOnly(a, grads)
 }
 
 // neededOnly lists the needed ones among the gradients of an op's first inputs.

@@ -33,6 +33,12 @@ func (c *Context) scoreScale(q *Tensor) *Tensor {
 // attentionWeights is the softmax of the scores that no mask hides.
 func (c *Context) attentionWeights(q, k *Tensor, masks []*Tensor, causal bool) *Tensor {
 	scores := c.MatMulT(c.Mul(q, c.scoreScale(q)), k, false, true)
+	added := len(masks) > 0 && masks[0].DType().IsFloat()
+	if added {
+		visible := c.NotEqual(masks[0], Constant(masks[0].DType(), math.Inf(-1)))
+		scores = c.Add(scores, c.Where(visible, masks[0], Constant(masks[0].DType(), 0)))
+		masks = []*Tensor{visible}
+	}
 	if causal {
 		ones := c.OnesLike(scores)
 		masks = append([]*Tensor{c.LessEqual(c.CumSum(ones, -1), c.CumSum(ones, -2))}, masks...)
@@ -47,6 +53,9 @@ func (c *Context) attentionWeights(q, k *Tensor, masks []*Tensor, causal bool) *
 	lowest := -math.MaxFloat64
 	if scores.DType() == Float32 {
 		lowest = -math.MaxFloat32
+	}
+	if added { // which may have made a visible score as low as the hidden ones will be
+		scores = c.Sub(scores, c.StopGradient(c.Reduce(hide(scores, lowest), ReduceMax, true, -1)))
 	}
 	return hide(c.Softmax(hide(scores, lowest), -1), 0)
 }

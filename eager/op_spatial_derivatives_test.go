@@ -65,6 +65,10 @@ func TestSpatialDerivatives(t *testing.T) {
 		"Attention":        {heads, attention(nil, false)},
 		"causal Attention": {heads, attention(spatialMask(r, 2, 1, 4, 5), true)},
 		"blind Attention":  {heads, attention(blind, false)},
+		"Attention with an added mask": {append(heads[:3:3], []int{2, 1, 4, 5}),
+			func(c *eager.Context, in tensors) *eager.Tensor {
+				return c.Attention(in[0], in[1], in[2], c.Where(blind, in[3], eager.Scalar(math.Inf(-1))), true)
+			}},
 		"SelfAttention": {[][]int{{2, 4, 12}}, func(c *eager.Context, in tensors) *eager.Tensor {
 			return c.SelfAttention(in[0], 2, true)
 		}},

@@ -231,7 +231,7 @@ func TestSpatialOpsNameTheirFaults(t *testing.T) {
 		{c.AvgPool2D(ones(1, 0, 4, 1), PoolOptions{Window: two, Padding: [2]int{1, 1}}), ErrShape, "nothing to pool"},
 		{c.Attention(q, ones(2, 3, 5), q, nil, false), ErrShape, "depth"},
 		{c.Attention(q, q, ones(2, 5, 4), nil, false), ErrShape, "keys"},
-		{c.Attention(q, q, q, ones(3, 3), false), ErrDType, "bool"},
+		{c.Attention(q, q, q, c.Fill(Int32, 1, 3, 3), false), ErrDType, "bool"},
 		{c.Attention(q, q, q, c.Fill(Bool, 1, 3, 2), false), ErrShape, "broadcast"},
 		{c.Attention(q, q, q, c.Fill(Bool, 1, 1, 1, 3, 3), false), ErrShape, "broadcast"},
 		{c.SelfAttention(ones(1, 2, 12), 0, true), ErrValue, "heads"},

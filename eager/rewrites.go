@@ -27,6 +27,10 @@ var rewrites = []graph.Rule{
 	{Op: "CentredSums", Rewrite: gateInSums},
 	{Op: "Add", Rewrite: joinNormGradient},
 
+	// Attention reads and writes heads where they lie.
+	{Op: "Attention", Rewrite: readHeadsInPlace},
+	{Op: "Transpose", Rewrite: writeHeadsInPlace},
+
 	// Memory that only higher derivatives would read.
 	{Op: "LSTMGrad", Rewrite: releaseRecurrentInput},
 	{Op: "GRUGrad", Rewrite: releaseRecurrentInput},

@@ -7,6 +7,9 @@ type Head[T Float] struct {
 	// Unless Mask is nil, query i sees key j only if Mask[i*MaskSteps[0]+j*MaskSteps[1]].
 	Mask      []bool
 	MaskSteps [2]int
+	// Unless Added is nil, Added[i*MaskSteps[0]+j*MaskSteps[1]] is added to the score of query i for key j.
+	// The second step is then 0 or 1.
+	Added []T
 	// Causal hides from query i the keys after key i.
 	Causal bool
 	// Window, unless it is 0, hides from a query the keys that are so many places away, or more.
@@ -110,6 +113,9 @@ func (h *Head[T]) check() {
 	require(h.Mask == nil || queries == 0 || keys == 0 ||
 		remaining(remaining(len(h.Mask), queries, h.MaskSteps[0]), keys, h.MaskSteps[1]) > 0,
 		"Attention: the mask is too short")
+	require(h.Added == nil || queries == 0 || keys == 0 || h.MaskSteps[1] <= 1 &&
+		remaining(remaining(len(h.Added), queries, h.MaskSteps[0]), keys, h.MaskSteps[1]) > 0,
+		"Attention: the added mask does not fit its steps")
 	require(h.Bias == nil || len(h.Bias)%2 == 1 && max(queries, keys) <= len(h.Bias)/2+1,
 		"Attention: the bias is too short")
 }

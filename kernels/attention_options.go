@@ -23,6 +23,32 @@ func (p *strip[T]) addBias() {
 	}
 }
 
+// addMask adds Added to the scores. A mask with a row per query is turned, some keys at a time, to match them.
+func (p *strip[T]) addMask() {
+	const keys = 64
+	down, right, add := p.MaskSteps[0], p.MaskSteps[1], &p.table.binary[Add]
+	turned := p.scratch.row.take(keys * p.width)
+	for _, b := range p.blocks {
+		for key := b.lo; key < b.hi; key++ {
+			row, mask := p.weights[key*p.width:][b.skip:p.count], p.Added[p.top*down+key*right:]
+			switch at := (key - b.lo) % keys; {
+			case down == 0 && mask[0] == 0:
+			case down == 0:
+				add.scalarRight(row, row, mask[0])
+			case right == 0:
+				for i := range row {
+					row[i] += mask[(b.skip+i)*down]
+				}
+			default:
+				if at == 0 {
+					p.table.transposeBlock(turned, mask, p.count, min(keys, b.hi-key), p.width, down)
+				}
+				add.vectors(row, row, turned[at*p.width:][b.skip:p.count])
+			}
+		}
+	}
+}
+
 // addBiasGrad adds the gradient of the scores, which the slopes hold times the scale, to that of the bias.
 func (p *strip[T]) addBiasGrad(grad, slopes []T) {
 	unscaled := p.scratch.row.take(p.count)

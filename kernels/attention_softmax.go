@@ -9,6 +9,9 @@ func (p *strip[T]) weigh() {
 	if p.Bias != nil {
 		p.addBias()
 	}
+	if p.Added != nil {
+		p.addMask()
+	}
 	p.hide()
 	p.prefetch(&p.K)
 	c := &p.scratch.attention.columns

@@ -123,6 +123,9 @@ func exportedOps() map[string]formula {
 			return c.Attention(x, c.Neg(x), c.Sin(x), c.Greater(c.Transpose(c.Slice(x, 2, 0, 1), 0, 2, 1), number(0)),
 				true)
 		},
+		"attention with a bias": func(c *context, x *tensor) *tensor {
+			return c.Attention(x, c.Neg(x), c.Sin(x), c.Transpose(c.Slice(x, 2, 0, 1), 0, 2, 1), true)
+		},
 		"sizes as numbers": func(c *context, x *tensor) *tensor {
 			rows, length := x.Shape()[0], x.Shape()[1]
 			y := c.Reshape(c.Scale(x, 1/math.Sqrt(float64(length))), rows*length, 6)

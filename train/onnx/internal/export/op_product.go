@@ -43,12 +43,16 @@ func (b *builder) swapped(x string, rank int) string {
 func (n *operation) attention(q, k, v, mask string, rank, depth int) string {
 	scores := n.op("MatMul", n.op("Mul", q, n.number(1/math.Sqrt(float64(depth)))), n.swapped(k, rank))
 	visible := mask
+	if mask != "" && n.in[3].DType().IsFloat() {
+		scores, visible = n.op("Add", scores, mask), ""
+	}
 	if setting[bool](n, "causal") {
 		queries := n.op("Unsqueeze", n.positions(n.size(q, rank-2)), n.ints(1))
-		visible = n.op("LessOrEqual", n.positions(n.size(k, rank-2)), queries)
-		if mask != "" {
-			visible = n.op("And", visible, mask)
+		earlier := n.op("LessOrEqual", n.positions(n.size(k, rank-2)), queries)
+		if visible != "" {
+			earlier = n.op("And", earlier, visible)
 		}
+		visible = earlier
 	}
 	if visible != "" {
 		scores = n.op("Where", visible, scores, n.number(math.Inf(-1)))
