@@ -61,6 +61,7 @@ func decode(file io.ReaderAt, size int64) (*Model, error) {
 		return nil, errors.New("the file has over 2 GB, which is ONNX's limit; " +
 			"a larger model keeps its weights as external data")
 	}
+	var functions []*function
 	for f := range d.fields(span{0, size}) {
 		switch f.number {
 		case modelIRVersion:
@@ -76,9 +77,14 @@ func decode(file io.ReaderAt, size int64) (*Model, error) {
 			m.Opsets = append(m.Opsets, d.opset(f))
 		case modelMetadata:
 			m.Metadata = append(m.Metadata, d.entry(f))
+		case modelFunction:
+			functions = append(functions, d.function(f))
 		default:
 			d.keep(&m.other, f)
 		}
+	}
+	if functions != nil && m.Graph != nil {
+		d.inline(m, functions)
 	}
 	switch {
 	case d.err != nil:
@@ -149,11 +155,16 @@ func (d *decoder) graph(of field, depth int) *Graph {
 	return g
 }
 
-func (d *decoder) node(of field, depth int) *Node {
+func (d *decoder) countNode() bool {
 	d.nodes++
 	if d.nodes > MaxNodes {
 		d.fail(fmt.Errorf("the model has over %d nodes, which is the limit", MaxNodes))
 	}
+	return d.err == nil
+}
+
+func (d *decoder) node(of field, depth int) *Node {
+	d.countNode()
 	n := new(Node)
 	for f := range d.message(of) {
 		switch f.number {
@@ -169,6 +180,8 @@ func (d *decoder) node(of field, depth int) *Node {
 			n.Attributes = append(n.Attributes, d.attribute(f, depth))
 		case nodeDomain:
 			n.Domain = d.text(f)
+		case nodeOverload:
+			n.overload = d.text(f)
 		case nodeMetadata:
 			n.Metadata = append(n.Metadata, d.entry(f))
 		default:
@@ -198,6 +211,8 @@ func (d *decoder) attribute(of field, depth int) *Attribute {
 			a.Tensor = d.tensor(f)
 		case attributeGraph:
 			a.Graph = d.graph(f, depth+1)
+		case attributeReference:
+			a.reference = d.text(f)
 		case attributeFloats:
 			for bits := range d.numbers(f, protowire.Fixed32Type) {
 				d.spend(numberCost)

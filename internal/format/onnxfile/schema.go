@@ -53,6 +53,7 @@ type Node struct {
 	Inputs, Outputs  []string
 	Attributes       []*Attribute
 	Metadata         []Entry
+	overload         string // of the function that it calls
 	other            []byte
 }
 
@@ -94,6 +95,8 @@ type Attribute struct {
 	Ints    []int64
 	Strings []string
 	other   []byte
+
+	reference string // in a function, the attribute of the call that gives the value
 }
 
 // Value is a ValueInfoProto.
