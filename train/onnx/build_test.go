@@ -62,6 +62,9 @@ func (g *graph) node(text string, attributes ...attrs) *graph {
 	outputs, rest, _ := strings.Cut(text, "=")
 	words := strings.Fields(rest)
 	n := &onnxfile.Node{Op: words[0], Outputs: strings.Fields(outputs)}
+	if dot := strings.LastIndex(n.Op, "."); dot >= 0 {
+		n.Domain, n.Op = n.Op[:dot], n.Op[dot+1:]
+	}
 	for _, name := range words[1:] {
 		n.Inputs = append(n.Inputs, strings.TrimPrefix(name, "_"))
 	}

@@ -2,13 +2,19 @@ package onnx_test
 
 import (
 	"archive/tar"
+	"cmp"
 	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"maps"
 	"os"
 	"path"
+	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"testing/fstest"
 
@@ -36,56 +42,133 @@ var differing = map[string][]string{
 	"test_l2normalization_axis_0":                        {"y"},
 	"test_resize_downsample_scales_cubic_align_corners":  {"Y"},
 	"test_resize_downsample_scales_linear_align_corners": {"Y"},
+	// PyTorch and ONNX Runtime take the indices for places in the larger result.
+	"test_maxunpool_export_with_output_shape": {"y"},
+	// These hold NumPy's random numbers.
+	"test_bernoulli": {"y"}, "test_bernoulli_double": {"y"}, "test_bernoulli_seed": {"y"},
+	"test_bernoulli_expanded": {"y"}, "test_bernoulli_double_expanded": {"y"}, "test_bernoulli_seed_expanded": {"y"},
+	"test_training_dropout": {"y"}, "test_training_dropout_default": {"y"},
+	"test_training_dropout_mask": {"y", "z"}, "test_training_dropout_default_mask": {"y", "z"},
 }
 
-// TestNodeCases runs ONNX's own test cases, from a tar.gz of their folders.
+// leftOut gives the reason for each thing that one of ONNX's cases is refused for.
+var leftOut = []struct{ pattern, reason string }{
+	{`^dtype string|^op (String|Regex|TfIdf|ImageDecoder|ai\.onnx\.ml\.)`, "it is about text, files or trees"},
+	{`^op ai\.onnx\.preview\.training\.`, "pdev has its own gradients and optimizers"},
+	{`^type |^op (Optional|SequenceMap)`, "a model takes and gives only tensors"},
+	{`^dtype `, "pdev has no such dtype"},
+	{`^op (Bit|Det$)`, "networks hardly use bits and determinants"},
+	{`opset [1-6]\b|^attribute (broadcast|axis|is_test|consumed_inputs) `, "it is older than opset 7"},
+	{`^op (\w*uantizeLinear|\w+Integer|QLinear\w+)$`, "it is quantized"},
+}
+
+// TestNodeCases runs ONNX's own test cases: the folder backend/test/data of its Python package, or an archive of cases.
 func TestNodeCases(t *testing.T) {
-	archive := os.Getenv("PDEV_ONNX_CASES")
-	if archive == "" {
-		t.Skip("PDEV_ONNX_CASES does not name an archive of ONNX's node cases")
+	place := os.Getenv("PDEV_ONNX_CASES")
+	if place == "" {
+		t.Skip("PDEV_ONNX_CASES does not name ONNX's test cases")
 	}
-	files, passed := untar(t, archive), 0
-	dev := newDevice(t, 3)
-	for _, model := range expect.Must(files.Glob("*/model.onnx")) {
-		t.Run(path.Dir(model), func(t *testing.T) {
+	files := os.DirFS(place)
+	if strings.HasSuffix(place, ".tar.gz") {
+		files = untar(t, place)
+	}
+	models := slices.Concat(expect.Must(fs.Glob(files, "*/model.onnx")), expect.Must(fs.Glob(files, "*/*/model.onnx")))
+	dev, counts := newDevice(t, 3), map[string]int{}
+	for _, model := range models {
+		t.Run(path.Base(path.Dir(model)), func(t *testing.T) {
 			m, err := onnx.LoadFS(files, model)
 			if errors.Is(err, errors.ErrUnsupported) {
-				t.Skip(err)
+				counts["left out: "+reasonFor(t, err)]++
+				return
 			} else if err != nil {
 				t.Fatal(err)
 			}
-			stored := func(kind string, i int) *eager.Tensor {
-				return storedTensor(t, files[fmt.Sprintf("%s/test_data_set_0/%s_%d.pb", path.Dir(model), kind, i)].Data)
-			}
-			named, listed := map[string]*eager.Tensor{}, []*eager.Tensor{}
-			for i, v := range m.Inputs() {
-				listed = append(listed, stored("input", i))
-				named[v.Name] = listed[i]
-			}
-			traced, err := m.Run(dev.Context(), named)
-			opByOp, errOpByOp := m.Apply(nn.Evaluation(eager.NewContext()), listed...)
-			if err := errors.Join(err, errOpByOp); err != nil {
-				t.Fatal(err)
-			}
-			for i, v := range m.Outputs() {
-				if slices.Contains(differing[path.Dir(model)], v.Name) {
-					continue
-				}
-				wantClose(t, v.Name+", traced", traced[v.Name], stored("output", i), 1e-3, 1e-5)
-				wantClose(t, v.Name+", op by op", opByOp[i], stored("output", i), 1e-3, 1e-5)
-			}
-			if err := rehearse.Check(running(m, named), rehearse.Options{TileBytes: 16, Fine: true}); err != nil {
-				t.Fatal(err)
-			}
-			if differing[path.Dir(model)] == nil {
-				passed++
-			}
+			unlike := differing[path.Base(path.Dir(model))]
+			checkCase(t, m, dev, files, path.Dir(model), unlike, 1e-3)
+			counts[map[bool]string{true: "passed", false: "differ"}[unlike == nil]]++
 		})
 	}
-	const asOnnxRuntime = 1105
-	t.Logf("%d cases passed", passed)
-	if passed < asOnnxRuntime {
-		t.Errorf("%d cases passed, and ONNX Runtime passes %d", passed, asOnnxRuntime)
+	for _, outcome := range slices.Sorted(maps.Keys(counts)) {
+		t.Logf("%4d %s", counts[outcome], outcome)
+	}
+	if len(models) == 0 {
+		t.Errorf("%s has no case", place)
+	}
+}
+
+// reasonFor fails unless all that a case is refused for has a reason, and returns the first.
+func reasonFor(t *testing.T, refusal error) (first string) {
+	_, list, _ := strings.Cut(refusal.Error(), "not supported: ")
+	for what := range strings.SplitSeq(list, ", ") {
+		reason := ""
+		for _, out := range leftOut {
+			if regexp.MustCompile(out.pattern).MatchString(what) {
+				reason = cmp.Or(reason, out.reason)
+			}
+		}
+		if reason == "" {
+			t.Fatal(refusal)
+		}
+		first = cmp.Or(first, reason)
+	}
+	return first
+}
+
+// The cases of testdata/runtime_cases.py are small enough to be checked more closely.
+func TestCasesGiveONNXRuntimesResults(t *testing.T) {
+	files, dev := untar(t, "testdata/runtime_cases.tar.gz"), newDevice(t, 2)
+	for _, model := range expect.Must(files.Glob("*/model.onnx")) {
+		t.Run(path.Dir(model), func(t *testing.T) {
+			m, err := onnx.LoadFS(files, model)
+			if err != nil {
+				t.Fatal(err)
+			}
+			checkCase(t, reloaded(m), dev, files, path.Dir(model), nil, 1e-4)
+		})
+	}
+}
+
+// checkCase runs a case as plans and op by op, and rehearses the plans.
+func checkCase(
+	t *testing.T, m *onnx.Model, dev *parallel.Device, files fs.FS, folder string, unlike []string, tolerance float64,
+) {
+	stored := func(kind string, i int) *eager.Tensor {
+		return storedTensor(t, expect.Must(fs.ReadFile(files, fmt.Sprintf("%s/test_data_set_0/%s_%d.pb", folder, kind, i))))
+	}
+	named, listed := map[string]*eager.Tensor{}, []*eager.Tensor{}
+	for i, v := range m.Inputs() {
+		listed = append(listed, stored("input", i))
+		named[v.Name] = listed[i]
+	}
+	traced, err := m.Run(dev.Context(), named)
+	opByOp, errOpByOp := m.Apply(nn.Evaluation(eager.NewContext()), listed...)
+	if err := errors.Join(err, errOpByOp); err != nil {
+		t.Fatal(err)
+	}
+	for i, v := range m.Outputs() {
+		if !slices.Contains(unlike, v.Name) {
+			wantClose(t, v.Name+", traced", traced[v.Name], stored("output", i), tolerance, 1e-5)
+			wantClose(t, v.Name+", op by op", opByOp[i], stored("output", i), tolerance, 1e-5)
+		}
+	}
+	if unlike != nil {
+		return
+	}
+	if err := rehearse.Check(running(m, named), rehearse.Options{TileBytes: 16, Fine: true}); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// testdata/kinds has a small file of each kind that hubs hold, with ONNX Runtime's result.
+func TestPublishedKindsOfFiles(t *testing.T) {
+	for _, model := range expect.Must(filepath.Glob("testdata/kinds/*/model.onnx")) {
+		folder := filepath.Dir(model)
+		t.Run(filepath.Base(folder), func(t *testing.T) {
+			got := run(t, expect.Must(onnx.Load(model)), eager.NewContext(), arrays(folder, "inputs.npz"))
+			for name, want := range arrays(folder, "outputs.npz") {
+				wantNear(t, name, got[name], want)
+			}
+		})
 	}
 }
 

@@ -56,7 +56,12 @@ func TestSpellingsAreFusedAndNearMissesAreNot(t *testing.T) {
 		{"Attention", true, scores + "b = Where visible zero never; t = Add s b; w = Softmax t; n = IsNaN w; " +
 			"u = Where n zero w; y = MatMul u x"},
 		{"Attention", true, scores + "h = Not visible; t = Where h lowest s; w = Softmax t; y = MatMul w x"},
-		{"Attention", false, scores + "b = Where visible zero two; t = Add s b; w = Softmax t; y = MatMul w x"},
+		{"Attention", true, scores + "f = CastLike visible x; h = Sub one f; b = Mul h lowest; t = Add s b; " +
+			"w = Softmax t; y = MatMul w x"},
+		{"Attention", true, scores + "b = Where visible zero two; t = Add b s; u = Add t b; w = Softmax u; " +
+			"y = MatMul w x"},
+		{"Attention", false, scores + "t = Where visible s two; w = Softmax t; y = MatMul w x"},
+		{"Attention", false, scores + "b = Where visible zero two; t = Mul s b; w = Softmax t; y = MatMul w x"},
 	} {
 		g := newGraph().input("x", eager.Float32, 2, 9, 8).output("y").stored("last", ints(-1)).
 			stored("middle", ints(1)).

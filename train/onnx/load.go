@@ -105,6 +105,7 @@ func newLoader(file *onnxfile.File, opts []Option) (l *loader, err error) {
 	}
 	merged := pytorch.Untie(file.Model)
 	translate.Hoist(file.Model)
+	translate.PartSigmoids(file.Graph)
 	if !l.verbatim {
 		if err := l.checkBiases(); err != nil {
 			return nil, err

@@ -69,7 +69,7 @@ func TestSavingKeepsFieldsThatAreNotRead(t *testing.T) {
 
 func TestAllThatIsNotSupportedIsNamedAtOnce(t *testing.T) {
 	g := newGraph().input("x", eager.Float32, 2).output("y").
-		nodes("a = RegexFullMatch x; b = Fancy a; c = Resize b").node("d = Relu c", attrs{"leak": 0.5}).
+		nodes("a = RegexFullMatch x; b = Fancy a; c = CumSum b b").node("d = Relu c", attrs{"leak": 0.5}).
 		node("e = Cast d", attrs{"to": 10}).
 		node("f = Pad e", attrs{"mode": "mirror"}).
 		node("y = If f",
@@ -77,7 +77,7 @@ func TestAllThatIsNotSupportedIsNamedAtOnce(t *testing.T) {
 	g.opset, g.Nodes[1].Domain, g.Inputs[0].Type = 10, "com.example", 16
 	want := []string{
 		"attribute leak of Relu", "attribute mode=mirror of Pad", "dtype bfloat16", "dtype float16",
-		"op Det", "op RegexFullMatch", "op Resize at opset 10 (it needs 11)", "op com.example.Fancy",
+		"op CumSum at opset 10 (it needs 11)", "op Det", "op RegexFullMatch", "op com.example.Fancy",
 	}
 	_, err := loadBytes(g.bytes())
 	expect.ErrorIs(t, err, errors.ErrUnsupported, want...)

@@ -32,13 +32,17 @@ func exported(t *testing.T, name string) (*onnx.Model, tensors) {
 		t.Fatal(err)
 	}
 	model, _, _ := strings.Cut(name, "-")
+	return m, arrays("testdata/pytorch", model+".npz")
+}
+
+func arrays(folder, name string) tensors {
 	budget, results := source.NewBudget(1<<24), tensors{}
-	file := expect.Must(source.Open(os.DirFS("testdata/pytorch"), model+".npz", budget))
+	file := expect.Must(source.Open(os.DirFS(folder), name, budget))
 	defer file.Close()
 	for name, a := range expect.Must(npy.ReadArrays(file, budget)) {
 		results[name] = eager.Borrow(a)
 	}
-	return m, results
+	return results
 }
 
 func reloaded(m *onnx.Model) *onnx.Model {

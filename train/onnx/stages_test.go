@@ -53,7 +53,8 @@ func TestASizeThatDependsOnValuesEndsOnePlanAndBeginsTheNext(t *testing.T) {
 			want := m.Forward(nn.Evaluation(eager.NewContext()), x)
 			y, ops := opsRun(t, m, x)
 			wantNear(t, picker, y, want)
-			if y.Shape()[0] != count || !strings.Contains(ops, "Silu") || count > 0 && !strings.Contains(ops, "RMSNorm") {
+			planned := strings.Contains(ops, "Silu") && (count == 0 || strings.Contains(ops, "RMSNorm"))
+			if y.Shape()[0] != count || !planned {
 				t.Errorf("%s kept %v of %d rows, and ran\n%s", picker, y.Shape(), count, ops)
 			}
 			callers.Go(func() {

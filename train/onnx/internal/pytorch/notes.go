@@ -3,6 +3,7 @@ package pytorch
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/pdev/pdev/internal/format/onnxfile"
@@ -166,4 +167,16 @@ func modulesOf(n *onnxfile.Node) []string {
 	scopes = scopes[:max(len(scopes)-1, 0)] // the last names the op
 	slices.Reverse(scopes)
 	return scopes
+}
+
+var paddedEmbedding = regexp.MustCompile(`target=torch\.ops\.aten\.embedding\.default\]\(args = \(%\w+, %\w+, (\d+)[,)]`)
+
+// PaddingRow returns the padding_idx of the embedding that a Gather was exported from, if it had one.
+func PaddingRow(n *onnxfile.Node) (row int, ok bool) {
+	match := paddedEmbedding.FindStringSubmatch(onnxfile.Lookup(n.Metadata, callKey))
+	if match == nil {
+		return 0, false
+	}
+	row, err := strconv.Atoi(match[1])
+	return row, err == nil
 }

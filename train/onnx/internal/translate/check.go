@@ -39,6 +39,9 @@ func (c *compiler) definition(n *onnxfile.Node) *definition {
 		}
 	}
 	switch {
+	case n.Domain == microsoft+"nchwc":
+		c.refuse("the ops of %s (the file does not say for which processor their weights are laid out; "+
+			"optimize it with ORT_ENABLE_EXTENDED in place of ORT_ENABLE_ALL)", n.Domain)
 	case definitions[name] == nil:
 		c.refuse("op %s", brief(name))
 	case def == nil:
@@ -101,6 +104,12 @@ func (c *compiler) checkNode(n *node) error {
 	switch {
 	case def.variadic && slices.Contains(n.Inputs[min(len(def.roles)-1, len(n.Inputs)):], ""):
 		return fmt.Errorf("one of its inputs has no name")
+	case !def.variadic && !isStandard(n.Domain): // whose ops gain inputs with no new opset
+		for i := len(def.roles); i < len(n.Inputs); i++ {
+			if n.Inputs[i] != "" {
+				c.refuse("input %d of %s", i+1, op)
+			}
+		}
 	case !def.variadic && len(n.Inputs) > len(def.roles):
 		return fmt.Errorf("it has %d inputs, and takes at most %d", len(n.Inputs), len(def.roles))
 	}
@@ -110,6 +119,26 @@ func (c *compiler) checkNode(n *node) error {
 		}
 	}
 	return nil
+}
+
+// flagged names, for [limit], those of some integer attributes that are not 0.
+func (n *node) flagged(attributes ...string) (found []string) {
+	for _, name := range attributes {
+		if n.Int(name, 0) != 0 {
+			found = append(found, "attribute "+name)
+		}
+	}
+	return found
+}
+
+// named returns, for [limit], the phrases of the inputs or outputs that a node has from some place on.
+func named(list []string, first int, phrases ...string) (found []string) {
+	for i, phrase := range phrases {
+		if first+i < len(list) && list[first+i] != "" {
+			found = append(found, phrase)
+		}
+	}
+	return found
 }
 
 func (c *compiler) checkAttribute(op string, a *onnxfile.Attribute, want attribute) {

@@ -8,7 +8,7 @@ import (
 )
 
 var (
-	_ = define("Gather", 1, "mk", "axis:int", gather)
+	_ = define("Gather", 1, "mk", "axis:int", embedding)
 	_ = define("GatherElements", 11, "mk", "axis:int", gatherElements)
 	_ = define("GatherND", 11, "mk", "batch_dims:int", gatherND)
 	_ = define("ScatterElements", 11, "xkx", "axis:int reduction:none|add|mul|max|min", scatterElements)

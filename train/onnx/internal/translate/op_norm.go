@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/pdev/pdev/eager"
@@ -10,11 +11,22 @@ import (
 var (
 	_ = defineMany("BatchNormalization", 7, "xwwkk", "epsilon:float momentum:float training_mode:int spatial:int",
 		batchNorm)
-	_ = defineMany("LayerNormalization", 17, "xw?w", "axis:int epsilon:float stash_type:int", layerNorm)
+	_ = defineMany("LayerNormalization", 1, "xw?w", "axis:int epsilon:float stash_type:int", layerNorm)
 	_ = define("RMSNormalization", 23, "xw", "axis:int epsilon:float stash_type:int", rmsNorm)
 	_ = define("InstanceNormalization", 1, "xww", "epsilon:float", func(n *call) *value { return n.groupNorm(0) })
 	_ = define("GroupNormalization", 18, "xww", "num_groups:int! epsilon:float stash_type:int", groupNorm)
 	_ = define("LpNormalization", 1, "x", "axis:int p:int", lpNorm)
+	_ = limit("LpNormalization", func(n *node) []string {
+		if p := n.Int("p", 2); p != 1 && p != 2 {
+			return []string{fmt.Sprint("attribute p=", p)}
+		}
+		return nil
+	})
+	_ = limit("BatchNormalization", func(n *node) []string {
+		return named(n.Outputs, 3, "output saved_mean", "output saved_var")
+	})
+	_ = define("LRN", 1, "x", "size:int! alpha:float beta:float bias:float", localResponseNorm)
+	_ = define("MeanVarianceNormalization", 9, "x", "axes:ints", meanVarianceNorm)
 )
 
 func (n *call) epsilon() float64 { return n.number("epsilon", 1e-5) }
@@ -29,6 +41,12 @@ func (n *call) moments(x *value, axes []int) (mean, variance *value) {
 func batchNorm(n *call) []*value {
 	x := n.in[0]
 	x.needRank("the input", 2, array.MaxRank)
+	if n.integer("spatial", 1) == 0 && n.in[1].size() != x.shape[1] { // opset 7 could give each place its own weights
+		flat := *n
+		flat.in = append([]*value{x.reshaped(x.shape[0], n.in[1].size())}, n.in[1:]...)
+		out := batchNorm(&flat)
+		return append([]*value{out[0].reshaped(x.shape...)}, out[1:]...)
+	}
 	vector := func(v *value) *eager.Tensor { return n.plain(n.converted(v, x.dtype()).reshaped(x.shape[1])) }
 	mean, variance, out := vector(n.in[3]), vector(n.in[4]), []*value{nil}
 	training := n.flag("training_mode") || n.opset < 14 && n.wants(1)
@@ -125,14 +143,9 @@ func (n *call) lastAxes() int {
 }
 
 func layerNorm(n *call) []*value {
-	x, axes := n.in[0], n.lastAxes()
-	y := n.normalize(norm{x, axes, true, n.epsilon(), n.in[1], n.input(2)})
-	if !n.wants(1) && !n.wants(2) {
-		return []*value{y}
-	}
-	mean, variance := n.moments(x, upTo(x.rank())[x.rank()-axes:])
-	inverse := variance.with(n.Rsqrt(n.AddScalar(variance.t, n.epsilon())))
-	return []*value{y, n.converted(mean, eager.Float32), n.converted(inverse, eager.Float32)}
+	o := norm{n.in[0], n.lastAxes(), true, n.epsilon(), n.in[1], n.input(2)}
+	mean, inverse := n.statistics(o, 1, 2)
+	return []*value{n.normalize(o), mean, inverse}
 }
 
 func rmsNorm(n *call) *value {
@@ -205,4 +218,32 @@ func lpNorm(n *call) *value {
 		}
 		return n.Div(t, n.Where(n.Equal(length, like(t, 0)), like(t, 1), length)) // zeros stay zeros
 	})
+}
+
+// localResponseNorm divides by a power of the mean square over neighbouring channels.
+func localResponseNorm(n *call) *value {
+	x, size := n.in[0], n.integer("size", 0)
+	x.needRank("the input", 2, array.MaxRank)
+	if size < 1 {
+		failValue("size is %d", size)
+	}
+	channels := x.shape[1]
+	before, after := min((size-1)/2, channels), min(size/2, channels)
+	squares := n.bordered(x.with(n.Square(x.t)), 1, before, after, nil)
+	sum := n.sliced(squares, 1, 0, channels)
+	for first := 1; first <= before+after; first++ {
+		sum = n.plus(sum, n.sliced(squares, 1, first, first+channels))
+	}
+	base := n.AddScalar(n.Scale(sum.t, n.number("alpha", 1e-4)/float64(size)), n.number("bias", 1))
+	// Pow is many times slower.
+	return n.binary(n.Mul, x, sum.with(n.Exp(n.Scale(n.Log(base), -n.number("beta", 0.75)))))
+}
+
+func meanVarianceNorm(n *call) *value {
+	x, axes := n.in[0], n.integers("axes")
+	if axes == nil {
+		axes = []int{0, 2, 3}
+	}
+	mean, variance := n.moments(x, resolveAll(axes, x.rank()))
+	return n.binary(n.Div, n.binary(n.Sub, x, mean), variance.with(n.AddScalar(n.Sqrt(variance.t), 1e-9)))
 }
