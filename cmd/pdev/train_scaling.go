@@ -56,11 +56,11 @@ func (r *scalingReport) speed(s recipe.Speed) error {
 	parts := map[string]float64{"computing": s.Time.Computing / seconds, "reading": s.Time.Reading / seconds}
 	switch {
 	case s.Machines > 1:
-		event, title = "projection", "Projected to more machines like this one, with no overlap of computing and network"
+		event, title = "projection", "Projected to more machines like this one, whose network adds to their step"
 		where = []column{{"machines", fmt.Sprint(s.Machines)}, {"Gbit/s", fmt.Sprint(s.Gigabits)}}
 		parts["network"] = s.Time.Network / seconds
 	case s.Projected:
-		event, title = "projection", "Projected to more cores: an upper estimate, since they share the memory's bandwidth"
+		event, title = "projection", "Projected to more cores, at best: the memory's bandwidth is left out"
 		parts["waiting"], parts["serial"] = s.Time.Waiting/seconds, s.Time.Serial/seconds
 	}
 	if r.json {

@@ -15,7 +15,8 @@ func TestScalingPrintsEventsAndKeepsTheFiles(t *testing.T) {
 	}
 	t.Parallel()
 	out := writeFile(t, "model.safetensors", "an older model")
-	output := succeed(t, "train", "--scaling", "--json", "--hidden", "8", "--batch", "2", "--devices", "1", "--out", out)
+	output := succeed(t, "train", "--scaling", "--json", "--hidden", "8", "--batch", "2", "--devices", "1",
+		"--out", out)
 	measured, projected := only(t, events(t, output, "scaling")), events(t, output, "projection")
 	expect.Near(t, "the workers", numbers(t, append(projected, measured), "workers"),
 		[]float64{2, 4, 8, 16, 32, 64, 2, 2, 2, 1}, 0)
