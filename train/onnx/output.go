@@ -37,12 +37,12 @@ func (d *draft) givesProbabilities(n *onnxfile.Node) bool {
 func (m *Model) Activation() string {
 	d := m.draft()
 	switch n := d.before(slices.Concat(rearranging, blending)...); {
-	case !d.givesProbabilities(n):
-		return ""
-	case n.Op == "Sigmoid":
-		return n.Op
+	case d.givesProbabilities(n) && n.Op != "Sigmoid":
+		return "Softmax"
+	case d.givesProbabilities(n) || d.squashes():
+		return "Sigmoid"
 	}
-	return "Softmax"
+	return ""
 }
 
 // Logits returns the model without the Sigmoid or Softmax that its first output ends in, which
