@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -96,9 +97,18 @@ func sortByName(tensors []TensorInfo) {
 	slices.SortFunc(tensors, func(a, b TensorInfo) int { return strings.Compare(a.Name, b.Name) })
 }
 
+// foreignFile is [ErrDamaged] in other words, for a file whose format is known.
+type foreignFile struct{ error }
+
+func (foreignFile) Is(target error) bool { return target == ErrDamaged }
+
+func (f foreignFile) Unwrap() error { return f.error }
+
 func openContent(r io.ReaderAt, size int64) (*safetensors.File, error) {
 	content, err := safetensors.Open(r, size)
-	if err != nil {
+	if errors.As(err, new(safetensors.OtherFormat)) {
+		return nil, foreignFile{err}
+	} else if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	return content, nil

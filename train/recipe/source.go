@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/pdev/pdev/internal/format/safetensors"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
@@ -155,7 +156,7 @@ func Advise(err error) error {
 		return fmt.Errorf("%w; check its permissions", err)
 	case errors.Is(err, syscall.ENOSPC):
 		return fmt.Errorf("%w; %s", err, diskFullAdvice)
-	case errors.Is(err, checkpoint.ErrDamaged):
+	case errors.Is(err, checkpoint.ErrDamaged) && !errors.As(err, new(safetensors.OtherFormat)):
 		return fmt.Errorf("%w; give a whole safetensors file, such as pdev train --out writes", err)
 	}
 	return adviseOnMemory(err, moreMemory)

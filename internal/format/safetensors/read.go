@@ -52,9 +52,8 @@ func Open(r io.ReaderAt, size int64) (*File, error) {
 	length := binary.LittleEndian.Uint64(start[:])
 	opening := start[8] == '{' || bytes.ContainsAny(start[8:], " \t\r\n")
 	switch {
-	case bytes.HasPrefix(start[:], []byte("PK\x03\x04")) && start[8] != '{':
-		return nil, fmt.Errorf("%w: it is a zip archive, as torch.save and numpy.savez write; "+
-			"save it with safetensors.torch.save_file", ErrFormat)
+	case start[8] != '{' && otherFormat(start[:]) != "":
+		return nil, fmt.Errorf("%w, but %w", ErrFormat, otherFormat(start[:]))
 	case length > MaxHeader && (start[8] == '{' || opening && length <= uint64(size)):
 		return nil, fmt.Errorf("the header of %d bytes exceeds the limit of 100 MB", length)
 	case length > MaxHeader:
