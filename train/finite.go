@@ -122,7 +122,7 @@ func (t *Trainer) checkUpdate(fields []*eager.Tensor, before float64) error {
 	case !isFinite(after):
 		return fmt.Errorf("step %d diverged: after it the loss is %w; %s", t.steps, ErrNonFinite, divergenceAdvice)
 	case after > blowUp*max(math.Abs(before), 1):
-		return fmt.Errorf("step %d diverged: it took the loss from %.3g to %.3g; %s", t.steps,
+		return fmt.Errorf("step %d diverged: the loss has gone from %.3g to %.3g; %s", t.steps,
 			before, after, divergenceAdvice)
 	}
 	return err

@@ -28,6 +28,7 @@ type run struct {
 	perEpoch int
 	progress progress
 	best     bestWeights
+	climb    climb
 	followed int      // the version of the model that began, best and the settings are of
 	began    []string // the names of the parameters that the run began to train
 	board    board
@@ -176,7 +177,7 @@ func (r *run) loop() error {
 func (r *run) stop(fields []*eager.Tensor) error {
 	err := r.afterCallback(nil)
 	if err == nil && r.saving && r.saved != r.steps && r.clocked > 0 {
-		err = r.checkUpdate(fields, math.Inf(1))
+		err = r.checkUpdate(fields, r.climb.from(math.Inf(1)))
 	}
 	if err == nil {
 		err = r.save()
@@ -197,6 +198,7 @@ func (r *run) endStep(batch *data.Batch, loss float64) error {
 	r.progress.Step = r.steps
 	r.progress.EpochLoss += loss * float64(batch.Total)
 	r.clocked += batch.Total
+	r.climb.add(loss)
 	event := StepEvent{Step: r.steps, Epoch: batch.Epoch + 1, Rows: batch.Total, Loss: loss, Rate: r.rate}
 	if err := r.board.step(event); err != nil || r.OnStep == nil {
 		return err
@@ -216,7 +218,7 @@ func (r *run) pause(failure error, batch *data.Batch, fields []*eager.Tensor, lo
 	err := r.afterCallback(failure)
 	mayBeKept := r.saving || r.steps == r.total || r.Patience > 0 && r.bestEpoch() == 0
 	if err == nil && mayBeKept {
-		err = r.checkUpdate(fields, loss)
+		err = r.checkUpdate(fields, r.climb.from(loss))
 	}
 	if err == nil && batch.Last {
 		err = r.endEpoch(batch.Epoch + 1)
