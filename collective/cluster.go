@@ -13,7 +13,7 @@ var ErrPeer = errors.New("collective: the tasks failed together")
 // Cluster is one process's link to the others that run the same program. Each
 // process is a task. Package collective/mpi provides one.
 //
-// StartAllReduce, Broadcast, AllGather, Fail and Agree are collectives: every
+// The Start methods, Broadcast, AllGather, Offer, Fail and Agree are collectives: every
 // task issues the same ones in the same order, from one goroutine at a time.
 // Tasks compare their requests before any data moves. If they differ, or one
 // task carries a failure, all get an error that names the tasks, as in task:1,
@@ -32,6 +32,11 @@ type Cluster interface {
 	// one length and one [Number] type. The op is Sum, Prod, Min or Max. Every
 	// task gets the bits of [Reduce] over the tasks in order.
 	StartAllReduce(dst, src any, op Op) (wait func() error)
+	// StartReduceScatter begins to set each Part to this task's rows of the sum of every task's
+	// Whole, with the bits that StartAllReduce gives. The two must not overlap.
+	StartReduceScatter(arrays []Divided) (wait func() error)
+	// StartGather begins to set each Whole to the Parts of all tasks. A Part may lie in its place there.
+	StartGather(arrays []Divided) (wait func() error)
 	// Broadcast copies root's data over the others', which has the same length.
 	Broadcast(data []byte, root int) error
 	// AllGather returns a copy of every task's bytes, by task. Sizes may differ.
@@ -46,6 +51,14 @@ type Cluster interface {
 	// tasks are in step afterwards however far each had come.
 	Agree(failure error) error
 
+	// Offer lets the other tasks fetch the bytes that read returns. All tasks get the same number.
+	Offer(read func() []byte) (offer int, err error)
+	// Fetch fills dst from another task's offer. That task takes no action: it answers while it is in
+	// its next collective, or closes the cluster.
+	Fetch(dst []byte, task, offer, offset int) error
+	// Withdraw says that this task will fetch no more of an offer. Once all have, it is dropped.
+	Withdraw(offer int)
+
 	// CheckHealth returns nil once every task has shown that it is alive, even
 	// if it is busy. If ctx ends first, the error names the silent ones.
 	CheckHealth(ctx context.Context) error
@@ -53,3 +66,13 @@ type Cluster interface {
 	// cause. The cluster cannot be used again, and under MPI the job then ends.
 	Abort(cause error)
 }
+
+// Divided is an array of which each task has some rows. Whole and Part are slices of one [Number] type.
+type Divided struct {
+	Whole, Part any
+	Rows        int
+}
+
+// FirstRow returns the first row of one of so many parts. The first parts take one more each,
+// where the rows do not divide evenly.
+func FirstRow(part, parts, rows int) int { return part*(rows/parts) + min(part, rows%parts) }

@@ -115,13 +115,38 @@ func (c *Cluster) Cores() int { return c.protocol.Cores() }
 
 // StartAllReduce implements [collective.Cluster].
 func (c *Cluster) StartAllReduce(dst, src any, op collective.Op) (wait func() error) {
-	wait = c.protocol.StartAllReduce(dst, src, op)
+	return setOff(c.protocol.StartAllReduce(dst, src, op))
+}
+
+// StartReduceScatter implements [collective.Cluster].
+func (c *Cluster) StartReduceScatter(arrays []collective.Divided) (wait func() error) {
+	return setOff(c.protocol.StartReduceScatter(arrays))
+}
+
+// StartGather implements [collective.Cluster].
+func (c *Cluster) StartGather(arrays []collective.Divided) (wait func() error) {
+	return setOff(c.protocol.StartGather(arrays))
+}
+
+// setOff lets a collective begin on a single core, where nothing would otherwise reach the
+// network until the caller blocks or is preempted.
+func setOff(wait func() error) func() error {
 	if runtime.GOMAXPROCS(0) == 1 {
-		// Otherwise nothing would reach the network until the caller blocks or is preempted.
 		runtime.Gosched()
 	}
 	return wait
 }
+
+// Offer implements [collective.Cluster].
+func (c *Cluster) Offer(read func() []byte) (offer int, err error) { return c.protocol.Offer(read) }
+
+// Fetch implements [collective.Cluster].
+func (c *Cluster) Fetch(dst []byte, task, offer, offset int) error {
+	return c.protocol.Fetch(dst, task, offer, offset)
+}
+
+// Withdraw implements [collective.Cluster].
+func (c *Cluster) Withdraw(offer int) { c.protocol.Withdraw(offer) }
 
 // Broadcast implements [collective.Cluster].
 func (c *Cluster) Broadcast(data []byte, root int) error { return c.protocol.Broadcast(data, root) }

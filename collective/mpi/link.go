@@ -3,6 +3,7 @@ package mpi
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -156,13 +157,17 @@ func (l *link) Broadcast(data []byte, root int) error {
 
 // Exchange starts with the next task, so that not all send to one at the same time.
 func (l *link) Exchange(send, recv [][]byte) error {
-	for step := 1; step < l.tasks; step++ {
-		from := (l.task + l.tasks - step) % l.tasks
-		l.transfer.receive(recv[from], uintptr(from), l.lib.world)
+	for round := range slices.Chunk(recv, l.tasks) {
+		for step := 1; step < l.tasks; step++ {
+			from := (l.task + l.tasks - step) % l.tasks
+			l.transfer.receive(round[from], uintptr(from), l.lib.world)
+		}
 	}
-	for step := 1; step < l.tasks; step++ {
-		to := (l.task + step) % l.tasks
-		l.transfer.send(send[to], to, l.lib.world)
+	for round := range slices.Chunk(send, l.tasks) {
+		for step := 1; step < l.tasks; step++ {
+			to := (l.task + step) % l.tasks
+			l.transfer.send(round[to], to, l.lib.world)
+		}
 	}
 	return l.complete(dataSpin)
 }

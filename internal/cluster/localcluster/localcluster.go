@@ -100,9 +100,16 @@ func (t *transport) Broadcast(data []byte, root int) error {
 	return t.Exchange(send, recv)
 }
 
-// Exchange cannot deadlock: a full mailbox holds a message of an earlier
-// exchange, which its receiver can finish without this task.
-func (t *transport) Exchange(send, recv [][]byte) error {
+func (t *transport) Exchange(send, recv [][]byte) (err error) {
+	for first := 0; err == nil && first < len(send); first += t.Tasks() {
+		err = t.exchangeRound(send[first:][:t.Tasks()], recv[first:][:t.Tasks()])
+	}
+	return err
+}
+
+// exchangeRound cannot deadlock: a full mailbox holds a message of an earlier
+// round, which its receiver can finish without this task.
+func (t *transport) exchangeRound(send, recv [][]byte) error {
 	for task, message := range send {
 		if len(message) == 0 {
 			continue

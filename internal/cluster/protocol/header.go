@@ -16,6 +16,10 @@ const (
 	fail
 	agree
 	leave
+	reduceScatter
+	gatherRows
+	offering
+	fetch
 )
 
 type dtype uint8
@@ -37,7 +41,7 @@ type header struct {
 	kind    kind
 	op      collective.Op
 	dtype   dtype
-	root    int
+	root    int  // for divided arrays, a checksum of their types and shapes
 	count   int  // elements of an all-reduce, and otherwise bytes
 	failure int  // the length of the text of the failure that the task carries, or 0
 	relayed bool // the failure is one that all tasks have seen, and its text names its origin
@@ -67,7 +71,7 @@ func (c *Cluster) header(task int) header {
 }
 
 func (h header) matches(other header) bool {
-	if h.kind == allGather {
+	if h.kind == allGather || h.kind == agree {
 		other.count = h.count
 	}
 	return h == other
@@ -81,6 +85,12 @@ func (h header) String() string {
 		return fmt.Sprintf("broadcast of %d bytes from task %d", h.count, h.root)
 	case allGather:
 		return "all-gather"
+	case reduceScatter:
+		return fmt.Sprintf("reduce-scatter of %d bytes (%08x)", h.count, uint32(h.root))
+	case gatherRows:
+		return fmt.Sprintf("gather of %d bytes (%08x)", h.count, uint32(h.root))
+	case offering:
+		return "the division of a variable"
 	case agree:
 		return "the end of the step"
 	default:

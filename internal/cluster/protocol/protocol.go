@@ -8,6 +8,7 @@
 package protocol
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,12 +35,12 @@ type Transport interface {
 	// Broadcast copies root's data over the others'.
 	Broadcast(data []byte, root int) error
 	// Exchange sends send[t] to, and receives recv[t] from, each other task t.
-	// An empty slice is no message.
+	// An empty slice is no message. The lists may hold several such rounds, which travel together.
 	Exchange(send, recv [][]byte) error
 }
 
 // Cluster is a [collective.Cluster]. Only the functions that it gives to the
-// transport's Start touch its fields.
+// transport's Start touch its fields, apart from the offers.
 type Cluster struct {
 	transport Transport
 	kernels   *kernels.Set
@@ -48,6 +49,7 @@ type Cluster struct {
 	send, recv [][]byte
 	scratch    []int64 // int64 so that it is aligned for any dtype
 	peerLeft   error   // set once a task has left, after which nothing but Leave communicates
+	offers     offers
 }
 
 var _ collective.Cluster = (*Cluster)(nil)
@@ -149,13 +151,16 @@ func (c *Cluster) Agree(failure error) error {
 		if c.peerLeft != nil {
 			return withCause(c.peerLeft, failure)
 		}
+		withdrawn := c.offers.takeWithdrawn()
 		for {
-			verdict, err := c.round(header{kind: agree}, failure)
-			if err != nil {
+			verdict, err := c.round(header{kind: agree, count: len(withdrawn)}, failure)
+			switch {
+			case err != nil:
 				return err
-			}
-			if c.all(agree) || c.peerLeft != nil {
+			case c.peerLeft != nil:
 				return verdict
+			case c.all(agree):
+				return cmp.Or(c.dropOffers(withdrawn), verdict)
 			}
 			if failure == nil {
 				failure = verdict // so that the step fails even if the others ignore their error

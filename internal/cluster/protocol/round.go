@@ -27,10 +27,15 @@ func (c *Cluster) round(mine header, failure error) (verdict, err error) {
 		cause = encodeFailure(failure)
 		mine.failure, mine.relayed = len(cause), errors.Is(failure, collective.ErrPeer)
 	}
-	var encoded [headerSize]byte
-	mine.put(encoded[:])
-	if err := c.transport.AllGather(c.headers, encoded[:]); err != nil {
-		return nil, withCause(err, failure)
+	for again := true; again; { // a fetch is answered first, and is no part of the order of collectives
+		if err := c.swapHeaders(mine); err != nil {
+			return nil, withCause(err, failure)
+		}
+		if again = c.any(fetch); again {
+			if err := c.answerFetches(nil); err != nil {
+				return nil, withCause(err, failure)
+			}
+		}
 	}
 
 	var left []int
@@ -67,6 +72,22 @@ func (c *Cluster) round(mine header, failure error) (verdict, err error) {
 		return nil, nil
 	}
 	return &sharedError{strings.Join(reasons, "; "), failure, kinds}, nil
+}
+
+func (c *Cluster) swapHeaders(mine header) error {
+	var encoded [headerSize]byte
+	mine.put(encoded[:])
+	return c.transport.AllGather(c.headers, encoded[:])
+}
+
+// any reports whether some task asked for k in the last round.
+func (c *Cluster) any(k kind) bool {
+	for task := range c.Tasks() {
+		if c.header(task).kind == k {
+			return true
+		}
+	}
+	return false
 }
 
 // all reports whether every task asked for k in the last round.

@@ -26,6 +26,8 @@ func Check(c collective.Cluster) error {
 		{"NaN", propagatesNaN},
 		{"buckets", bucketsInFlight},
 		{"bytes", movesBytes},
+		{"divided arrays", scattersAndGathers},
+		{"fetches", answersFetches},
 		{"disagreements", namesDisagreements},
 		{"bad arguments", reportsBadArguments},
 		{"Fail", spreadsFailure},
