@@ -25,6 +25,8 @@ type Context struct {
 	failure error        // the error of the first op that failed in that transaction or trace
 	unrolls bool         // whether the outermost trace records each step of a loop, and not the loop
 
+	readsParts bool // within ReadSplit
+
 	scopes     int       // how many scopes are open
 	scopeID    uint32    // set by the first scope
 	scoped     []*Tensor // the tensors that were made in the open scopes

@@ -24,6 +24,7 @@ type Function struct {
 	body func(c *Context, in []*Tensor) ([]*Tensor, error)
 
 	cache      cache.Cache[prepared]
+	arenas     *cache.Arenas // another function's, in place of those in the cache
 	invariants invariants
 }
 
@@ -43,6 +44,10 @@ type prepared struct {
 func NewFunction(name string, body func(c *Context, in []*Tensor) ([]*Tensor, error)) *Function {
 	return &Function{name: name, body: body}
 }
+
+// ShareMemory makes f keep its intermediates where other does, so that functions which take turns need no more
+// than the largest of them. Call it before f is first called.
+func (f *Function) ShareMemory(other *Function) { f.arenas = cmp.Or(other.arenas, &other.cache.Arenas) }
 
 // Name returns the name that the function was given.
 func (f *Function) Name() string { return f.name }
@@ -123,7 +128,9 @@ func (f *Function) traceInto(c *Context, s *signature) (*trace, error) {
 		f.cache.Traced(s, kept)
 		close(s.Value.traced)
 	}()
-	t, err := c.record(f.name, f.body, s.Types)
+	tracer := c.newTracer(f.name)
+	tracer.partsOver = c.runner().Topology()
+	t, err := tracer.record(c, f.body, s.Types)
 	if err == nil && !t.transient {
 		s.Value.trace, kept = t, t.graph
 	}

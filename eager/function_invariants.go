@@ -94,8 +94,8 @@ func (s *invariants) refresh(r *mesh.Runner, code *compiled, variables []*Variab
 	for _, t := range in {
 		frame.Bind(t.value())
 	}
-	for _, v := range variables {
-		frame.Bind(&v.value)
+	if err := code.bindVariables(frame, variables, false); err != nil {
+		return err
 	}
 	written := map[*invariant]bool{}
 	for i, v := range code.invariants {

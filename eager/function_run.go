@@ -1,11 +1,13 @@
 package eager
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sync/atomic"
 
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/graph"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/plan"
 )
@@ -13,7 +15,8 @@ import (
 // compiled is a trace's plan, with the variables that a run holds.
 type compiled struct {
 	plan       *plan.Plan
-	assigned   []*Variable // in the order of the graph's states
+	states     []graph.State // of the trace
+	assigned   []*Variable   // in their order
 	invariants []*invariant
 	locks      locks
 	counted    atomic.Int64 // the size of the plan's code when the cache last looked
@@ -37,7 +40,7 @@ func (f *Function) compile(r *mesh.Runner, entry *signature, kept *invariants) (
 	if err != nil {
 		return nil, err
 	}
-	code := &compiled{plan: p, invariants: kept.find(p, s.trace.variables, r.Kernels)}
+	code := &compiled{plan: p, states: s.trace.graph.States, invariants: kept.find(p, s.trace.variables, r.Kernels)}
 	variableBytes := 0
 	for i, v := range s.trace.variables {
 		assigns := s.trace.graph.States[i].After != nil
@@ -68,7 +71,7 @@ func (f *Function) run(c *Context, entry *signature, in []*Tensor) ([]*Tensor, e
 		return nil, r.Agree(err)
 	}
 	defer code.locks.release()
-	if err := intact(s.trace.variables); err != nil {
+	if err := cmp.Or(intact(s.trace.variables), code.await(s.trace.variables)); err != nil {
 		return nil, r.Agree(err)
 	}
 	call, err := code.plan.Call(r)
@@ -89,47 +92,110 @@ func (f *Function) run(c *Context, entry *signature, in []*Tensor) ([]*Tensor, e
 		return nil, r.Agree(err)
 	}
 	defer team.Release()
-	arena, err := f.cache.Arenas.Take(r, call.Schedule)
+	arenas := cmp.Or(f.arenas, &f.cache.Arenas)
+	arena, err := arenas.Take(r, call.Schedule)
 	if err != nil {
 		return nil, r.Agree(err)
 	}
-	defer f.cache.Arenas.Give(r, arena, call.Schedule)
+	defer arenas.Give(r, arena, call.Schedule)
 	frame, err := arena.Frame(call.Schedule)
 	if err != nil {
 		return nil, r.Agree(err)
 	}
+	committed := false
+	defer func() { code.finish(frame, s.trace.variables, committed) }()
 	out, err := code.bind(c, frame, s.trace.variables, in)
 	if err != nil {
 		return nil, r.Agree(err)
 	}
 	c.markUnseen(out, s.trace.variables, in, s.trace.captures)
-	return out, call.Run(r, team, frame)
+	err = call.Run(r, team, frame)
+	committed = err == nil
+	return out, err
+}
+
+// await waits for the rows that other tasks have updated, unless the plan does that where it needs them.
+func (code *compiled) await(variables []*Variable) error {
+	for i, v := range variables {
+		if v.arriving != nil && !code.plan.Gathers(i) {
+			if err := arrived(v.arriving); err != nil {
+				return fmt.Errorf("variable %q: %w", v.name, err)
+			}
+		}
+	}
+	return nil
+}
+
+// bindVariables supplies a frame's states, or with next the memory for the new values of those that are assigned.
+func (code *compiled) bindVariables(frame *plan.Frame, variables []*Variable, next bool) (err error) {
+	for i, v := range variables {
+		if next && code.states[i].After == nil {
+			continue
+		}
+		value := &v.value
+		if v.division.Load() != nil {
+			value, err = v.operand(&code.states[i].Before.Content)
+			if err != nil {
+				return err
+			}
+		}
+		frame.Bind(value)
+		if next && frame.Arriving != nil {
+			frame.Arriving[i] = v.arriving
+		}
+	}
+	return nil
+}
+
+// prepareAssigned gives each variable that the plan assigns memory which nothing else uses.
+func (code *compiled) prepareAssigned(frame *plan.Frame, variables []*Variable) (err error) {
+	preserve(code.assigned)
+	large := func(v *Variable) bool { return v.seen.Load() && v.value.LocalBytes() >= array.LeastReserved }
+	if slices.ContainsFunc(code.assigned, large) {
+		frame.Unbind() // or it would hold all the old values beside all the new
+	}
+	for i := 0; err == nil && i < len(variables); i++ {
+		switch v, state := variables[i], &code.states[i]; {
+		case state.After == nil:
+		case v.division.Load() != nil:
+			v.version++
+			err = v.beginAssignment(&state.Before.Content)
+		default:
+			v.version++
+			err = v.unshare()
+		}
+	}
+	return err
+}
+
+// finish tells the assigned variables how a run has ended.
+func (code *compiled) finish(frame *plan.Frame, variables []*Variable, committed bool) {
+	for i, v := range variables {
+		switch {
+		case code.states[i].After == nil:
+		case committed && frame.Arriving != nil && code.plan.Gathers(i):
+			v.arriving = frame.Arriving[i]
+		case v.division.Load() != nil:
+			v.endAssignment(committed)
+		}
+	}
 }
 
 // bind makes the frame ready to run, and returns the tensors that it will fill.
 func (code *compiled) bind(c *Context, frame *plan.Frame, variables []*Variable, in []*Tensor) ([]*Tensor, error) {
+	if err := code.prepareAssigned(frame, variables); err != nil {
+		return nil, err
+	}
 	for _, t := range in {
 		frame.Bind(t.value())
 	}
 	for _, v := range code.invariants {
 		frame.Bind(&v.value)
 	}
-	preserve(code.assigned)
-	for _, v := range code.assigned {
-		v.version++
-		if v.seen.Load() {
-			if err := array.Reserve(v.value.LocalBytes(), "a variable's next value"); err != nil {
-				return nil, err
-			}
-			v.value = v.value.Clone()
-			v.seen.Store(false)
+	for _, next := range [...]bool{false, true} {
+		if err := code.bindVariables(frame, variables, next); err != nil {
+			return nil, err
 		}
-	}
-	for _, v := range variables {
-		frame.Bind(&v.value)
-	}
-	for _, v := range code.assigned {
-		frame.Bind(&v.value)
 	}
 	out := c.newList(len(code.plan.Outputs))
 	for i := range out {

@@ -53,6 +53,9 @@ func (f *Function) program(examples []*Tensor) (*savedfunc.Program, error) {
 		return nil, fmt.Errorf("with the batch size unknown: %w", err)
 	}
 	values := snapshotTogether(general.variables)
+	if err := firstError(values); err != nil {
+		return nil, err
+	}
 	program, err := general.program(values)
 	if err != nil {
 		return nil, err
@@ -62,15 +65,13 @@ func (f *Function) program(examples []*Tensor) (*savedfunc.Program, error) {
 
 // snapshotTogether reads variables between two steps, even while another goroutine trains.
 func snapshotTogether(variables []*Variable) []*Tensor {
-	for _, v := range slices.SortedFunc(slices.Values(variables), compareVariables) {
-		v.lock.RLock()
-	}
-	values := make([]*Tensor, len(variables))
-	for i, v := range variables {
-		v.seen.Store(true)
-		values[i] = newTensor(v.value)
-		v.lock.RUnlock()
-	}
+	c, values := NewContext(), make([]*Tensor, len(variables))
+	_ = c.Transaction(func() error { // a failed read shows in its tensor
+		for i, v := range variables {
+			values[i] = c.Read(v)
+		}
+		return nil
+	})
 	return values
 }
 

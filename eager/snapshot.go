@@ -19,12 +19,15 @@ type snapshot struct {
 	mutex  sync.Mutex
 	values map[*Variable]heldValue
 	ended  bool
+	// brief says that nothing uses the values after the end. They are marked as seen only if a step comes first.
+	brief bool
 }
 
 type heldValue struct {
-	value   layout.Value
-	version uint64
-	read    bool // the transaction has used it
+	value    layout.Value
+	version  uint64
+	read     bool         // the transaction has used it
+	arriving func() error // as in the variable
 }
 
 // readers is the open snapshots that hold a variable.
@@ -35,16 +38,16 @@ type readers struct {
 }
 
 // read returns a variable's value in the snapshot or, for a nil one, as it is now.
-func (s *snapshot) read(v *Variable) *Tensor {
+func (s *snapshot) read(v *Variable) heldValue {
 	v.lock.RLock()
 	defer v.lock.RUnlock()
 	if s == nil {
 		v.seen.Store(true)
-		return newTensor(v.value)
+		return heldValue{v.value, v.version, true, v.arriving}
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	return newTensor(s.hold(v, true))
+	return s.hold(v, true)
 }
 
 // versionOf returns the version of a variable that the snapshot holds, and whether that has been read.
@@ -56,23 +59,28 @@ func (s *snapshot) versionOf(v *Variable) (version uint64, read bool) {
 }
 
 // hold adds a variable unless the snapshot has it. The caller holds the locks of both.
-func (s *snapshot) hold(v *Variable, read bool) layout.Value {
-	if held, ok := s.values[v]; ok {
+func (s *snapshot) hold(v *Variable, read bool) heldValue {
+	held, ok := s.values[v]
+	if !ok && !s.brief || !read && (!ok || held.version == v.version) {
+		v.seen.Store(true)
+	}
+	if ok {
 		if read && !held.read {
-			s.values[v] = heldValue{held.value, held.version, true}
+			held.read = true
+			s.values[v] = held
 		}
-		return held.value
+		return held
 	}
 	if s.values == nil {
 		s.values = make(map[*Variable]heldValue, 32)
 	}
-	v.seen.Store(true)
-	s.values[v] = heldValue{v.value, v.version, read}
+	held = heldValue{v.value, v.version, read, v.arriving}
+	s.values[v] = held
 	v.readers.mutex.Lock()
 	defer v.readers.mutex.Unlock()
 	v.readers.list = append(v.readers.list, s)
 	v.readers.count.Add(1)
-	return v.value
+	return held
 }
 
 func (s *snapshot) end() {

@@ -3,6 +3,7 @@ package eager
 import (
 	"slices"
 
+	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
@@ -46,10 +47,14 @@ func (c *Context) partsOf(t *Tensor) *Tensor {
 	return t
 }
 
-// unsplitFor converts a split value to the form in which the variable holds it: whole, or parallel.
+// unsplitFor converts a value to the form in which the variable holds it: whole, parallel or divided.
 func (c *Context) unsplitFor(v *Variable, value *Tensor) *Tensor {
 	switch {
-	case v.Err() != nil || value.Err() != nil || !value.value().Split().IsSet():
+	case v.Err() != nil || value.Err() != nil:
+		return value
+	case c.assignsParts(v) && array.Same(value.spec(), v.typ.Spec):
+		return c.splitByTask(value)
+	case !value.value().Split().IsSet():
 		return value
 	case v.typ.Layout().Parallel():
 		return c.partsOf(value)

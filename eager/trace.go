@@ -31,17 +31,23 @@ type tracer struct {
 	site      op.Site     // of the node that is being replayed, if any
 	constants map[*Tensor]*graph.Value
 	states    map[*Variable]int
-	rehearsal *rehearsal // set while a body is compared with an earlier trace
+	partsOver *layout.Topology // the variables that are divided over its tasks are split states, and not whole
+	rehearsal *rehearsal       // set while a body is compared with an earlier trace
 }
 
 // record traces a body on inputs of the given types.
 func (c *Context) record(
 	name string, body func(*Context, []*Tensor) ([]*Tensor, error), types []layout.Value,
 ) (*trace, error) {
+	return c.newTracer(name).record(c, body, types)
+}
+
+func (t *tracer) record(
+	c *Context, body func(*Context, []*Tensor) ([]*Tensor, error), types []layout.Value,
+) (*trace, error) {
 	if body == nil {
 		return nil, fmt.Errorf("%w: the function has no body", ErrValue)
 	}
-	t := c.newTracer(name)
 	for _, typ := range types {
 		t.graph.Inputs = append(t.graph.Inputs, t.graph.NewValue(typ))
 	}
@@ -176,7 +182,11 @@ func (t *tracer) state(v *Variable) int {
 	if _, ok := t.states[v]; !ok {
 		t.states[v] = len(t.variables)
 		t.variables = append(t.variables, v)
-		t.graph.States = append(t.graph.States, graph.State{Name: v.name, Before: t.graph.NewValue(v.typ)})
+		typ := v.typ
+		if v.dividedOver(t.partsOver) {
+			typ = layout.SplitType(typ.Spec, layout.ByTask(t.partsOver, typ.Shape[0]))
+		}
+		t.graph.States = append(t.graph.States, graph.State{Name: v.name, Before: t.graph.NewValue(typ)})
 	}
 	return t.states[v]
 }
@@ -214,7 +224,11 @@ func (t *trace) sources(c *Context) map[*graph.Value]*Tensor {
 		tensors[v] = t.captures[i]
 	}
 	for i, state := range t.graph.States {
-		tensors[state.Before] = c.Read(t.variables[i])
+		read := c.Read
+		if state.Before.Content.Scattered() {
+			read = c.ReadSplit
+		}
+		tensors[state.Before] = read(t.variables[i])
 	}
 	return tensors
 }

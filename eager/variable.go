@@ -26,6 +26,9 @@ type Variable struct {
 	seen    atomic.Bool
 	version uint64 // rises with each assignment
 
+	division atomic.Pointer[division] // nil, unless the tasks of a cluster each keep some of its rows
+	arriving func() error             // if set, it waits for the rows that other tasks have updated in value
+
 	readers readers
 	watcher atomic.Pointer[layerEntry] // the last layer to start taking derivatives for it
 }
@@ -68,6 +71,7 @@ func (v *Variable) hold(value *Tensor) error {
 		return err
 	}
 	v.typ, v.value = content.Type(), content.Clone()
+	array.Discard(content.LocalBytes())
 	return nil
 }
 
@@ -119,15 +123,16 @@ func (c *Context) Read(v *Variable) *Tensor {
 		return entry.mark(entry.layer.Read(c, v))
 	}
 	if pending := c.txn.read(v); pending != nil {
-		return pending.alias()
+		return c.joined(pending.alias())
 	}
 	if c.trace != nil {
-		return c.trace.read(v)
+		return c.joined(c.trace.read(v))
 	}
-	x := c.txn.snapshot().read(v)
-	if err := array.Intact(x.value().Array); err != nil {
+	content, err := c.contentOf(v, c.txn.snapshot().read(v))
+	if err != nil {
 		return Fail(c.noteFailure(fmt.Errorf("variable %q: %w", v.name, err)))
 	}
+	x := newTensor(content)
 	c.markUnseen([]*Tensor{x}, []*Variable{v})
 	return x
 }
@@ -175,9 +180,30 @@ func (c *Context) Assign(v *Variable, value *Tensor) error {
 
 // store replaces the value. The caller holds the variable's lock.
 func (v *Variable) store(t *Tensor) {
-	v.value = *t.value()
+	v.value, v.arriving = *t.value(), nil
+	if d := v.division.Load(); v.value.Scattered() {
+		v.storePart(ownLeaf(t.value(), d.cluster))
+	} else if d != nil {
+		d.fetched.Store(nil)
+	}
 	v.version++
 	v.seen.Store(true)
+}
+
+// unshare gives the variable memory that a plan may overwrite. The caller holds its lock.
+func (v *Variable) unshare() error {
+	if !v.seen.Load() {
+		return nil
+	}
+	if err := cmp.Or(arrived(v.arriving), array.Reserve(v.value.LocalBytes(), "a variable's next value")); err != nil {
+		return err
+	}
+	shared := v.value
+	v.value = shared.Clone()
+	v.seen.Store(false)
+	array.Release(shared.Array)
+	array.Discard(shared.LocalBytes())
+	return nil
 }
 
 // intact reports a variable whose mapped file has been overwritten. The caller holds the locks.

@@ -25,6 +25,7 @@ func Reserve(bytes int, what string) error {
 	if bytes < LeastReserved {
 		return nil
 	}
+	collectDiscarded()
 	return process().reserve(int64(bytes), what)
 }
 

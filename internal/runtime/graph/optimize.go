@@ -19,8 +19,12 @@ func Optimize(g *Graph, r *mesh.Runner, rules []Rule) (*Graph, error) {
 	}
 	HoistReductions(g)
 	DropDead(g)
-	Rewrite(g, r, append([]Rule{JoinSums}, rules...))
+	ScatterSums(g, r)
+	GatherAfterCommit(g)
 	DropDead(g)
+	Rewrite(g, r, append([]Rule{JoinSums, {ReduceScatter{}.Name(), JoinSums.Rewrite}}, rules...))
+	DropDead(g)
+	GatherLate(g)
 	return g, nil
 }
 

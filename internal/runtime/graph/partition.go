@@ -5,7 +5,7 @@ import "slices"
 // Partition returns a copy of g in which no value is split. Each split tensor becomes the value that stores
 // it, and each node that has a recipe becomes the recipe's steps. The other passes may change the copy.
 func Partition(g *Graph) *Graph {
-	p := &Graph{Name: g.Name, States: slices.Clone(g.States)} // variables are never split
+	p := &Graph{Name: g.Name, States: slices.Clone(g.States)}
 	moved := map[*Value]*Value{}
 	stored := func(values []*Value) []*Value {
 		list := slices.Clone(values)
@@ -20,6 +20,9 @@ func Partition(g *Graph) *Graph {
 		return list
 	}
 	p.Inputs, p.Constants = stored(g.Inputs), stored(g.Constants)
+	for i, state := range p.States {
+		p.States[i].Before = stored([]*Value{state.Before})[0]
+	}
 	for _, n := range g.Nodes {
 		values := stored(n.In)
 		if n.Recipe == nil {

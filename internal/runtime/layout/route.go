@@ -84,13 +84,15 @@ type Regroup struct {
 // Name implements op.Op.
 func (r Regroup) Name() string { return r.Label }
 
+func (r Regroup) gathers() bool { return r.Gathers }
+
 // Communicates reports whether other tasks may be waiting for this one in the op.
 func Communicates(o op.Op) bool {
 	if router, ok := o.(Router); ok {
 		return router.Gathers()
 	}
-	if regroup, ok := o.(Regroup); ok {
-		return regroup.Gathers
+	if regroup, ok := o.(interface{ gathers() bool }); ok {
+		return regroup.gathers()
 	}
 	_, ok := o.(Reducer)
 	return ok

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/internal/runtime/array"
 )
 
@@ -19,10 +20,12 @@ type Split struct {
 	ByTask bool
 }
 
-// FirstRow returns the first of a device's rows. The first devices take one more each,
-// where the rows do not divide evenly.
-func FirstRow(device, devices, rows int) int {
-	return device*(rows/devices) + min(device, rows%devices)
+// FirstRow returns the first of a device's rows.
+func FirstRow(device, devices, rows int) int { return collective.FirstRow(device, devices, rows) }
+
+// ByTask returns the split of so many rows that gives each task an even share.
+func ByTask(devices *Topology, rows int) Split {
+	return Split{Topology: devices, Rows: rows, Repeat: 1, ByTask: true}
 }
 
 // IsSet reports whether s cuts an axis.

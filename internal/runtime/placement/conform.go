@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/split"
@@ -99,4 +100,24 @@ func Zeros(c *eager.Context, like *eager.Tensor) *eager.Tensor {
 		components[i] = Zeros(c, component)
 	}
 	return c.Apply(Pack{Topology: where.Topology}, components...)[0]
+}
+
+// ZerosByTask returns zeros whose rows are split evenly over the tasks. No task holds all of them.
+func ZerosByTask(c *eager.Context, spec eager.Spec) *eager.Tensor {
+	r := mesh.RunnerOf(c)
+	typ := layout.Shared(eager.Buffer{Spec: spec})
+	if r.Cluster() != nil && len(spec.Shape) > 0 {
+		typ = layout.SplitType(spec, layout.ByTask(r.Topology(), spec.Shape[0]))
+	}
+	if err := array.Reserve(typ.LocalBytes(), "the tensor"); err != nil {
+		return eager.Fail(err)
+	}
+	x, stored := eager.Scalar(0.0), typ.Stored()
+	*layout.ValueOf(x) = typ.Map(func(leaf int, a array.Array) array.Array {
+		if stored.Layout().Here(leaf) {
+			return array.New(a.Spec)
+		}
+		return a
+	})
+	return x
 }

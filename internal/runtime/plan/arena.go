@@ -41,7 +41,7 @@ func (a *Arena) Frame(s *Schedule) (*Frame, error) {
 
 func (a *Arena) switchTo(s *Schedule) error {
 	if len(a.frames) > 0 {
-		a.frames[0].unbind()
+		a.frames[0].Unbind()
 	}
 	if err := a.grow(s.ArenaBytes); err != nil {
 		return err
@@ -86,6 +86,9 @@ func (a *Arena) newFrame(schedule *Schedule) *Frame {
 		bound:    make([]uintptr, len(schedule.ports)),
 		waits:    make([]func() error, schedule.requests),
 		programs: make([]mesh.Execute, schedule.programs),
+	}
+	if len(schedule.afterCommit) > 0 {
+		f.Arriving = make([]func() error, schedule.states)
 	}
 	for i, s := range schedule.slots {
 		switch s.place {
@@ -132,8 +135,8 @@ func (f *Frame) BindLeaf(a *array.Array) {
 	f.port++
 }
 
-// unbind lets go of the caller's values, which may have been replaced by the next run.
-func (f *Frame) unbind() {
+// Unbind lets go of the caller's values, which may have been replaced by the next run.
+func (f *Frame) Unbind() {
 	clear(f.bound)
 	clear(f.programs)
 	for _, slots := range f.schedule.ports {

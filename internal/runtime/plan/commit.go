@@ -22,8 +22,16 @@ func (l *lowering) commit(g *graph.Graph) (last int) {
 	l.awaitAll()
 	var assignments []*assignment
 	overwritten := map[*store]bool{}
-	for _, state := range g.States {
+	l.updated = map[int]struct{ whole, part ref }{}
+	for i, state := range g.States {
 		if state.After == nil {
+			continue
+		}
+		if state.Gathered() {
+			value, port := l.leaves[state.After][l.mesh.Cluster.Task()], l.newPorts(&state.Before.Content)[0]
+			a := &assignment{value, l.ownRows(l.leaves[state.Before][0], value), l.ownRows(port, value), -1}
+			assignments, overwritten[a.old.store] = append(assignments, a), true
+			l.updated[i] = struct{ whole, part ref }{port, a.port}
 			continue
 		}
 		for leaf, port := range l.newPorts(&state.Before.Content) {
@@ -72,7 +80,7 @@ func (l *lowering) commit(g *graph.Graph) (last int) {
 		l.schedule(j, last)
 		for _, r := range j.out {
 			a := writes[r.store]
-			r.store.parent, a.port.store = a.port.store, nil
+			r.store.parent, r.store.inParent, a.port.store = a.port.store, a.port.offset, nil
 		}
 	}
 	for _, a := range assignments {
@@ -102,7 +110,7 @@ func (l *lowering) deliver(r, port ref, device int) {
 
 func (l *lowering) copyTo(r, port ref, device, from int) {
 	j := copyOf(r)
-	j.Device, j.out[0].store.parent = device, port.store
+	j.Device, j.out[0].store.parent, j.out[0].store.inParent = device, port.store, port.offset
 	l.schedule(j, from)
 }
 
@@ -133,7 +141,8 @@ func updatesInPlace(j *job, writes map[*store]*assignment, overwritten map[*stor
 			} else if i >= min(traits.Updates, len(j.out)) {
 				return false
 			}
-			if old := writes[j.out[replacement].store].old; r.store != old.store || r.spec.Size() != old.spec.Size() {
+			old := writes[j.out[replacement].store].old
+			if r.store != old.store || r.offset != old.offset || r.spec.Size() != old.spec.Size() {
 				return false
 			}
 		}

@@ -21,10 +21,12 @@ type lowering struct {
 	jobs     []*job
 	added    int // how many there have been
 	repeated map[repetition]*job
-	load     [][]int // the cost on each lane in each phase
-	floor    int     // the phase that the program has reached
-	ahead    int     // the bytes of the jobs beyond it
+	load     [][]int                           // the cost on each lane in each phase
+	floor    int                               // the phase that the program has reached
+	ahead    int                               // the bytes of the jobs beyond it
+	updated  map[int]struct{ whole, part ref } // the port of each gathered state, and this task's rows in it
 	network
+	division
 }
 
 func newLowering(g *graph.Graph, m *mesh.Mesh, lanes int) *lowering {
@@ -42,6 +44,7 @@ func newLowering(g *graph.Graph, m *mesh.Mesh, lanes int) *lowering {
 			return &store{place: inConstant, constant: array.Bytes(*v.Content.Leaf(leaf))}
 		})
 	}
+	l.planGathers(g)
 	return l
 }
 
@@ -69,6 +72,12 @@ func (l *lowering) read(v *graph.Value) []ref {
 	if b := l.inFlight[v]; b != nil {
 		l.await(b)
 	}
+	if t := l.moving[v]; t != nil {
+		l.finish(t)
+	}
+	if a := l.arrivalOf[v]; a != nil {
+		l.awaitArrival(a)
+	}
 	return l.leaves[v]
 }
 
@@ -82,9 +91,16 @@ func (l *lowering) lower(n *graph.Node) error {
 		}
 		out[k] = &v.Content
 	}
-	if _, ok := n.Op.(mesh.Program); ok {
+	_, scatters := n.Op.(graph.ReduceScatter)
+	switch n.Op.(type) {
+	case mesh.Program:
 		l.lowerProgram(n)
 		return nil
+	case graph.GatherRows:
+		l.gather(n.Out[0])
+		return nil
+	case graph.ReduceScatter: // this task's own term is whole
+		out[0] = new(layout.Shared(array.Array{Spec: n.In[0].Content.Spec}))
 	}
 	traits := n.Traits()
 	in := make([]mesh.Operand[ref], len(n.In))
@@ -100,6 +116,10 @@ func (l *lowering) lower(n *graph.Node) error {
 		l.schedule(newJob(mesh.Call{Op: mark{split.Join}, Device: -1}, n.Site, nil, nil, false), 0)
 	}
 	leaves, err := mesh.Expand[ref](l, n.Op, in, out)
+	if scatters {
+		l.reduceScatter(n.Out[0], leaves[0][0])
+		return err
+	}
 	for k, v := range n.Out {
 		l.leaves[v] = leaves[k]
 		if reducer, ok := n.Op.(layout.Reducer); ok && l.mesh.Cluster != nil {

@@ -19,13 +19,17 @@ type exchange struct {
 	how     collective.Op
 	request int
 	sender  int
+	states  []int
 }
 
 type exchangeKind uint8
 
 const (
 	startReduction exchangeKind = iota
-	awaitReduction
+	startScatter
+	startGather
+	awaitRequest
+	awaitStates
 	broadcast
 	runProgram // a mesh.Program, which may hold exchanges of its own
 )
@@ -90,7 +94,7 @@ func (l *lowering) await(b *bucket) {
 	total := b.start.out[0]
 	// It lists both buffers, to keep them from being reused while MPI has them.
 	wait := &job{name: "AwaitAllReduce", in: []ref{b.start.in[0], total}, phase: max(b.start.phase, l.floor+1)}
-	wait.exchange = &exchange{kind: awaitReduction, request: b.start.exchange.request}
+	wait.exchange = &exchange{kind: awaitRequest, request: b.start.exchange.request}
 	wait.shares = wait.onLane(caller)
 	l.add(wait)
 	total.store.phase = wait.phase
@@ -102,9 +106,16 @@ func (l *lowering) await(b *bucket) {
 	}
 }
 
-// awaitAll ends every reduction, also those that only other tasks read.
+// awaitAll ends every collective, also those that only other tasks read.
 func (l *lowering) awaitAll() {
 	l.send()
+	l.sendScatter()
+	for _, t := range l.scattering {
+		l.finish(t)
+	}
+	for _, a := range l.arrivals {
+		l.awaitArrival(a)
+	}
 	for _, b := range l.started {
 		l.read(b.values[0])
 	}

@@ -6,7 +6,8 @@
 // cancelled before it changes nothing.
 //
 // A schedule goes through lower.go (a job for each op on each leaf), divide.go (its phase, and each
-// lane's share), network.go (collectives between tasks), commit.go (outputs and variables),
+// lane's share), network.go and divided.go (collectives between tasks),
+// commit.go (outputs and variables),
 // memory.go (a place for every intermediate) and tile.go (the order in which a lane takes its
 // rows). run.go executes it.
 package plan

@@ -15,6 +15,10 @@ import (
 
 // Frame is a schedule bound to an arena and to the caller's values.
 type Frame struct {
+	// Arriving has, for each state that the plan gathers, the wait for the other tasks' rows of its last
+	// update, or nil. The caller sets it before a run, and a run that commits replaces it.
+	Arriving []func() error
+
 	schedule *Schedule
 	arrays   []array.Array // one for each slot
 	bound    []uintptr     // the address in each port
@@ -42,6 +46,7 @@ func (f *Frame) Run(r *mesh.Runner, team mesh.Team) error {
 	f.runner = r
 	err = f.runStage(team, f.schedule.commit)
 	f.runner = nil
+	f.startGathers(r)
 	return err
 }
 
@@ -179,7 +184,12 @@ func (f *Frame) runOnCaller(team mesh.Team, ins *instruction) (err error) {
 	case startReduction:
 		f.waits[e.request] = r.Cluster().StartAllReduce(mesh.Elements(arrays[1]), mesh.Elements(arrays[0]), e.how)
 		return nil
-	case awaitReduction:
+	case startScatter, startGather:
+		f.waits[e.request] = f.startTransfer(r, ins)
+		return nil
+	case awaitStates:
+		return f.awaitStates(e.states)
+	case awaitRequest:
 		wait := f.waits[e.request]
 		f.waits[e.request] = nil
 		return wait()

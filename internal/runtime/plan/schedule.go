@@ -21,6 +21,8 @@ type Schedule struct {
 	lanes        int
 	stages       []stage
 	commit       *stage // the last phase, if the caller must decide whether it runs
+	afterCommit  []int  // the instructions that gather states
+	states       int
 	instructions []instruction
 	slots        []slot
 	ports        [][]int // the slots in each leaf of the caller's values
@@ -70,9 +72,10 @@ func newSchedule(p *Plan, lanes int) (*Schedule, error) {
 	slices.SortStableFunc(l.jobs, func(a, b *job) int {
 		return cmp.Or(cmp.Compare(a.phase, b.phase), cmp.Compare(min(a.shares[0].lane, 0), min(b.shares[0].lane, 0)))
 	})
-	s := &Schedule{lanes: lanes, requests: l.requests, ports: make([][]int, l.ports)}
+	s := &Schedule{lanes: lanes, requests: l.requests, states: len(p.graph.States), ports: make([][]int, l.ports)}
 	s.ArenaBytes = assignMemory(l.jobs, lanes)
 	s.emit(l.jobs[:len(l.jobs)-1], end.phase, p.tileBytes, p.mesh != nil && p.mesh.Cluster != nil)
+	s.addGathers(l)
 	bytes := s.ArenaBytes
 	for i := range p.Outputs {
 		bytes += p.Outputs[i].LocalBytes()

@@ -54,6 +54,11 @@ func Write(o op.Op, in []*layout.Value, out []layout.Value, devices *layout.Topo
 	traits, builtin := op.TraitsOf(o)
 	_, routes := o.(layout.Router)
 	where := devices.PerTask()
+	if traits.Checks && in[0].Scattered() && Of(in[0], devices).IsSet() { // each task checks its own part
+		r.Types = []layout.Value{layout.NewValue(where, slices.Repeat([]array.Array{out[0].Array}, where.Leaves()))}
+		r.Results = []int{r.add(o, []int{0}, r.Types...)}
+		return r, nil
+	}
 	switch {
 	case routes || slices.ContainsFunc(in, func(v *layout.Value) bool { return v.Layout() != nil }):
 	case builtin:

@@ -64,6 +64,13 @@ func (d *Decision) follow(o op.Op, in, out []array.Spec, input int, lead layout.
 		return ok
 	}
 	along, ok := op.AlongOf(o, in, out, input, lead.Axis)
+	if traits, _ := op.TraitsOf(o); traits.Updates > 0 && input <= traits.Updates && lead.Axis == 0 {
+		// An optimizer's step works on the rows of its states and their gradient, and takes its settings whole.
+		along, ok = op.Axes(len(in), make([]int, len(in)+len(out))...), true
+		for i := traits.Updates + 1; i < len(in); i++ {
+			along.In[i] = op.Whole
+		}
+	}
 	return ok && d.adopt(along, in, out, lead, in[input].Shape[lead.Axis])
 }
 

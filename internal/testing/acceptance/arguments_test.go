@@ -235,7 +235,7 @@ func hasFailed(v reflect.Value) bool {
 }
 
 // mayBeNil lists the arguments for which nil has a meaning, by their place.
-var mayBeNil = map[string][]int{"Context.Attention": {4}, "Device.Start": {2}}
+var mayBeNil = map[string][]int{"Context.Attention": {4}, "Device.Start": {2}, "Variable.Divide": {1}}
 
 // within runs f as a step, and fails the test if f panics.
 func within(t *testing.T, c *eager.Context, run mode, what string, f func()) {
