@@ -142,7 +142,11 @@ func (l *loader) parameter(s Source, r request) *nn.Parameter {
 		x = l.context.Cast(x, dtype)
 	}
 	parameter := nn.NewParameter(s.path, x)
-	if err := parameter.Err(); err != nil {
+	err := parameter.Err()
+	if err == nil && trained && len(r.shape) > 1 {
+		err = parameter.Divide(l.options.Divide)
+	}
+	if err != nil {
 		l.fail("%s: %w", s.path, err)
 	}
 	parameter.Frozen = !trained

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/pretrained/hub"
 )
@@ -26,6 +27,9 @@ type Options struct {
 	Alpha float64
 	// Recompute keeps only each block's input for the backward pass, which computes the rest again.
 	Recompute bool
+	// Divide, if set, has each task of this cluster keep only its rows of the trained matrices as they load, as
+	// train.ShardWeights would afterwards. So none needs room for the model. Every task makes the call.
+	Divide collective.Cluster
 	// Seed decides the weights that are drawn.
 	Seed uint64
 	// Random draws all weights, for a benchmark. The folder then needs only config.json.

@@ -16,6 +16,7 @@ import (
 	"github.com/pdev/pdev/internal/elements"
 	"github.com/pdev/pdev/internal/format/safetensors"
 	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/pretrained/hub"
 	"github.com/pdev/pdev/train/nn"
 )
@@ -48,12 +49,18 @@ func (m *Model) CheckSave(folder string) error {
 // contents is what a folder is to hold.
 type contents struct {
 	files   map[string][]byte
-	tensors map[string]map[string]*eager.Tensor // by file and name
+	tensors map[string]map[string]*saved // by file and name
 }
 
-func (c contents) add(file, name string, t *eager.Tensor) {
+// saved is a tensor that is read only as it is written, so that a model is never held twice, nor a divided one whole.
+type saved struct {
+	eager.Spec
+	read func() *eager.Tensor
+}
+
+func (c contents) add(file, name string, t *saved) {
 	if c.tensors[file] == nil {
-		c.tensors[file] = map[string]*eager.Tensor{}
+		c.tensors[file] = map[string]*saved{}
 	}
 	c.tensors[file][name] = t
 }
@@ -77,7 +84,7 @@ func (m *Model) contents() (contents, error) {
 	if err != nil {
 		return contents{}, err
 	}
-	c, out := eager.NewContext(), contents{maps.Clone(m.files), map[string]map[string]*eager.Tensor{}}
+	c, out := eager.NewContext(), contents{maps.Clone(m.files), map[string]map[string]*saved{}}
 	if m.Notes != nil {
 		out.files[notesFile] = m.Notes
 	}
@@ -85,14 +92,17 @@ func (m *Model) contents() (contents, error) {
 		return contents{}, err
 	}
 	delete(state, m.tied)
-	values, adapted := map[string]*eager.Tensor{}, m.HasAdapters()
+	values, adapted := map[string]*saved{}, m.HasAdapters()
 	for name, v := range state {
 		dir, rest, _ := strings.Cut(name, ".")
-		switch x := c.Read(v); {
+		x := &saved{eager.Spec{DType: v.DType(), Shape: v.Shape()}, func() *eager.Tensor { return c.Read(v) }}
+		switch {
 		case isModuleFolder(dir):
 			out.add(dir+"/"+weightsFile, rest, x)
-		case m.transposed[name] && !isQuantized(x.DType()) && (m.whole[name] || !adapted):
-			values[name] = c.Cast(c.Transpose(c.Cast(x, eager.Float32)), x.DType())
+		case m.transposed[name] && !isQuantized(x.DType) && (m.whole[name] || !adapted):
+			slices.Reverse(x.Shape)
+			x.read = func() *eager.Tensor { return c.Cast(c.Transpose(c.Cast(c.Read(v), eager.Float32)), v.DType()) }
+			fallthrough
 		default:
 			values[name] = x
 		}
@@ -124,18 +134,20 @@ func (m *Model) saveLength(out contents) (err error) {
 	return err
 }
 
-func (m *Model) addWhole(out contents, values map[string]*eager.Tensor) {
+func (m *Model) addWhole(out contents, values map[string]*saved) {
 	c := &Config{values: maps.Clone(m.config.values)}
 	dtype := m.declaredDType()
 	for name, x := range values {
 		out.add(weightsFile, name, x)
 		// transformers computes in the dtype that is declared, and would round weights that have been tuned.
-		if layer, _ := m.Layers[strings.TrimSuffix(name, ".weight")].(*nn.Linear); layer != nil && x.DType() != dtype {
+		if layer, _ := m.Layers[strings.TrimSuffix(name, ".weight")].(*nn.Linear); layer != nil && x.DType != dtype {
 			dtype = eager.Float32
 		}
 	}
 	for name, spare := range m.spares {
-		out.add(weightsFile, name, spare())
+		x := spare()
+		spec := eager.Spec{DType: x.DType(), Shape: x.Shape()}
+		out.add(weightsFile, name, &saved{spec, func() *eager.Tensor { return x }})
 	}
 	stale := []string{
 		"torch_dtype", "_name_or_path", "num_labels", "_num_labels", "id2label", "label2id", "problem_type",
@@ -157,7 +169,7 @@ func (m *Model) addWhole(out contents, values map[string]*eager.Tensor) {
 	out.files[configFile] = toJSON(c.values)
 }
 
-func (m *Model) addAdapters(out contents, values map[string]*eager.Tensor) error {
+func (m *Model) addAdapters(out contents, values map[string]*saved) error {
 	if m.base.name == "" {
 		return errors.New("an adapter has to name its base model, which came from an fs.FS; merge it first")
 	}
@@ -176,7 +188,7 @@ func (m *Model) addAdapters(out contents, values map[string]*eager.Tensor) error
 		switch {
 		case x == nil:
 		case isA:
-			r := x.Shape()[0]
+			r := x.Shape[0]
 			a := m.Layers[strings.TrimSuffix(p.Name, ".lora.a")].(*nn.Linear).LoRA.Scale * float64(r)
 			rank, alpha, targets = cmp.Or(rank, r), cmp.Or(alpha, a), append(targets, layer)
 			if r != rank || a != alpha {
@@ -255,11 +267,7 @@ func (c contents) write(create func(name string, write func(io.Writer) error) er
 	for file, values := range c.tensors {
 		var tensors []safetensors.Tensor
 		for name, x := range values {
-			t, err := toStored(name, x)
-			if err != nil {
-				return fmt.Errorf("%s: %w", name, err)
-			}
-			tensors = append(tensors, t)
+			tensors = append(tensors, safetensors.Streamed(name, x.Spec, x.write))
 		}
 		err := create(file, func(w io.Writer) error {
 			buffer := bufio.NewWriter(w)
@@ -272,10 +280,11 @@ func (c contents) write(create func(name string, write func(io.Writer) error) er
 	return nil
 }
 
-func toStored(name string, x *eager.Tensor) (safetensors.Tensor, error) {
-	a, err := elements.Shared(x)
+func (s *saved) write(w io.Writer) error {
+	a, err := elements.Shared(s.read())
 	if err != nil {
-		return safetensors.Tensor{}, err
+		return err
 	}
-	return safetensors.FromArray(name, a), nil
+	defer array.Discard(array.ByteSize(a.Spec))
+	return safetensors.FromArray("", a).WriteData(w)
 }

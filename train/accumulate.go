@@ -41,7 +41,7 @@ func (t *Trainer) trainingPass(c *eager.Context, part piece, totals []*eager.Ten
 // accumulate adds up the losses and gradients of the pieces.
 //
 // In a cluster the compiler adds each task's gradients up first, so that they cross the
-// network once. An eager step sends them for each piece.
+// network once. An eager step sends them for each piece, and so does one that has no room for all of them.
 func (t *Trainer) accumulate(c *eager.Context, in []*eager.Tensor) (*eager.Tensor, []*eager.Tensor, error) {
 	var total *eager.Tensor
 	sources, grads := tape.Sources(t.vars), make([]*eager.Tensor, len(t.vars))
@@ -51,6 +51,9 @@ func (t *Trainer) accumulate(c *eager.Context, in []*eager.Tensor) (*eager.Tenso
 		recording.Watch(sources...)
 		recording.Record(c, func() { part = loss() })
 		parts, err := recording.Gradient(c, part, sources...)
+		if t.cfg.Shard == ShardWeights {
+			parts = t.scatter(c, parts)
+		}
 		for i := range parts {
 			grads[i] = plus(c, grads[i], parts[i])
 		}

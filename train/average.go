@@ -2,6 +2,7 @@ package train
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/pdev/pdev/eager"
 )
@@ -15,35 +16,56 @@ func (t *Trainer) WithAverage(f func() error) (err error) {
 	case t.averaged:
 		return f()
 	}
-	if err := t.swapAverage(); err != nil {
+	if !slices.ContainsFunc(t.members, func(m member) bool { return m.divided }) {
+		return t.withSwappedAverage(f)
+	}
+	// One task may be doing this alone, so it fetches the average, and keeps the weights aside.
+	c, members, weights := eager.NewContext(), t.members, make([]*eager.Tensor, len(t.members))
+	set := func(value func(i int, m member) *eager.Tensor) error {
+		return c.Transaction(func() (err error) {
+			for i, m := range members {
+				err = cmp.Or(err, c.Assign(m.variable, value(i, m)))
+			}
+			return err
+		})
+	}
+	err = set(func(i int, m member) *eager.Tensor {
+		if weights[i] = c.Read(m.variable); weights[i].Err() != nil {
+			return weights[i]
+		}
+		return c.Read(m.average)
+	})
+	if err != nil {
 		return err
 	}
-	defer func() { err = cmp.Or(err, t.swapAverage()) }()
+	t.averaged = true
+	defer func() {
+		t.averaged, err = false, cmp.Or(err, set(func(i int, _ member) *eager.Tensor { return weights[i] }))
+	}()
 	return f()
 }
 
-// swapAverage copies nothing, and has a context of its own, which cannot be cancelled.
-func (t *Trainer) swapAverage() error {
-	c := eager.NewContext()
-	t.averaged = !t.averaged
-	return c.Transaction(func() (err error) {
-		for _, m := range t.members {
-			live, average := c.Read(m.variable), c.Read(m.average)
-			err = cmp.Or(err, c.Assign(m.variable, average), c.Assign(m.average, live))
-		}
+// withSwappedAverage is WithAverage for all tasks together. It needs no memory for a copy.
+func (t *Trainer) withSwappedAverage(f func() error) (err error) {
+	var swaps []move
+	for _, m := range t.members {
+		swaps = append(swaps, move{m.variable, m.average, m.divided}, move{m.average, m.variable, m.divided})
+	}
+	if err := t.move(swaps); err != nil {
 		return err
-	})
+	}
+	t.averaged = true
+	defer func() { t.averaged, err = false, cmp.Or(err, t.move(swaps)) }()
+	return f()
 }
 
 // takeAverage gives the model the average for good.
 func (t *Trainer) takeAverage() error {
-	c := eager.NewContext()
-	return c.Transaction(func() (err error) {
-		for _, m := range t.members {
-			err = cmp.Or(err, c.Assign(m.variable, c.Read(m.average)))
-		}
-		return err
-	})
+	var moves []move
+	for _, m := range t.members {
+		moves = append(moves, move{m.variable, m.average, m.divided})
+	}
+	return t.move(moves)
 }
 
 // restartAverage makes the weights after the next step the whole of the average.
@@ -59,8 +81,8 @@ func (t *Trainer) updateAverage(c *eager.Context) error {
 	share := c.Read(t.newShare)
 	err := c.Assign(t.newShare, eager.Scalar(1-t.cfg.EMA))
 	for _, m := range t.members {
-		average := c.Read(m.average)
-		change := c.Mul(c.Sub(c.Read(m.variable), average), c.Cast(share, average.DType()))
+		average := m.read(c, m.average)
+		change := c.Mul(c.Sub(m.read(c, m.variable), average), c.Cast(share, average.DType()))
 		err = cmp.Or(err, c.Assign(m.average, c.Add(average, change)))
 	}
 	return err

@@ -1,16 +1,11 @@
 package train
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"slices"
 
 	"github.com/pdev/pdev/collective"
-	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/train/checkpoint"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // leads reports whether this is the task that reads and writes files.
@@ -24,21 +19,16 @@ func (t *Trainer) together(err error) error {
 	return t.cluster.Agree(err)
 }
 
-// poll is together that also tells whether any task has raised a flag.
-func (t *Trainer) poll(err error, flag bool) (bool, error) {
-	switch {
-	case t.cluster == nil:
-		return flag, err
-	case err != nil:
-		return false, t.cluster.Fail(err)
-	}
-	var mine []byte
-	if flag {
-		mine = []byte{1}
-	}
-	flags, err := t.cluster.AllGather(mine)
-	return slices.ContainsFunc(flags, func(b []byte) bool { return len(b) > 0 }), err
-}
+// interruption is an error that a task passes to together in place of a step. The others learn of it at their
+// step's first collective. A round of its own before each step would wait for the weights that are on their way.
+type interruption struct{ error }
+
+func (i interruption) Unwrap() []error { return []error{i.error, errInterrupted} }
+
+var (
+	errInterrupted   error = message.Kind("a task has not taken the step")
+	errStopRequested error = message.Kind("a stop was requested")
+)
 
 // agreeOn reports the first task whose settings differ from task 0's.
 func (t *Trainer) agreeOn(s settings) error {
@@ -87,28 +77,10 @@ func (t *Trainer) fromLeader(produce func() ([]byte, error), consume func([]byte
 
 // shareJSON sets what v points to from task 0's.
 func (t *Trainer) shareJSON(v any) error {
+	if t.cluster == nil {
+		return nil
+	}
 	return t.fromLeader(
 		func() ([]byte, error) { return json.Marshal(v) },
 		func(text []byte) error { return json.Unmarshal(text, v) })
 }
-
-// shareState sets the model's variables, and the given ones, from task 0's.
-func (t *Trainer) shareState(state map[string]*eager.Variable) error {
-	return t.fromLeader(func() ([]byte, error) {
-		var m parcel
-		err := checkpoint.Save(&m, checkpoint.Checkpoint{Model: t.model, State: state})
-		return m.Bytes(), err
-	}, func(content []byte) error {
-		file, err := checkpoint.Read(bytes.NewReader(content), int64(len(content)))
-		if err != nil {
-			return err
-		}
-		return file.Restore(t.model, state)
-	})
-}
-
-// parcel is a store that is only written, for a checkpoint on its way to other tasks.
-type parcel struct{ bytes.Buffer }
-
-func (*parcel) Open() (io.ReadCloser, error)                { return nil, errors.ErrUnsupported }
-func (m *parcel) Replace(write func(io.Writer) error) error { return write(&m.Buffer) }

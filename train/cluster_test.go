@@ -26,16 +26,39 @@ type job struct {
 	data  data.Dataset
 	run   train.FitConfig
 
+	bfloat16 bool
+	before   func(dev *parallel.Device)
+	after    func() // while the cluster is still open
+
 	link   *countingCluster
 	losses []float64
 	result train.Result
 	err    error
 }
 
-// countingCluster counts the float32 numbers that a task all-reduces.
+// countingCluster counts the float32 numbers that a task all-reduces, and those of the wholes that it scatters
+// and gathers.
 type countingCluster struct {
 	collective.Cluster
-	numbers int
+	numbers, scattered, gathered int
+	onGather                     func()
+}
+
+func (c *countingCluster) StartReduceScatter(arrays []collective.Divided) func() error {
+	for _, a := range arrays {
+		c.scattered += len(a.Whole.([]float32))
+	}
+	return c.Cluster.StartReduceScatter(arrays)
+}
+
+func (c *countingCluster) StartGather(arrays []collective.Divided) func() error {
+	for _, a := range arrays {
+		c.gathered += len(a.Whole.([]float32))
+	}
+	if c.onGather != nil {
+		c.onGather()
+	}
+	return c.Cluster.StartGather(arrays)
 }
 
 func (c *countingCluster) StartAllReduce(dst, src any, op collective.Op) func() error {
@@ -58,10 +81,18 @@ func launch(t *testing.T, devices []int, adjust func(j *job)) []*job {
 		adjust(j)
 		jobs = append(jobs, j)
 		group.Go(func() {
-			dev := expect.Must(parallel.New(parallel.Config{Devices: devices[task], Cluster: j.link}))
+			dev := expect.Must(parallel.New(parallel.Config{
+				Devices: devices[task], Cluster: j.link, Bfloat16: j.bfloat16,
+			}))
 			defer dev.Close()
+			if j.before != nil {
+				j.before(dev)
+			}
 			j.losses, j.result, j.err = fit(t, dev, j.model, j.cfg, j.data, j.run)
-			if err := cluster.Agree(nil); err != nil {
+			if j.after != nil {
+				j.after()
+			}
+			if err := cluster.Agree(nil); err != nil && cluster.CheckHealth(t.Context()) == nil {
 				t.Errorf("task %d is out of step with the others: %v", task, err)
 			}
 		})

@@ -2,6 +2,7 @@ package train
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 
@@ -9,36 +10,42 @@ import (
 )
 
 // bestWeights has a copy of each of a model's variables, by name.
-type bestWeights map[string]struct{ live, kept *eager.Variable }
+type bestWeights map[string]struct {
+	live, kept *eager.Variable
+	divided    bool // the copy is
+}
 
 // coverBest copies the variables that have no copy yet. What a checkpoint omits needs none until it is trained.
-func (r *run) coverBest() (err error) {
-	omitted := r.omitted()
-	for name, v := range r.state {
+func (r *run) coverBest() error {
+	omitted, divided := r.omitted(), map[*eager.Variable]bool{}
+	for _, m := range r.members {
+		divided[m.variable] = r.divides(m.variable)
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.state)) {
 		if pair, ok := r.best[name]; !ok && !slices.Contains(omitted, name) {
-			pair.live, pair.kept = v, eager.NewVariable(name, r.c.Read(v))
-			r.best[name], err = pair, cmp.Or(err, pair.kept.Err())
+			pair.live, pair.divided = r.state[name], divided[r.state[name]]
+			pair.kept = r.copyOf(name, pair.live, pair.divided)
+			if err := pair.kept.Err(); err != nil {
+				return err
+			}
+			r.best[name] = pair
 		}
 	}
-	return err
+	return nil
 }
 
-func (b bestWeights) keep(c *eager.Context) (err error) {
-	for _, pair := range b {
-		err = cmp.Or(err, c.Assign(pair.kept, c.Read(pair.live)))
-	}
-	return err
-}
+func (r *run) keepBest() error    { return r.move(r.best.moves(false)) }
+func (r *run) restoreBest() error { return r.move(r.best.moves(true)) }
 
-// restore is one transaction, so that another goroutine never sees half of it.
-func (b bestWeights) restore() error {
-	c := eager.NewContext()
-	return c.Transaction(func() (err error) {
-		for _, pair := range b {
-			err = cmp.Or(err, c.Assign(pair.live, c.Read(pair.kept)))
+func (b bestWeights) moves(back bool) (moves []move) {
+	for _, name := range slices.Sorted(maps.Keys(b)) {
+		m := move{b[name].kept, b[name].live, b[name].divided}
+		if back {
+			m.to, m.from = m.from, m.to
 		}
-		return err
-	})
+		moves = append(moves, m)
+	}
+	return moves
 }
 
 // judges reports whether anything depends on the validation score.
@@ -80,7 +87,7 @@ func (r *run) judge(epoch int) error {
 	}
 	if !math.IsNaN(score) && !math.IsInf(score, 0) && (p.BestEpoch == 0 || better) {
 		p.BestEpoch, p.BestScore, p.StaleEpochs = epoch, score, 0
-		return r.best.keep(r.c)
+		return r.keepBest()
 	}
 	if p.StaleEpochs++; r.LowerAfter > 0 && p.StaleEpochs%r.LowerAfter == 0 {
 		p.Lowerings++

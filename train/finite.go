@@ -75,10 +75,14 @@ func isFinite(v float64) bool { return !math.IsNaN(v) && !math.IsInf(v, 0) }
 
 const divergenceAdvice = "lower the learning rate or clip the gradients"
 
+// checkWeights looks at the rows that this task holds. The caller passes an error to together.
 func (t *Trainer) checkWeights() error {
 	c := eager.NewContext()
 	for _, m := range t.members {
-		if errors.Is(c.AssertFinite(c.Read(m.variable), m.name), ErrNonFinite) {
+		now := eager.NewSnapshot(m.variable)
+		err := c.AssertFinite(now.Local(m.variable), m.name)
+		now.Close()
+		if errors.Is(err, ErrNonFinite) {
 			return fmt.Errorf("step %d: the update left weights that are %w; %s", t.steps,
 				ErrNonFinite, divergenceAdvice)
 		}
@@ -97,7 +101,7 @@ func (t *Trainer) checkUpdate(fields []*eager.Tensor, before float64) error {
 	if err := t.together(err); err != nil {
 		return err
 	}
-	if err := t.checkWeights(); err != nil {
+	if err := t.together(t.checkWeights()); err != nil {
 		return err
 	}
 	out, err := afresh(t, func() ([]*eager.Tensor, error) {

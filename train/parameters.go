@@ -31,12 +31,14 @@ type optimization struct {
 	optimizer *optim.Optimizer
 	members   []member // in the optimizer's order
 	complete  bool     // every trained parameter has joined
+	sawTables bool     // keepTablesWhole has looked at all members
 }
 
 type member struct {
 	name     string
 	variable *eager.Variable
 	average  *eager.Variable // with Config.EMA
+	divided  bool            // each task updates its own rows
 }
 
 // findParameters looks at the model anew.
@@ -102,7 +104,8 @@ func (t *Trainer) dropMembers() error {
 	var gone []*eager.Variable
 	for _, m := range t.members {
 		if name, ok := t.names[m.variable]; ok {
-			kept = append(kept, member{name, m.variable, m.average})
+			m.name = name
+			kept = append(kept, m)
 		} else {
 			gone = append(gone, m.variable)
 		}
@@ -150,6 +153,9 @@ func (t *Trainer) join(vars []*eager.Variable) (err error) {
 			return err
 		}
 	}
+	if err := t.divideWeights(vars); err != nil {
+		return err
+	}
 	joined := t.joined()
 	for _, v := range vars {
 		if joined[v] {
@@ -160,13 +166,15 @@ func (t *Trainer) join(vars []*eager.Variable) (err error) {
 			algorithm = t.cfg.Groups[group].Optimizer
 		}
 		m := member{name: t.names[v], variable: v}
-		if t.cfg.EMA > 0 {
-			m.average = eager.NewVariable("average of "+m.name, t.c.Read(v))
+		m.divided, err = t.optimize(v, algorithm)
+		if err == nil && t.cfg.EMA > 0 {
+			m.average = t.copyOf("average of "+m.name, v, m.divided)
+			err = m.average.Err()
 		}
-		if err := t.optimizer.Add(t.c, algorithm, []*eager.Variable{v}); err != nil {
-			return err
+		if err != nil {
+			return cmp.Or(t.optimizer.Remove([]*eager.Variable{v}), err)
 		}
-		t.members = append(t.members, m)
+		t.members, t.sawTables = append(t.members, m), false
 	}
 	if t.onJoin != nil {
 		return t.onJoin()

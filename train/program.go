@@ -7,6 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/message"
 )
 
 type body = func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error)
@@ -23,7 +24,14 @@ func (t *Trainer) newProgram(name string, b, userPart body) *program {
 	if !t.watch.userCode {
 		userPart = nil
 	}
-	return &program{body: b, function: eager.NewFunction(name, b), userPart: userPart}
+	return &program{body: b, function: t.newFunction(name, b), userPart: userPart}
+}
+
+// newFunction returns a function that uses the memory of the trainer's others, since they take turns.
+func (t *Trainer) newFunction(name string, b body) *eager.Function {
+	f := eager.NewFunction(name, b)
+	f.ShareMemory(t.memory)
+	return f
 }
 
 // newPrograms drops all traces, which hold only for the model and the Go values that they were made with.
@@ -38,11 +46,13 @@ func (t *Trainer) newPrograms() {
 	t.separability.steps, t.separability.next = 0, 0
 }
 
-var errOutdated = errors.New("train: the model or the loss has changed since it was traced")
+var errOutdated error = message.Kind("train: the model or the loss has changed since it was traced")
 
 // isOutdated reports whether the user's code has changed since it was traced. Then run has dropped
 // the traces, and its caller starts again, with afresh.
-func isOutdated(err error) bool { return errors.Is(err, errOutdated) || errors.Is(err, errUnweighed) }
+func isOutdated(err error) bool {
+	return (errors.Is(err, errOutdated) || errors.Is(err, errUnweighed)) && !errors.Is(err, errInterrupted)
+}
 
 func (t *Trainer) run(p *program, in []*eager.Tensor) (_ []*eager.Tensor, err error) {
 	defer func() {
@@ -57,16 +67,17 @@ func (t *Trainer) run(p *program, in []*eager.Tensor) (_ []*eager.Tensor, err er
 		} else if err != nil {
 			err = t.made.Explain(err, "in the model or loss given at")
 		}
-		outdated, err = t.poll(err, outdated) // so that all tasks start again, or none
-		if err != nil {
-			return nil, err
+		if err == nil && outdated {
+			err = errOutdated
 		}
-		if outdated {
-			return nil, errOutdated
+		if err != nil {
+			return nil, t.together(err) // in place of the call, so that all tasks start again, or none
 		}
 	}
-	if t.cfg.Eager {
-		return runEagerly(t.c, p.body, in)
+	for t.cfg.Eager {
+		if out, err := runEagerly(t.c, p.body, in); !errors.Is(err, eager.ErrConflict) {
+			return out, err
+		}
 	}
 	return t.c.Call(p.function, in...)
 }
@@ -101,7 +112,7 @@ func afresh[T any](t *Trainer, f func() (T, error)) (T, error) {
 	return afresh(t, f)
 }
 
-// runOnce is run for a body that is seldom needed, and whose memory is not worth keeping.
+// runOnce is run for a body that is seldom needed, and whose plan is not worth keeping.
 func (t *Trainer) runOnce(b body, in []*eager.Tensor) ([]*eager.Tensor, error) {
 	return t.run(t.newProgram("train", b, nil), in)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"slices"
@@ -73,8 +74,8 @@ func (r *run) omitted() (names []string) {
 
 // resume leaves every task with task 0's state, which is its checkpoint's if it has one.
 func (r *run) resume() (err error) {
-	r.saving, err = r.poll(nil, r.leads() && r.Checkpoint != nil)
-	if err != nil || !r.saving && r.cluster == nil {
+	r.saving = r.Checkpoint != nil
+	if err := r.shareJSON(&r.saving); err != nil || !r.saving && r.cluster == nil {
 		return err
 	}
 	r.progress.Settings, err = r.runSettings()
@@ -84,25 +85,27 @@ func (r *run) resume() (err error) {
 	if err := r.agreeOnRun(); err != nil {
 		return err
 	}
+	var file *checkpoint.File
+	var found *progress
 	if r.saving && r.leads() {
-		err = r.load()
+		file, found, err = r.openCheckpoint()
 	}
-	if err := r.together(err); err != nil || r.cluster == nil {
-		return err
-	}
-	// The step that was saved comes too, since it decides whether the next save happens.
-	news := struct {
-		Progress *progress
-		Saved    *int
-	}{&r.progress, &r.saved}
-	if err := r.shareJSON(&news); err != nil {
-		return err
-	}
-	if r.saved >= 0 {
-		_, err = r.adopt(r.progress.Parameters)
+	if file != nil {
+		defer file.Close()
 	}
 	if err := r.together(err); err != nil {
 		return err
+	}
+	if err := r.shareJSON(&found); err != nil {
+		return err
+	}
+	if found != nil {
+		if err := r.load(file, found); err != nil {
+			return fmt.Errorf("cannot resume: %w", err)
+		}
+	}
+	if r.cluster == nil {
+		return nil
 	}
 	return r.shareState(r.variables(nil))
 }
@@ -121,14 +124,14 @@ func (r *run) agreeOnRun() error {
 		with("number of steps", r.total).with("steps between checkpoints", r.CheckpointEvery))
 }
 
-// load restores the store's checkpoint, if it has one, and checks that it can be written.
-func (r *run) load() error {
-	file, err := checkpoint.Open(r.Checkpoint)
+// openCheckpoint returns the store's checkpoint, if it has one, and checks that it can be written.
+func (r *run) openCheckpoint() (*checkpoint.File, *progress, error) {
+	file, err := checkpoint.OpenLazily(r.Checkpoint)
 	if errors.Is(err, fs.ErrNotExist) {
-		return checkpoint.Check(r.Checkpoint)
+		return nil, nil, checkpoint.Check(r.Checkpoint)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot resume: %w", err)
+		return nil, nil, fmt.Errorf("cannot resume: %w", err)
 	}
 	found, err := r.accept(file)
 	if err != nil {
@@ -136,21 +139,47 @@ func (r *run) load() error {
 		if name, ok := r.Checkpoint.(fmt.Stringer); ok {
 			where = name.String()
 		}
-		return fmt.Errorf("cannot resume: %s: %w", where, err)
+		return file, nil, fmt.Errorf("cannot resume: %s: %w", where, err)
 	}
-	if err := checkpoint.Check(r.Checkpoint); err != nil {
+	return file, &found, checkpoint.Check(r.Checkpoint)
+}
+
+// load overwrites the variables of all tasks, piece by piece, from the file that task 0 has. Nothing
+// changes unless all of the file fits.
+func (r *run) load(file *checkpoint.File, found *progress) error {
+	undo, err := r.adopt(found.Parameters)
+	var readers map[*eager.Variable]io.Reader
+	var all []*eager.Variable
+	var inFile []int
+	if err == nil {
+		all = r.inOrder(r.variables(nil))
+	}
+	if err == nil && r.leads() {
+		readers, err = file.Elements(r.model, r.variables(slices.Collect(maps.Keys(file.Omitted))))
+		for i, v := range all {
+			if readers[v] != nil {
+				inFile = append(inFile, i)
+			}
+		}
+	}
+	if err := r.together(err); err != nil {
+		undo()
 		return err
 	}
-	undo, err := r.adopt(found.Parameters)
+	if err := r.shareJSON(&inFile); err != nil {
+		return err
+	}
+	variables := make([]*eager.Variable, len(inFile))
+	for k, i := range inFile {
+		variables[k] = all[i]
+	}
+	err = r.broadcast(variables, func(w io.Writer, v *eager.Variable) error {
+		return v.ReadElements(io.TeeReader(readers[v], w))
+	})
 	if err == nil {
-		err = file.Restore(r.model, r.variables(slices.Collect(maps.Keys(file.Omitted))))
+		r.progress, r.saved = *found, found.Step
 	}
-	if err != nil {
-		undo()
-		return fmt.Errorf("cannot resume: %w", err)
-	}
-	r.progress, r.saved = found, found.Step
-	return nil
+	return err
 }
 
 // accept returns the progress of a checkpoint of this run.
@@ -185,11 +214,13 @@ func (r *run) save() (err error) {
 		return nil
 	}
 	// The curves go first, since a resumed run does not record the saved steps again.
-	err = cmp.Or(r.checkWeights(), r.board.flush())
-	if err == nil && r.leads() {
+	r.saved = r.steps
+	if err := r.together(cmp.Or(r.checkWeights(), r.board.flush())); err != nil {
+		return err
+	}
+	if r.leads() { // it fetches the others' rows while they wait
 		err = r.write()
 	}
-	r.saved = r.steps
 	return r.together(err)
 }
 

@@ -18,7 +18,7 @@ import (
 // run is one call of Fit.
 //
 // Every task takes the same path through it. What can fail on one task alone, such as
-// loading or a callback, is passed to together or poll before anything collective.
+// loading or a callback, is passed to together before anything collective.
 type run struct {
 	*Trainer
 	FitConfig
@@ -145,21 +145,28 @@ func (r *run) loop() error {
 	}()
 	r.clock = time.Now()
 	var fields []*eager.Tensor
-	// err is this task's alone until poll, so that a step needs just one exchange more.
+	// err is this task's alone until the next step, in whose place it reaches the others.
 	for r.steps < r.total && !r.outOfPatience() {
 		var batch *data.Batch
 		if err == nil {
 			batch, err = loader.Next()
 		}
-		stop, failure := r.poll(err, r.stopRequested())
-		if failure != nil {
-			return failure
+		if err != nil && r.cluster == nil {
+			return err
 		}
-		fields = borrow(fields[:0], batch)
-		if stop {
-			return r.stop(fields)
+		var loss float64
+		var failure error
+		if err == nil {
+			fields = borrow(fields[:0], batch)
 		}
-		loss, failure := r.advance(fields)
+		if err == nil && !r.stopRequested() {
+			loss, failure = r.advance(fields)
+		} else {
+			failure = r.together(interruption{cmp.Or(err, errStopRequested)})
+		}
+		if errors.Is(failure, errStopRequested) {
+			return r.stop(err, fields)
+		}
 		if failure != nil {
 			return failure
 		}
@@ -173,9 +180,9 @@ func (r *run) loop() error {
 	return r.together(err)
 }
 
-// stop ends the run on request. It is given the batch that would have come next.
-func (r *run) stop(fields []*eager.Tensor) error {
-	err := r.afterCallback(nil)
+// stop ends the run on request, unless some task has failed too. It is given the batch that would have come next.
+func (r *run) stop(failure error, fields []*eager.Tensor) error {
+	err := r.afterCallback(failure)
 	if err == nil && r.saving && r.saved != r.steps && r.clocked > 0 {
 		err = r.checkUpdate(fields, r.climb.from(math.Inf(1)))
 	}
@@ -244,7 +251,7 @@ func (r *run) endEpoch(epoch int) error {
 	}
 	var err error
 	if r.cfg.EMA > 0 {
-		err = r.WithAverage(score)
+		err = r.withSwappedAverage(score)
 	} else {
 		err = score()
 	}
@@ -294,7 +301,7 @@ func (r *run) finish() error {
 	}
 	var err error
 	if r.bestEpoch() > 0 {
-		err = r.best.restore()
+		err = r.restoreBest()
 	} else if r.cfg.EMA > 0 {
 		err = r.takeAverage()
 	}

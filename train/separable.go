@@ -1,6 +1,7 @@
 package train
 
 import (
+	"errors"
 	"math"
 	"slices"
 
@@ -32,6 +33,9 @@ func (t *Trainer) checkSeparable(in []*eager.Tensor) error {
 		return nil
 	}
 	out, err := t.runOnce(t.separableBody, in)
+	if errors.Is(err, errInterrupted) {
+		return err
+	}
 	if err != nil { // the step reports an error of its own, and one that is due to the sample is none
 		out = nil
 	}

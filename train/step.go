@@ -33,6 +33,9 @@ func (t *Trainer) Step(fields ...*eager.Tensor) (loss float64, err error) {
 // advance takes a step on fields of which only this task's rows need be filled in.
 func (t *Trainer) advance(fields []*eager.Tensor) (float64, error) {
 	loss, err := afresh(t, func() (float64, error) { return t.step(fields) })
+	if errors.Is(err, errInterrupted) {
+		return 0, err
+	}
 	if err != nil {
 		return 0, t.inStep(err)
 	}
@@ -63,8 +66,11 @@ func (t *Trainer) step(fields []*eager.Tensor) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
+	if err := t.keepTablesWhole(in); err != nil {
+		return 0, t.together(err)
+	}
 	out, err := t.run(t.update, in)
-	if errors.Is(err, ErrNonFinite) {
+	if errors.Is(err, ErrNonFinite) && !errors.Is(err, errInterrupted) {
 		err = cmp.Or(t.explain(in), err)
 	}
 	if err != nil {
@@ -133,9 +139,11 @@ func (t *Trainer) updateBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Ten
 
 func (t *Trainer) gradients(c *eager.Context, in []*eager.Tensor) (*eager.Tensor, []*eager.Tensor, error) {
 	if len(t.pieces) > 1 {
-		return t.accumulate(c, in)
+		loss, grads, err := t.accumulate(c, in)
+		return loss, t.scatter(c, grads), err
 	}
-	return tape.Gradient(c, t.vars, func(c *eager.Context) *eager.Tensor { return t.wholeLoss(c, in) })
+	loss, grads, err := tape.Gradient(c, t.vars, func(c *eager.Context) *eager.Tensor { return t.wholeLoss(c, in) })
+	return loss, t.scatter(c, grads), err
 }
 
 // wholeLoss returns the loss of a batch that is one piece.

@@ -39,6 +39,8 @@ type Config struct {
 	// EMA, if positive, is the decay of a moving average of the weights, such as 0.999.
 	// Fit scores the average, and ends with it in the model. See [Trainer.WithAverage].
 	EMA float64
+	// Shard says what the tasks of a cluster divide among them. By default that is the optimizer's state.
+	Shard Sharding
 	// Seed chooses the order of the rows and what dropout and other noise draw.
 	Seed uint64
 	// PerDevice hands the model parallel tensors, with each device's rows as a component, for
@@ -94,6 +96,9 @@ type Trainer struct {
 	lowered float64 // the factor by which a run has lowered the rate
 	rate    float64 // in the optimizer's variable, or NaN if not known
 
+	toldOfWhole bool            // the log has said that an optimizer cannot be divided
+	memory      *eager.Function // never called; all programs share its arena
+
 	update, score, predict    *program
 	trainWeights, evalWeights *weigher
 	pieces                    []piece // of the batch in hand
@@ -114,7 +119,7 @@ func New(dev *parallel.Device, model any, cfg Config) (*Trainer, error) {
 	t := &Trainer{
 		cfg: cfg, dev: dev, model: model, made: callsite.Here(), rate: math.NaN(), lowered: 1,
 		random: nn.NewRandomState(cfg.Seed), scoringNoise: newScoringNoise(),
-		newShare: eager.NewVariable("average_share", eager.Scalar(1.0)),
+		newShare: eager.NewVariable("average_share", eager.Scalar(1.0)), memory: eager.NewFunction("memory", nil),
 	}
 	if dev != nil {
 		t.cluster = dev.Cluster()
@@ -124,11 +129,15 @@ func New(dev *parallel.Device, model any, cfg Config) (*Trainer, error) {
 		return nil, err
 	}
 	if t.cluster != nil {
-		all := t.settings().with("accumulation", t.cfg.Accumulate).with("eager mode", cfg.Eager)
+		all := t.settings().with("accumulation", t.cfg.Accumulate).with("eager mode", cfg.Eager).
+			with("sharding", cfg.Shard)
 		if err := t.agreeOn(all.with("number of metrics", len(cfg.Metrics))); err != nil {
 			return nil, err
 		}
 		if err := t.shareState(nil); err != nil {
+			return nil, err
+		}
+		if err := t.together(t.divideWeights(t.vars)); err != nil {
 			return nil, err
 		}
 	}
@@ -143,6 +152,8 @@ func (t *Trainer) prepare() error {
 		return invalid("Clip is 0 or a positive norm, not %v", cfg.Clip)
 	case cfg.Accumulate < 0:
 		return invalid("Accumulate cannot be %d", cfg.Accumulate)
+	case cfg.Shard < ShardState || cfg.Shard > ShardNone:
+		return invalid("Shard cannot be %d", cfg.Shard)
 	case cfg.Objective != nil && cfg.Loss != nil:
 		return invalid("set Objective or Loss, not both")
 	case cfg.Collate != nil && cfg.PerDevice:

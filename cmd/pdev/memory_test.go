@@ -17,8 +17,7 @@ func TestAModelTooLargeToTrainIsRefusedBeforeItIsBuilt(t *testing.T) {
 	for _, args := range [][]string{
 		{"--hidden", "1000000,1000000"},
 		{"--hidden", "1000000000,1000000000,1000000000"},
-		{"--hidden", widthFor(4)},
-		{"--hidden", widthFor(9), "--checkpoint", filepath.Join(t.TempDir(), "c")},
+		{"--hidden", widthFor(4), "--checkpoint", filepath.Join(t.TempDir(), "c")},
 	} {
 		expectRefusal(t, pdev(t, with([]string{"train"}, args...)...), 1, "memory", "--hidden")
 	}

@@ -36,6 +36,9 @@ func (o *trainOptions) addFlags(cmd *cobra.Command) {
 	devicesFlag(cmd, &o.device.Devices)
 	precisionFlag(cmd, &o.device.Bfloat16)
 	cmd.Flags().BoolVar(&o.device.Pin, "pin", false, "bind each worker to a CPU, on a machine that runs nothing else")
+	choiceFlag(cmd, &c.Shard, "shard",
+		"what the tasks of a cluster divide: the optimizer's state (default), the weights too, or nothing",
+		"state", "weights", "none")
 	cmd.Flags().BoolVar(&c.Eager, "eager", false, "run op by op, with no tracing")
 	cmd.Flags().BoolVar(&o.scaling, "scaling", false,
 		"train and write nothing: time the step on 1, 2, 4... workers, and project it to more cores and machines")
@@ -174,6 +177,8 @@ func addModelFlags(cmd *cobra.Command, c *recipe.Config) {
 	countFlag(cmd, &c.LoRA, "lora", 1, 4096, "train adapters of this rank on a published model, and not its weights")
 	cmd.Flags().BoolVar(&c.Merge, "merge", false, "add the adapters into the weights that --out writes")
 	weightsFlag(cmd, &c.Weights)
+	cmd.Flags().BoolVar(&c.Recompute, "recompute", false,
+		"compute a published model's activations again in the backward pass, in less memory")
 	pathFlag(cmd, &c.Init, "init", "start from these weights, written by pdev or PyTorch")
 	cmd.Flags().StringArrayVar(&c.Freeze, "freeze", nil,
 		"keep the weights whose names match this `PATTERN`, such as 'encoder.*', as they are; it may be repeated")

@@ -1,7 +1,6 @@
 package checkpoint
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -26,25 +25,34 @@ func (f *File) LoadModel(model any) error { return f.load(model, nil, false) }
 // Restore is [File.LoadModel] for a checkpoint, with the variables that it was
 // saved with as State.
 func (f *File) Restore(model any, state map[string]*eager.Variable) error {
-	if f.Kind != KindCheckpoint {
-		return named(f.name, fmt.Errorf("%w: it holds only a model's weights, and is not a checkpoint", ErrMismatch))
-	}
 	return f.load(model, state, true)
 }
 
 func (f *File) load(model any, state map[string]*eager.Variable, withState bool) error {
-	variables, err := f.variablesOf(model, state)
+	variables, sources, err := f.match(model, state, withState)
 	if err != nil {
 		return err
 	}
-	sources, err := f.matchAll(variables, withState)
+	return named(f.name, f.assignAll(variables, sources))
+}
+
+// match returns the variables by their names in a file, and the tensor to set each name from.
+func (f *File) match(
+	model any, state map[string]*eager.Variable, withState bool,
+) (variables map[string]*eager.Variable, sources map[string]string, err error) {
+	if withState && f.Kind != KindCheckpoint {
+		err := fmt.Errorf("%w: it holds only a model's weights, and is not a checkpoint", ErrMismatch)
+		return nil, nil, named(f.name, err)
+	}
+	variables, err = f.variablesOf(model, state)
+	if err != nil {
+		return nil, nil, err
+	}
+	sources, err = f.matchAll(variables, withState)
 	if err == nil {
 		err = cmp.Or(f.verifyOmitted(variables), f.verifyAlphas(model, sources))
 	}
-	if err == nil {
-		err = f.assignAll(variables, sources)
-	}
-	return named(f.name, err)
+	return variables, sources, named(f.name, err)
 }
 
 func (f *File) variablesOf(model any, state map[string]*eager.Variable) (map[string]*eager.Variable, error) {
@@ -115,9 +123,14 @@ func sourced(variables map[string]*eager.Variable, sources map[string]string) ma
 }
 
 func (f *File) verifyOmitted(variables map[string]*eager.Variable) error {
-	c := eager.NewContext()
+	now := eager.NewSnapshot(slices.Collect(maps.Values(variables))...)
+	defer now.Close()
 	for _, name := range slices.Sorted(maps.Keys(f.Omitted)) {
-		have, err := digest(c.Read(variables[name]))
+		t, err := encode(name, now, variables[name])
+		if err != nil {
+			return err
+		}
+		have, err := digest(t)
 		if err != nil {
 			return err
 		}
@@ -135,39 +148,36 @@ func (f *File) assignAll(variables map[string]*eager.Variable, sources map[strin
 	return c.Transaction(func() error {
 		loaded := map[*eager.Variable]string{}
 		for _, name := range slices.Sorted(maps.Keys(sources)) {
-			if err := f.assign(c, variables[name], sources[name], loaded); errors.Is(err, eager.ErrTooLarge) {
-				return fmt.Errorf("tensor %s: %w", message.Quote(sources[name]), err)
-			} else if err != nil {
-				return fmt.Errorf("%w: tensor %s: %w", ErrMismatch, message.Quote(sources[name]), err)
+			first, err := f.fits(variables[name], sources[name], loaded)
+			if first {
+				err = f.assign(c, variables[name], sources[name])
+			}
+			if err != nil {
+				return aboutTensor(sources[name], err)
 			}
 		}
 		return nil
 	})
 }
 
-// assign sets v from a tensor. loaded has the name that each variable was set from.
-func (f *File) assign(c *eager.Context, v *eager.Variable, name string, loaded map[*eager.Variable]string) error {
-	content := f.contents[name]
-	if content == nil {
-		return errors.New("it is not in the file")
+var errNotInFile = errors.New("it is not in the file")
+
+func aboutTensor(name string, err error) error {
+	if errors.Is(err, eager.ErrTooLarge) {
+		return fmt.Errorf("tensor %s: %w", message.Quote(name), err)
 	}
-	if info, _ := content.Lookup(name); !slices.Equal(info.Shape, v.Shape()) {
-		return fmt.Errorf("it is %v, and the model's is %v", info.Shape, v.Shape())
-	}
-	t, err := content.Read(name)
+	return fmt.Errorf("%w: tensor %s: %w", ErrMismatch, message.Quote(name), err)
+}
+
+// assign sets v from a tensor of its shape.
+func (f *File) assign(c *eager.Context, v *eager.Variable, name string) error {
+	t, err := f.contents[name].Read(name)
 	if err == nil { // decode converts it
 		err = array.Reserve(array.ByteSize(eager.Spec{DType: v.DType(), Shape: v.Shape()}), "a copy of it")
 	}
 	if err != nil {
 		return err
 	}
-	if first, tied := loaded[v]; tied {
-		twin, err := f.contents[first].Read(first)
-		if err == nil && !bytes.Equal(twin.Data, t.Data) {
-			err = fmt.Errorf("it differs from %s, to which the model ties it", message.Quote(first))
-		}
-		return err
-	}
-	loaded[v] = name
+	defer array.Discard(2 * len(t.Data))
 	return c.Assign(v, decode(t, v.DType()))
 }

@@ -15,12 +15,13 @@ import (
 	"github.com/pdev/pdev/internal/runtime/array"
 )
 
-// File is a model, a checkpoint or another program's weights, checked and held in
-// memory. It needs no closing.
+// File is a model, a checkpoint or another program's weights, which has been checked. Unless
+// it is from [OpenLazily], it is held in memory and needs no closing.
 type File struct {
 	Summary
 	name     string                       // for errors; may be empty
 	contents map[string]*safetensors.File // the one that holds each tensor
+	closer   io.Closer                    // set by OpenLazily
 }
 
 // Open reads the store's file. If there is none, the error matches fs.ErrNotExist.
@@ -99,13 +100,8 @@ func access(s source, use func(io.ReaderAt, int64) error) error {
 		return err
 	}
 	defer r.Close()
-	if file, ok := r.(interface {
-		io.ReaderAt
-		Stat() (fs.FileInfo, error)
-	}); ok {
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-			return named(s.name, use(file, info.Size()))
-		}
+	if file, size, ok := regular(r); ok {
+		return named(s.name, use(file, size))
 	}
 	all, err := io.ReadAll(io.LimitReader(r, sizeLimit()+1))
 	switch {
@@ -115,6 +111,22 @@ func access(s source, use func(io.ReaderAt, int64) error) error {
 		return named(s.name, tooLarge(sizeLimit()+1))
 	}
 	return named(s.name, use(bytes.NewReader(all), int64(len(all))))
+}
+
+// regular returns the size of a regular file.
+func regular(r io.Reader) (_ io.ReaderAt, size int64, ok bool) {
+	file, ok := r.(interface {
+		io.ReaderAt
+		Stat() (fs.FileInfo, error)
+	})
+	if !ok {
+		return nil, 0, false
+	}
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return nil, 0, false
+	}
+	return file, info.Size(), true
 }
 
 // sizeLimit leaves memory for the file and for the variables that it fills.

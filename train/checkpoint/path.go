@@ -61,6 +61,10 @@ func (s *pathStore) Replace(write func(io.Writer) error) error {
 	if write == nil {
 		return s.describe(errors.New("the function that writes it is nil"))
 	}
+	return s.replace(func(f *os.File) error { return write(f) })
+}
+
+func (s *pathStore) replace(write func(*os.File) error) error {
 	temporary, target, err := s.create()
 	if err != nil {
 		return s.describe(err)

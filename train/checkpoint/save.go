@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -78,69 +80,72 @@ func save(store Store, kind Kind, c Checkpoint) error {
 	if err != nil {
 		return err
 	}
-	values, err := snapshot(variables)
-	if err != nil {
-		return err
-	}
-	if err := omit(c.Omit, values, metadata); err != nil {
-		return err
-	}
-	var tensors []safetensors.Tensor
-	for name, value := range values {
-		t, err := encode(name, value)
+	now := eager.NewSnapshot(slices.Collect(maps.Values(variables))...)
+	defer now.Close()
+	byName := map[string]safetensors.Tensor{}
+	for name, v := range variables {
+		byName[name], err = encode(name, now, v)
 		if err != nil {
 			return fmt.Errorf("saving %q: %w", name, err)
 		}
-		tensors = append(tensors, t)
 	}
-	if kind == KindCheckpoint {
+	if err := omit(c.Omit, byName, metadata); err != nil {
+		return err
+	}
+	tensors := slices.Collect(maps.Values(byName))
+	write := func(w io.Writer) error { return safetensors.Write(w, tensors, metadata) }
+	if kind != KindCheckpoint {
+		return store.Replace(write)
+	}
+	// The checksum is in the header. A path's header is written again at the end, and any other store needs two passes.
+	hashing := func(w io.Writer) error {
 		hash := sha256.New()
 		metadata[checksumKey] = blankChecksum()
-		if err := safetensors.Write(hash, tensors, metadata); err != nil {
-			return err
-		}
+		err := write(io.MultiWriter(hash, w))
 		metadata[checksumKey] = hex.EncodeToString(hash.Sum(nil))
+		return err
 	}
-	return store.Replace(func(w io.Writer) error { return safetensors.Write(w, tensors, metadata) })
+	if path, ok := store.(*pathStore); ok {
+		return path.replace(func(f *os.File) error {
+			if err := hashing(f); err != nil {
+				return err
+			}
+			return safetensors.WriteHeader(io.NewOffsetWriter(f, 0), tensors, metadata)
+		})
+	}
+	if err := hashing(io.Discard); err != nil {
+		return err
+	}
+	return store.Replace(write)
 }
 
-// snapshot reads variables in one transaction, so that no step comes between two of them.
-func snapshot(variables map[string]*eager.Variable) (map[string]*eager.Tensor, error) {
-	c, values := eager.NewContext(), map[string]*eager.Tensor{}
-	err := c.Transaction(func() error {
-		for name, v := range variables {
-			values[name] = c.Read(v)
-		}
-		return nil
-	})
-	return values, err
-}
-
-// omit removes the named values, and puts their digests in the metadata.
-func omit(names []string, values map[string]*eager.Tensor, metadata map[string]string) (err error) {
+// omit removes the named tensors, and puts their digests in the metadata.
+func omit(names []string, tensors map[string]safetensors.Tensor, metadata map[string]string) (err error) {
 	if len(names) == 0 {
 		return nil
 	}
 	digests := map[string]string{}
 	for _, name := range names {
-		if values[name] == nil || strings.HasPrefix(name, statePrefix) {
+		t, ok := tensors[name]
+		if !ok || strings.HasPrefix(name, statePrefix) {
 			return fmt.Errorf("checkpoint: the model has no tensor %q to omit", name)
 		}
-		digests[name], err = digest(values[name])
+		digests[name], err = digest(t)
 		if err != nil {
 			return fmt.Errorf("saving %q: %w", name, err)
 		}
 	}
-	maps.DeleteFunc(values, func(name string, _ *eager.Tensor) bool { return digests[name] != "" })
+	maps.DeleteFunc(tensors, func(name string, _ safetensors.Tensor) bool { return digests[name] != "" })
 	text, err := json.Marshal(digests)
 	metadata[omittedKey] = string(text)
 	return err
 }
 
-// digest is a tensor's dtype, its shape and the SHA-256 of its bytes as a file would hold them.
-func digest(value *eager.Tensor) (string, error) {
-	t, err := encode("", value)
-	return fmt.Sprintf("%s %v %x", t.DType, t.Shape, sha256.Sum256(t.Data)), err
+// digest is a tensor's dtype, its shape and the SHA-256 of its bytes.
+func digest(t safetensors.Tensor) (string, error) {
+	hash := sha256.New()
+	err := t.WriteData(hash)
+	return fmt.Sprintf("%s %v %x", t.DType, t.Shape, hash.Sum(nil)), err
 }
 
 // blankChecksum stands in for the checksum while the file is hashed.

@@ -2,6 +2,8 @@ package checkpoint
 
 import (
 	"fmt"
+	"io"
+	"slices"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/elements"
@@ -9,12 +11,17 @@ import (
 	"github.com/pdev/pdev/internal/runtime/array"
 )
 
-func encode(name string, t *eager.Tensor) (safetensors.Tensor, error) {
-	a, err := elements.Shared(t)
-	if err != nil {
+// encode copies nothing. A divided variable is fetched in pieces as it is written.
+func encode(name string, now *eager.Snapshot, v *eager.Variable) (safetensors.Tensor, error) {
+	a, err := elements.Shared(now.Local(v))
+	switch {
+	case err != nil:
 		return safetensors.Tensor{}, err
+	case slices.Equal(a.Shape, v.Shape()):
+		return safetensors.FromArray(name, a), nil
 	}
-	return safetensors.FromArray(name, a), nil
+	write := func(w io.Writer) error { return now.WriteElements(w, v) }
+	return safetensors.Streamed(name, eager.Spec{DType: v.DType(), Shape: v.Shape()}, write), nil
 }
 
 // decode converts between float and stored dtypes. Any other dtype must be the file's.

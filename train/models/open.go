@@ -22,10 +22,11 @@ func Open(path string) (*Predictor, error) {
 	if onnxfile.IsPath(path) {
 		return seal(withStoredEncoding(onnx.Load(path)))
 	}
-	file, err := checkpoint.Open(checkpoint.Path(path))
+	file, err := checkpoint.OpenLazily(checkpoint.Path(path))
 	if err != nil {
 		return nil, err
 	}
+	defer file.Close()
 	return seal(load(file, message.Printable(path)))
 }
 

@@ -99,12 +99,11 @@ func (a Adagrad) String() string {
 
 func (a Adagrad) rule() (rule, error) {
 	a = a.withDefaults()
-	r := rule{rate: a.Rate, counted: a.RateDecay != 0}
-	r.start = func(c *eager.Context, w *eager.Tensor) map[string]*eager.Tensor {
-		if a.InitialSum == 0 {
-			return map[string]*eager.Tensor{"sum": zerosLike(c, w)}
+	r := rule{rate: a.Rate, counted: a.RateDecay != 0, moments: []string{"sum"}}
+	if a.InitialSum != 0 {
+		r.start = func(c *eager.Context, w *eager.Tensor) byName {
+			return byName{"sum": c.AddScalar(c.ZerosLike(w), a.InitialSum)}
 		}
-		return map[string]*eager.Tensor{"sum": c.AddScalar(zerosLike(c, w), a.InitialSum)}
 	}
 	r.update = func(c *eager.Context, w, grad, rate, step *eager.Tensor, moments byName) *eager.Tensor {
 		if a.RateDecay != 0 {

@@ -36,6 +36,9 @@ type Update struct {
 type Custom struct {
 	Rule Rule
 	Rate float64 // 0: 0.001
+	// Whole keeps all of the rule's state on every task of a cluster. Otherwise the rule is given
+	// tensors whose rows are split over the tasks, unless one of its ops needs all rows together.
+	Whole bool
 }
 
 // String implements [Algorithm].

@@ -2,6 +2,7 @@ package optim
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,6 +30,7 @@ type member struct {
 	rule     rule
 	names    []string // of the moments, sorted
 	moments  map[string]*eager.Variable
+	divided  bool // each task updates its own rows
 }
 
 // New returns an optimizer for float variables, each listed once.
@@ -52,6 +54,10 @@ func New(c *eager.Context, a Algorithm, vars []*eager.Variable) (*Optimizer, err
 // Add appends a group of variables with an algorithm of their own. Their rate stays in
 // proportion to the first algorithm's. A step that was traced before must be traced anew.
 func (o *Optimizer) Add(c *eager.Context, a Algorithm, vars []*eager.Variable) error {
+	return o.add(c, a, vars, false)
+}
+
+func (o *Optimizer) add(c *eager.Context, a Algorithm, vars []*eager.Variable, divided bool) error {
 	r, err := ruleOf(a)
 	if err != nil {
 		return err
@@ -66,8 +72,8 @@ func (o *Optimizer) Add(c *eager.Context, a Algorithm, vars []*eager.Variable) e
 		case o.has[v] || listed[v]:
 			return fmt.Errorf("optim: %w: variable %q is listed twice", eager.ErrValue, v.Name())
 		}
-		m, err := newMember(c, r, v, len(members))
-		if err != nil {
+		m := member{variable: v, rule: r, divided: divided}
+		if err := m.start(c, len(members)); err != nil {
 			return fmt.Errorf("optim: %w", err)
 		}
 		members, listed[v] = append(members, m), true
@@ -111,40 +117,44 @@ func (o *Optimizer) counts() *eager.Variable {
 	return o.steps
 }
 
-func newMember(c *eager.Context, r rule, v *eager.Variable, index int) (member, error) {
-	first := map[string]*eager.Tensor{}
-	for _, name := range r.moments {
-		first[name] = zerosLike(c, c.Read(v))
+// start makes the member's moments.
+func (m *member) start(c *eager.Context, index int) error {
+	first := byName{}
+	if m.rule.start != nil {
+		first = m.rule.start(c, m.read(c, m.variable))
 	}
-	if r.start != nil {
-		first = r.start(c, c.Read(v))
+	m.names, m.moments = slices.Sorted(maps.Keys(first)), map[string]*eager.Variable{}
+	if m.rule.start == nil {
+		m.names = slices.Sorted(slices.Values(m.rule.moments))
 	}
-	m := member{variable: v, rule: r, names: slices.Sorted(maps.Keys(first)), moments: map[string]*eager.Variable{}}
 	for _, name := range m.names {
-		m.moments[name] = eager.NewVariable(fmt.Sprintf("%d.%s", index, name), first[name])
+		value, title := first[name], fmt.Sprintf("%d.%s", index, name)
+		if m.rule.start == nil {
+			value = m.zeros(c)
+		}
+		if m.divided && slices.Equal(value.Shape(), m.variable.Shape()) {
+			m.moments[name] = eager.NewDividedVariable(c, title, value)
+		} else {
+			m.moments[name] = eager.NewVariable(title, value)
+		}
 		if err := m.moments[name].Err(); err != nil {
-			return m, err
+			return err
 		}
 	}
-	return m, nil
-}
-
-// zerosLike leaves a shared tensor's zeros unwritten, so that they take no memory
-// beside the variable's copy of them.
-func zerosLike(c *eager.Context, x *eager.Tensor) *eager.Tensor {
-	if _, placed := parallel.DeviceOf(x); placed || x.IsParallel() {
-		return c.ZerosLike(x)
-	}
-	zeros, err := eager.NewBuffer(eager.Spec{DType: x.DType(), Shape: x.Shape()})
-	if err != nil {
-		return eager.Fail(err)
-	}
-	return eager.Borrow(zeros)
+	return nil
 }
 
 // Step updates the variables, given a gradient for each, as one transaction. A nil
 // gradient leaves its variable, with its moments and its step count, alone.
 func (o *Optimizer) Step(c *eager.Context, grads []*eager.Tensor) error {
+	for {
+		if err := o.step(c, grads); !errors.Is(err, eager.ErrConflict) {
+			return err
+		}
+	}
+}
+
+func (o *Optimizer) step(c *eager.Context, grads []*eager.Tensor) error {
 	return c.Transaction(func() error {
 		if len(grads) != len(o.members) {
 			return fmt.Errorf("optim: %w: %d gradients for %d variables", eager.ErrShape, len(grads), len(o.members))
@@ -174,7 +184,7 @@ func (o *Optimizer) update(c *eager.Context, i int, grad, rate, steps *eager.Ten
 	m := o.members[i]
 	moments := make(map[string]*eager.Tensor, len(m.names))
 	for _, name := range m.names {
-		moments[name] = c.Read(m.moments[name])
+		moments[name] = m.read(c, m.moments[name])
 	}
 	var step *eager.Tensor
 	if m.rule.counted {
@@ -183,7 +193,10 @@ func (o *Optimizer) update(c *eager.Context, i int, grad, rate, steps *eager.Ten
 	if m.rule.rate != o.baseRate {
 		rate = c.Scale(rate, m.rule.rate/o.baseRate)
 	}
-	err := c.Assign(m.variable, m.rule.update(c, c.Read(m.variable), grad, rate, step, moments))
+	if m.divided && slices.Equal(grad.Shape(), m.variable.Shape()) {
+		grad = parallel.SplitByTask(c, grad)
+	}
+	err := c.Assign(m.variable, m.rule.update(c, m.read(c, m.variable), grad, rate, step, moments))
 	for _, name := range m.names {
 		err = cmp.Or(err, c.Assign(m.moments[name], moments[name]))
 	}

@@ -47,6 +47,7 @@ type Config struct {
 	// These are for a published model.
 	Length, LoRA int
 	Merge        bool
+	Recompute    bool
 	Weights      eager.DType
 	// Progress is told how far the download of a model has come.
 	Progress func(hub.Progress)
@@ -85,6 +86,8 @@ type Config struct {
 
 	// Cluster joins the tasks that train together, each of which has the same Config.
 	Cluster collective.Cluster
+	// Shard says what they divide among them: "state", "weights" or "none".
+	Shard string
 	// Logger is told what was assumed about the data and the model.
 	Logger *zap.Logger
 
@@ -120,6 +123,8 @@ func (c *Config) Check() error {
 				message.Quote(c.Model), strings.Join(models.Kinds(), " "))},
 		{!published && (c.Length != 0 || c.LoRA != 0 || c.Merge || c.Weights != 0),
 			"--length, --lora, --merge and --weights need a --model that is a folder or hf:OWNER/NAME"},
+		{!published && c.Recompute, "--recompute needs a --model that is a folder or hf:OWNER/NAME"},
+		{!isOneOf(c.Shard, "state", "weights", "none"), "--shard: choose one of state weights none"},
 		{published && noData, "a published model needs rows to be tuned on: give --data"},
 		{published && (c.Hidden != nil || c.Init != ""),
 			"a published model has its own layers and weights: leave out --hidden and --init"},

@@ -18,11 +18,14 @@ func (r *Run) openInit() error {
 	if r.Init == "" {
 		return nil
 	}
-	file, err := checkpoint.Open(checkpoint.Path(r.Init))
+	file, err := checkpoint.OpenLazily(checkpoint.Path(r.Init))
 	if err != nil {
 		return err
 	}
 	r.initFile, _, err = models.Migrate(file)
+	if r.initFile != file {
+		file.Close()
+	}
 	if err != nil {
 		return err
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/models"
-	"github.com/pdev/pdev/train/nn"
 )
 
 const moreMemory = "give pdev more memory"
@@ -40,51 +40,61 @@ func (r *Run) stateCopies() int {
 	return copies
 }
 
-// savingCopies is how many times its weights a run needs beside those, to save or to resume.
-func (r *Run) savingCopies() int {
-	switch {
-	case r.Checkpoint != "":
-		// Resuming holds the file's bytes, the state that replaces the present one, and two copies of a tensor.
-		return 2*r.stateCopies() + 2
-	case r.Out != "" || r.Patience > 0:
+// sharding returns what Config.Shard names.
+func (c *Config) sharding() train.Sharding {
+	return map[string]train.Sharding{"weights": train.ShardWeights, "none": train.ShardNone}[c.Shard]
+}
+
+func (c *Config) tasks() int {
+	if c.Cluster == nil {
 		return 1
 	}
-	return 0
+	return c.Cluster.Tasks()
+}
+
+// trainingCopies is how many times its trained weights a task needs at the least.
+func (r *Run) trainingCopies() float64 {
+	others := float64(r.stateCopies()) // with the gradient, and without the weights
+	switch tasks := float64(r.tasks()); {
+	case len(r.Freeze) > 0: // which may leave few weights to train
+		return 1
+	case tasks > 1 && r.sharding() == train.ShardWeights:
+		return (1 + others) / tasks
+	case tasks > 1 && r.sharding() == train.ShardState:
+		return 1 + others/tasks
+	}
+	return 1 + others
 }
 
 // checkMemory refuses, before it is built, a model that no batch would be small enough to train.
 func (r *Run) checkMemory(weights float64) error {
-	copies := r.stateCopies() + 1 + r.savingCopies() // with the gradient
-	if len(r.Freeze) > 0 {                           // which may leave few weights to train
-		copies = 1
+	copies, held := r.trainingCopies(), 0.0
+	switch {
+	case r.Network == nil: // every task builds all of it
+		copies = max(copies, 1)
+	case isPretrained(r.Model) && r.sharding() == train.ShardWeights:
+		held = 1 / float64(r.tasks())
+	default:
+		held = 1
 	}
-	needed := 4 * weights * float64(copies)
-	if r.Network != nil { // it has been loaded already
-		needed -= 4 * weights
-	}
+	needed := 4 * weights * (copies - held)
 	runtime.GC()
 	if needed <= float64(array.Available()) {
 		return nil
 	}
-	return fmt.Errorf("training %.3g parameters takes at least %s of memory, %d times the weights, and %s is left; %s",
-		weights, message.Bytes(needed), copies, message.Bytes(array.Available()), r.smallerModel())
+	return fmt.Errorf(
+		"training %.3g parameters takes at least %s of memory, %.3g times the weights, and %s is left; %s",
+		weights, message.Bytes(4*weights*copies), copies,
+		message.Bytes(float64(array.Available())+4*weights*held), r.fewerWeights())
 }
 
 // checkSaving follows the first step, by which the plan has taken its memory. A run that
-// could not save should end now, and not after its training.
+// could not save should end now, and not after its training. Other files are written in pieces.
 func (r *Run) checkSaving() error {
-	trained, err := nn.Trainable(r.Network)
-	if err != nil || !r.first() {
-		return err
+	if !r.first() || !r.Merge && !hasONNXName(r.Out) {
+		return nil
 	}
-	weights := 0
-	for _, v := range trained {
-		weights += eager.Spec{Shape: v.Shape()}.Size()
-	}
-	needed := 4 * int64(weights) * int64(r.savingCopies())
-	if r.Out != "" && (!r.omitFrozen || r.Merge) { // which has the frozen weights too
-		needed = max(needed, 4*int64(r.Parameters))
-	}
+	needed := 4 * int64(r.Parameters)
 	if needed > array.Available() {
 		runtime.GC()
 	}
@@ -95,11 +105,30 @@ func (r *Run) checkSaving() error {
 	return nil
 }
 
+const shardAdvice = "divide the model over several machines, with mpirun and --shard weights"
+
+// fewerWeights lists the ways out, of those not yet taken, when a task's weights are too many.
+func (r *Run) fewerWeights() string {
+	switch {
+	case r.omitFrozen: // the frozen weights are not divided
+		return r.smallerModel()
+	case r.tasks() == 1:
+		return r.smallerModel() + ", or " + shardAdvice
+	case r.sharding() != train.ShardWeights:
+		return "give --shard weights, or " + r.smallerModel()
+	}
+	return "use more machines, or " + r.smallerModel()
+}
+
 // smallerModel is the way out when the weights are too many.
 func (r *Run) smallerModel() string {
 	switch published := isPretrained(r.Model); {
+	case published && r.omitFrozen && r.Weights == eager.Qint4:
+		return moreMemory
+	case published && r.omitFrozen && r.Weights == eager.Qint8:
+		return "give --weights int4"
 	case published && r.omitFrozen:
-		return "lower --length, or give --weights int8 or int4"
+		return "give --weights int8 or int4"
 	case published:
 		return "train only adapters, with --lora 8"
 	}
@@ -122,8 +151,14 @@ func (r *Run) smallerStep() string {
 	if r.Batch <= max(r.Trainer.Accumulate, 1) {
 		advice = ""
 	}
+	if isPretrained(r.Model) && r.Rows.Encoding.Images == nil {
+		advice = "lower --length, or " + advice
+	}
+	if isPretrained(r.Model) && !r.Recompute {
+		advice = "give --recompute, or " + advice
+	}
 	if r.Trainer.Eager {
 		advice = "leave out --eager, or " + advice
 	}
-	return advice + r.smallerModel()
+	return advice + r.fewerWeights()
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/pdev/pdev/internal/data/trail"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/pretrained"
+	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/models"
@@ -80,7 +81,10 @@ func (t *tuning) Open(r *Run, source Source) (err error) {
 		t.origin.Name = earlier.Name // the hub may have a newer commit by now
 	}
 	t.origin.LoRA, t.origin.Weights, t.length = r.LoRA, r.Weights, r.Length
-	t.options = pretrained.Options{Train: true, Seed: r.Seed, Progress: r.Progress}
+	t.options = pretrained.Options{Train: true, Seed: r.Seed, Progress: r.Progress, Recompute: r.Recompute}
+	if r.sharding() == train.ShardWeights {
+		t.options.Divide = r.Cluster
+	}
 	if err := t.describe(t.ctx); err != nil {
 		return err
 	}
@@ -159,7 +163,11 @@ func (p *published) load(ctx context.Context, task pretrained.Task, labels []str
 		err = fmt.Errorf("the model has no head for %v of %s; check --label and --task, or tune it with pdev train",
 			task, message.QuoteList(labels))
 	}
-	return adviseOnMemory(err, "give --weights int8 or int4, in training with --lora")
+	advice := "give --weights int8 or int4, in training with --lora"
+	if o.Train && o.LoRA == 0 && o.Divide == nil {
+		advice += ", or " + shardAdvice
+	}
+	return adviseOnMemory(err, advice)
 }
 
 // read returns the rows of a source, in the form that the model takes, and loads the model for them.

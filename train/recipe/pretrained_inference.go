@@ -74,10 +74,11 @@ func (p *published) loadCheckpoint(ctx context.Context, path string) error {
 	if err != nil {
 		return fmt.Errorf("the model that %s was tuned from: %w", message.Quote(path), err)
 	}
-	file, err := checkpoint.Open(checkpoint.Path(path))
+	file, err := checkpoint.OpenLazily(checkpoint.Path(path))
 	if err != nil {
 		return Advise(err)
 	}
+	defer file.Close()
 	return file.LoadModel(p.model)
 }
 

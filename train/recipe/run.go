@@ -95,6 +95,7 @@ func New(ctx context.Context, cfg Config) (*Run, error) {
 	r := &Run{Config: cfg}
 	r.Logger = cmp.Or(r.Logger, zap.NewNop())
 	r.Trainer = train.Config{Seed: cfg.Seed, Clip: cfg.Clip, Accumulate: cfg.Accumulate, Eager: cfg.Eager}
+	r.Trainer.Shard = cfg.sharding()
 	switch {
 	case r.Recipe != nil:
 	case isPretrained(r.Model):
@@ -106,6 +107,9 @@ func New(ctx context.Context, cfg Config) (*Run, error) {
 	}
 	if err := r.findStart(); err != nil {
 		return nil, err
+	}
+	if r.initFile != nil {
+		defer r.initFile.Close()
 	}
 	r.keepOldSettings()
 	if err := r.prepareRows(); err != nil {
@@ -214,7 +218,7 @@ func (r *Run) weighClasses(ctx context.Context) (err error) {
 func (r *Run) Fit(ctx context.Context, dev *parallel.Device) error {
 	trainer, err := train.New(dev, r.Network, r.Trainer)
 	if err != nil {
-		return adviseOnMemory(err, r.smallerModel())
+		return adviseOnMemory(err, r.fewerWeights())
 	}
 	fit := train.FitConfig{
 		Epochs: r.Epochs, Steps: r.Steps, Batch: r.Batch, NoShuffle: r.NoShuffle, Patience: r.Patience,
@@ -239,7 +243,8 @@ func (r *Run) Fit(ctx context.Context, dev *parallel.Device) error {
 	return r.explain(err)
 }
 
-// Save writes the model to Out, if that is set and this is the first task.
+// Save writes the model to Out, if that is set and this is the first task. Divided weights come from the
+// other tasks, so the cluster must still be open.
 func (r *Run) Save() error {
 	if r.Out == "" || !r.first() {
 		return nil

@@ -3,6 +3,7 @@ package safetensors
 import (
 	"encoding/binary"
 	"fmt"
+	"io"
 	"math"
 
 	"github.com/pdev/pdev/internal/format"
@@ -105,7 +106,8 @@ type Tensor struct {
 	Shape []int
 	Data  []byte
 
-	holder array.Array // keeps Data mapped
+	holder array.Array           // keeps Data mapped
+	write  func(io.Writer) error // if set, it takes the place of Data
 }
 
 // New returns a tensor that holds a copy of values. An empty shape is a scalar.

@@ -90,6 +90,11 @@ func (f *File) Lookup(name string) (Info, bool) {
 	return f.Tensors[i], true
 }
 
+// Section returns a reader of a tensor's bytes.
+func (f *File) Section(info Info) *io.SectionReader {
+	return io.NewSectionReader(f.r, info.Offset, info.Size)
+}
+
 // Read returns the tensor with this name.
 func (f *File) Read(name string) (Tensor, error) {
 	info, ok := f.Lookup(name)

@@ -24,26 +24,45 @@ type entry struct {
 // widest dtypes come first, so that each tensor is aligned, and then the names
 // decide. Nothing is written if a tensor is invalid.
 func Write(w io.Writer, tensors []Tensor, metadata map[string]string) error {
-	tensors = slices.Clone(tensors)
-	slices.SortFunc(tensors, func(a, b Tensor) int {
-		return cmp.Or(cmp.Compare(b.DType.alignment(), a.DType.alignment()), cmp.Compare(a.Name, b.Name))
-	})
-	header, err := encodeHeader(tensors, metadata)
-	if err != nil {
-		return err
-	}
-	if _, err := w.Write(header); err != nil {
+	tensors = inFileOrder(tensors)
+	if err := WriteHeader(w, tensors, metadata); err != nil {
 		return err
 	}
 	for _, t := range tensors {
-		if _, err := w.Write(t.Data); err != nil {
-			return err
-		}
-		if err := array.Intact(t.holder); err != nil {
+		if err := t.WriteData(w); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// WriteHeader writes what [Write] puts before the data.
+func WriteHeader(w io.Writer, tensors []Tensor, metadata map[string]string) error {
+	header, err := encodeHeader(inFileOrder(tensors), metadata)
+	if err == nil {
+		_, err = w.Write(header)
+	}
+	return err
+}
+
+func inFileOrder(tensors []Tensor) []Tensor {
+	return slices.SortedFunc(slices.Values(tensors), func(a, b Tensor) int {
+		return cmp.Or(cmp.Compare(b.DType.alignment(), a.DType.alignment()), cmp.Compare(a.Name, b.Name))
+	})
+}
+
+// Streamed returns a tensor whose bytes are made only as the file is written.
+func Streamed(name string, spec array.Spec, write func(io.Writer) error) Tensor {
+	return Tensor{Name: name, DType: arrayTypes[spec.DType], Shape: spec.Shape, write: write}
+}
+
+// WriteData writes the tensor's bytes.
+func (t Tensor) WriteData(w io.Writer) error {
+	if t.write != nil {
+		return t.write(w)
+	}
+	_, err := w.Write(t.Data)
+	return cmp.Or(err, array.Intact(t.holder))
 }
 
 // alignment returns in bits where a tensor is best placed. It divides the tensor's size.
@@ -80,12 +99,12 @@ func encodeHeader(tensors []Tensor, metadata map[string]string) ([]byte, error) 
 			return nil, fmt.Errorf("%s cannot be a tensor's name", name)
 		case entries[t.Name] != nil:
 			return nil, fmt.Errorf("two tensors are named %s", name)
-		case size != int64(len(t.Data)):
+		case t.write == nil && size != int64(len(t.Data)):
 			return nil, fmt.Errorf("tensor %s: %s %v takes %d bytes, not %d", name, t.DType, t.Shape, size, len(t.Data))
 		}
 		if t.DType.quantized() {
 			notes[quantizedPrefix+t.Name] = fmt.Sprintf(quantizedForm, t.DType, t.Shape[0], t.Shape[1])
-			t.DType, t.Shape, alignment = U8, []int{len(t.Data)}, array.CacheLine
+			t.DType, t.Shape, alignment = U8, []int{int(size)}, array.CacheLine
 		}
 		entries[t.Name] = entry{t.DType, append([]int{}, t.Shape...), [2]int64{end, end + size}}
 		end += size
