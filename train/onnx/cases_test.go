@@ -133,7 +133,8 @@ func checkCase(
 	t *testing.T, m *onnx.Model, dev *parallel.Device, files fs.FS, folder string, unlike []string, tolerance float64,
 ) {
 	stored := func(kind string, i int) *eager.Tensor {
-		return storedTensor(t, expect.Must(fs.ReadFile(files, fmt.Sprintf("%s/test_data_set_0/%s_%d.pb", folder, kind, i))))
+		name := fmt.Sprintf("%s/test_data_set_0/%s_%d.pb", folder, kind, i)
+		return storedTensor(t, expect.Must(fs.ReadFile(files, name)))
 	}
 	named, listed := map[string]*eager.Tensor{}, []*eager.Tensor{}
 	for i, v := range m.Inputs() {

@@ -119,11 +119,12 @@ func TestWhatAnOpCannotDoIsRefusedOnLoading(t *testing.T) {
 			attrs{"num_heads": 1, "kv_num_heads": 1, "qk_output": 1}).
 		node("d = com.microsoft.FusedConv x x", attrs{"activation": "Mish"}).
 		node("e = DFT x", attrs{"inverse": 1, "onesided": 1}).node("f = LpNormalization x", attrs{"p": 3}).
+		node("i = LRN x", attrs{"size": 1000}).
 		nodes("g = com.microsoft.nchwc.Conv x x; h m1 v1 m2 = BatchNormalization x x x x x")
 	_, err := loadBytes(g.bytes())
 	expect.ErrorIs(t, err, errors.ErrUnsupported,
 		"attribute do_rotary of com.microsoft.Attention", "input past_sequence_length of", "output qk of",
 		"input 13 of com.microsoft.GroupQueryAttention", "attribute qk_output of", "attribute activation=Mish of",
 		"attribute onesided with inverse of DFT", "attribute p=3 of LpNormalization", "ORT_ENABLE_EXTENDED",
-		"output saved_mean of BatchNormalization")
+		"output saved_mean of BatchNormalization", "attribute size=1000 (the limit is 256) of LRN")
 }

@@ -250,8 +250,8 @@ var changes = map[string]int64{
 
 // checkOpset refuses a function's node that would mean something else at the model's opset, which it gets.
 func (in *inliner) checkOpset(n *Node, f *frame) {
-	models := in.opsets[""]
-	if change := changes[n.Op]; standardized(n.Domain) == "" && (cmp.Or(f.opset, models) < change) != (models < change) {
+	models, change := in.opsets[""], changes[n.Op]
+	if standardized(n.Domain) == "" && (cmp.Or(f.opset, models) < change) != (models < change) {
 		in.fail(fmt.Errorf("the function %s has opset %d and the model %d, between which %s changed its meaning",
 			message.Quote(f.name), f.opset, models, n.Op))
 	}

@@ -169,7 +169,7 @@ func modulesOf(n *onnxfile.Node) []string {
 	return scopes
 }
 
-var paddedEmbedding = regexp.MustCompile(`target=torch\.ops\.aten\.embedding\.default\]\(args = \(%\w+, %\w+, (\d+)[,)]`)
+var paddedEmbedding = regexp.MustCompile(`\.aten\.embedding\.default\]\(args = \(%\w+, %\w+, (\d+)[,)]`)
 
 // PaddingRow returns the padding_idx of the embedding that a Gather was exported from, if it had one.
 func PaddingRow(n *onnxfile.Node) (row int, ok bool) {

@@ -131,6 +131,14 @@ func (n *node) flagged(attributes ...string) (found []string) {
 	return found
 }
 
+// above names, for [limit], an integer attribute that exceeds a bound.
+func (n *node) above(name string, most int64) []string {
+	if v := n.Int(name, 0); v > most {
+		return []string{fmt.Sprintf("attribute %s=%d (the limit is %d)", name, v, most)}
+	}
+	return nil
+}
+
 // named returns, for [limit], the phrases of the inputs or outputs that a node has from some place on.
 func named(list []string, first int, phrases ...string) (found []string) {
 	for i, phrase := range phrases {

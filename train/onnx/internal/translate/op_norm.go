@@ -26,6 +26,7 @@ var (
 		return named(n.Outputs, 3, "output saved_mean", "output saved_var")
 	})
 	_ = define("LRN", 1, "x", "size:int! alpha:float beta:float bias:float", localResponseNorm)
+	_ = limit("LRN", func(n *node) []string { return n.above("size", 256) })
 	_ = define("MeanVarianceNormalization", 9, "x", "axes:ints", meanVarianceNorm)
 )
 

@@ -14,12 +14,7 @@ import (
 var (
 	_ = define("RoiAlign", 10, "xkk", `mode:avg|max output_height:int output_width:int sampling_ratio:int
 		spatial_scale:float coordinate_transformation_mode:half_pixel|output_half_pixel`, roiAlign)
-	_ = limit("RoiAlign", func(n *node) []string {
-		if ratio := n.Int("sampling_ratio", 0); ratio > mostSamples {
-			return []string{fmt.Sprint("attribute sampling_ratio=", ratio)}
-		}
-		return nil
-	})
+	_ = limit("RoiAlign", func(n *node) []string { return n.above("sampling_ratio", mostSamples) })
 )
 
 // mostSamples bounds the points that a file may ask for along each side of a cell.
@@ -65,7 +60,7 @@ func (roiAlignOp) Traits() op.Traits { return op.Traits{Fallible: true} }
 
 func (o roiAlignOp) Infer(in []eager.Spec) ([]eager.Spec, error) {
 	images, boxes, owners := in[0], in[1].Shape, in[2].Shape
-	if !images.DType.IsFloat() || slices.Contains(images.Shape[1:3], 0) || len(owners) != 1 ||
+	if !images.DType.IsFloat() || slices.Contains(images.Shape[1:], 0) || len(owners) != 1 ||
 		!slices.Equal(boxes, []int{owners[0], 4}) || min(o.cells[0], o.cells[1]) < 1 || o.samples < 0 {
 		return nil, fmt.Errorf("%w: the boxes %v, their images %v and %v cells do not fit the images %v",
 			eager.ErrShape, boxes, owners, o.cells, images)
@@ -135,7 +130,7 @@ type ruler[T kernels.Float] struct {
 }
 
 func newRuler[T kernels.Float](o roiAlignOp, from, to T, cells, size int) ruler[T] {
-	start, end := T(from*T(o.scale)), T(to*T(o.scale))
+	start, end := from*T(o.scale), to*T(o.scale)
 	length := max(end-start, 1)
 	if o.centred {
 		start, end = start-0.5, end-0.5
@@ -163,8 +158,9 @@ func (r ruler[T]) span(cell int) (first, end int) {
 
 // pixels returns the two pixels around a point with their weights. A point that is far outside has none.
 func (r ruler[T]) pixels(cell, point int) (places [2]int, weights [2]T, inside bool) {
-	at := r.start + T(T(cell)*r.cell) + (T(point)+0.5)*r.cell/r.points
-	if !(at >= -1 && at <= T(r.size)) {
+	at := r.start + T(cell)*r.cell + (T(point)+0.5)*r.cell/r.points
+	inside = at >= -1 && at <= T(r.size)
+	if !inside {
 		return places, weights, false
 	}
 	at = min(max(at, 0), T(r.size-1))

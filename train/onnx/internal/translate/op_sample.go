@@ -176,7 +176,8 @@ func deformConv(n *call) *value {
 	slides := n.slides(x, window)
 	axes, batch, channels, taps := len(slides), x.shape[0], x.shape[1], array.Size(window)
 	if sets < 1 || channels%sets != 0 || channels != filter.shape[1]*groups {
-		failShape("%d channels do not fit the filter %v, %d groups and %d of offsets", channels, filter.shape, groups, sets)
+		failShape("the images %v do not fit the filter %v, %d groups and %d of offsets",
+			x.shape, filter.shape, groups, sets)
 	}
 	out := make([]int, axes)
 	for i, s := range slides {
