@@ -186,7 +186,7 @@ func running(m *onnx.Model, inputs tensors) rehearse.Program {
 	}
 }
 
-func untar(t *testing.T, name string) fstest.MapFS {
+func untar(t testing.TB, name string) fstest.MapFS {
 	file, err := os.Open(name)
 	if err != nil {
 		t.Fatal(err)

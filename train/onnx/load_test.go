@@ -195,6 +195,7 @@ func FuzzLoad(f *testing.F) {
 	for _, name := range []string{"language-new", "language-old", "recurrent-old", "residual-new", "buffers-old"} {
 		f.Add(expect.Must(os.ReadFile("testdata/pytorch/" + name + ".onnx")))
 	}
+	f.Add(untar(f, "testdata/runtime_cases.tar.gz")["functions_0/model.onnx"].Data)
 	f.Fuzz(func(t *testing.T, file []byte) {
 		m, err := loadBytes(file)
 		if err != nil {
