@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/onnxop"
 	"github.com/pdev/pdev/internal/runtime/array"
 )
 
@@ -55,9 +56,9 @@ func (n *call) spectrum(x *value, inverse, oneSided bool) *value {
 	if x.shape[last] != 1 && (x.shape[last] != 2 || oneSided) || length < 1 || length > longestAxis {
 		failShape("a signal cannot have the shape %v", x.shape)
 	}
-	o := fourierOp{inverse: inverse, from: [2]int(x.shape[last-1:]), to: [2]int{length, 2}, length: length}
+	o := onnxop.Fourier{Inverse: inverse, Length: length, From: [2]int(x.shape[last-1:]), To: [2]int{length, 2}}
 	if oneSided {
-		o.to[0] = length/2 + 1
+		o.To[0] = length/2 + 1
 	}
 	y := n.Apply(o, n.plain(x))[0]
 	if inverse {

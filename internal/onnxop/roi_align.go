@@ -1,4 +1,4 @@
-package translate
+package onnxop
 
 import (
 	"fmt"
@@ -11,68 +11,45 @@ import (
 	"github.com/pdev/pdev/kernels"
 )
 
-var (
-	_ = define("RoiAlign", 10, "xkk", `mode:avg|max output_height:int output_width:int sampling_ratio:int
-		spatial_scale:float coordinate_transformation_mode:half_pixel|output_half_pixel`, roiAlign)
-	_ = limit("RoiAlign", func(n *node) []string { return n.above("sampling_ratio", mostSamples) })
-)
+// MostSamples bounds the Samples of a [RoiAlign].
+const MostSamples = 256
 
-// mostSamples bounds the points that a file may ask for along each side of a cell.
-const mostSamples = 256
-
-func roiAlign(n *call) *value {
-	x := n.in[0]
-	x.needRank("the images", 4, 4)
-	corners := "half_pixel"
-	if n.opset < 16 {
-		corners = "output_half_pixel"
-	}
-	o := roiAlignOp{
-		cells:   [2]int{n.integer("output_height", 1), n.integer("output_width", 1)},
-		samples: n.integer("sampling_ratio", 0), scale: n.number("spatial_scale", 1),
-		centred: n.text("coordinate_transformation_mode", corners) == "half_pixel", max: n.text("mode", "avg") == "max",
-	}
-	images, boxes := n.arranged(x, channelsLast(4)), n.cast(n.tensor(1), x.dtype())
-	y := n.Apply(o, images, n.StopGradient(boxes), n.cast(n.tensor(2), eager.Int64))[0]
-	return permuted(y, channelsLast(4))
-}
-
-// roiAlignOp takes images [batch, height, width, channels], boxes [count, 4] as x₁, y₁, x₂, y₂, and the image of
+// RoiAlign takes images [batch, height, width, channels], boxes [count, 4] as x₁, y₁, x₂, y₂, and the image of
 // each box. It gives [count, rows, columns, channels]. It is an op of its own, since a box's size decides how many
 // points it reads.
-type roiAlignOp struct {
-	cells        [2]int
-	samples      int // along each side of a cell, or 0 for about one in each pixel
-	scale        float64
-	centred, max bool
+type RoiAlign struct {
+	Cells        [2]int
+	Samples      int // along each side of a cell, or 0 for about one in each pixel
+	Scale        float64
+	Centred, Max bool
 	// back makes it the gradient for the images, given one for the result as a fourth input.
 	back bool
 }
 
-func (o roiAlignOp) Name() string {
+func (o RoiAlign) Name() string {
 	if o.back {
 		return "RoiAlignGrad"
 	}
 	return "RoiAlign"
 }
 
-func (roiAlignOp) Traits() op.Traits { return op.Traits{Fallible: true} }
+func (RoiAlign) Traits() op.Traits { return op.Traits{Fallible: true} }
 
-func (o roiAlignOp) Infer(in []eager.Spec) ([]eager.Spec, error) {
+func (o RoiAlign) Infer(in []eager.Spec) ([]eager.Spec, error) {
 	images, boxes, owners := in[0], in[1].Shape, in[2].Shape
 	if !images.DType.IsFloat() || slices.Contains(images.Shape[1:], 0) || len(owners) != 1 ||
-		!slices.Equal(boxes, []int{owners[0], 4}) || min(o.cells[0], o.cells[1]) < 1 || o.samples < 0 {
+		!slices.Equal(boxes, []int{owners[0], 4}) || min(o.Cells[0], o.Cells[1]) < 1 || o.Samples < 0 {
 		return nil, fmt.Errorf("%w: the boxes %v, their images %v and %v cells do not fit the images %v",
-			eager.ErrShape, boxes, owners, o.cells, images)
+			eager.ErrShape, boxes, owners, o.Cells, images)
 	}
 	if o.back {
 		return in[:1], nil
 	}
-	return []eager.Spec{{DType: images.DType, Shape: []int{boxes[0], o.cells[0], o.cells[1], images.Shape[3]}}}, nil
+	return []eager.Spec{{DType: images.DType, Shape: []int{boxes[0], o.Cells[0], o.Cells[1], images.Shape[3]}}}, nil
 }
 
 // Work has a unit for each box. Boxes overlap, so their gradient is one unit.
-func (o roiAlignOp) Work(in, out []eager.Spec) op.Work {
+func (o RoiAlign) Work(in, out []eager.Spec) op.Work {
 	const perElement = 16
 	if o.back {
 		return op.Work{Units: 1, Cost: perElement * in[3].Size()}
@@ -80,11 +57,11 @@ func (o roiAlignOp) Work(in, out []eager.Spec) op.Work {
 	return op.Work{Units: out[0].Shape[0], Cost: perElement * out[0].Size()}
 }
 
-func (o roiAlignOp) VJP(c *eager.Context, a eager.Application, upstream []*eager.Tensor) []*eager.Tensor {
+func (o RoiAlign) VJP(c *eager.Context, a eager.Application, upstream []*eager.Tensor) []*eager.Tensor {
 	grads, other := make([]*eager.Tensor, len(a.In)), o
 	other.back = !o.back
 	switch {
-	case o.max:
+	case o.Max:
 		grads[0] = eager.Fail(fmt.Errorf("%w: RoiAlign has no gradient in the mode max", eager.ErrValue))
 	case o.back:
 		grads[3] = c.Apply(other, upstream[0], a.In[1], a.In[2])[0]
@@ -94,11 +71,11 @@ func (o roiAlignOp) VJP(c *eager.Context, a eager.Application, upstream []*eager
 	return grads
 }
 
-func (o roiAlignOp) Eval(env *eager.Env, in, out []eager.Buffer) error {
+func (o RoiAlign) Eval(env *eager.Env, in, out []eager.Buffer) error {
 	return array.ByFloat(out[0].DType, evalRoiAlign[float32], evalRoiAlign[float64])(o, env, in, out[0])
 }
 
-func evalRoiAlign[T kernels.Float](o roiAlignOp, env *eager.Env, in []eager.Buffer, out eager.Buffer) error {
+func evalRoiAlign[T kernels.Float](o RoiAlign, env *eager.Env, in []eager.Buffer, out eager.Buffer) error {
 	shape, boxes, owners := in[0].Shape, eager.Data[T](in[1]), eager.Data[int64](in[2])
 	images, cells := eager.Data[T](in[0]), eager.Data[T](out)
 	first, end := op.Range(env)
@@ -111,12 +88,12 @@ func evalRoiAlign[T kernels.Float](o roiAlignOp, env *eager.Env, in []eager.Buff
 		if owners[i] < 0 || owners[i] >= int64(shape[0]) {
 			return fmt.Errorf("%w: box %d is in image %d of %d", eager.ErrValue, i, owners[i], shape[0])
 		}
-		r := region[T]{roiAlignOp: o, set: env.Kernels, image: images[int(owners[i])*size:][:size],
+		r := region[T]{RoiAlign: o, set: env.Kernels, image: images[int(owners[i])*size:][:size],
 			scratch: op.ScratchOf[T](env, channels)}
-		r.rows = newRuler(o, boxes[4*i+1], boxes[4*i+3], o.cells[0], shape[1])
-		r.columns = newRuler(o, boxes[4*i], boxes[4*i+2], o.cells[1], shape[2])
-		for cell := range o.cells[0] * o.cells[1] {
-			r.pool(cells[(i*o.cells[0]*o.cells[1]+cell)*channels:][:channels], cell/o.cells[1], cell%o.cells[1])
+		r.rows = newRuler(o, boxes[4*i+1], boxes[4*i+3], o.Cells[0], shape[1])
+		r.columns = newRuler(o, boxes[4*i], boxes[4*i+2], o.Cells[1], shape[2])
+		for cell := range o.Cells[0] * o.Cells[1] {
+			r.pool(cells[(i*o.Cells[0]*o.Cells[1]+cell)*channels:][:channels], cell/o.Cells[1], cell%o.Cells[1])
 		}
 	}
 	return nil
@@ -129,15 +106,15 @@ type ruler[T kernels.Float] struct {
 	size        int
 }
 
-func newRuler[T kernels.Float](o roiAlignOp, from, to T, cells, size int) ruler[T] {
-	start, end := from*T(o.scale), to*T(o.scale)
+func newRuler[T kernels.Float](o RoiAlign, from, to T, cells, size int) ruler[T] {
+	start, end := from*T(o.Scale), to*T(o.Scale)
 	length := max(end-start, 1)
-	if o.centred {
+	if o.Centred {
 		start, end = start-0.5, end-0.5
 		length = end - start
 	}
-	r := ruler[T]{start: start, cell: length / T(cells), points: T(o.samples), size: size}
-	if o.samples == 0 {
+	r := ruler[T]{start: start, cell: length / T(cells), points: T(o.Samples), size: size}
+	if o.Samples == 0 {
 		r.points = max(T(math.Ceil(float64(r.cell))), 0)
 	}
 	return r
@@ -145,7 +122,7 @@ func newRuler[T kernels.Float](o roiAlignOp, from, to T, cells, size int) ruler[
 
 // span returns which of a cell's points may lie in the image, so that a huge box takes no longer than the image.
 func (r ruler[T]) span(cell int) (first, end int) {
-	if r.points <= mostSamples {
+	if r.points <= MostSamples {
 		return 0, int(r.points)
 	}
 	start, step := float64(r.start)+float64(cell)*float64(r.cell), float64(r.cell/r.points)
@@ -170,7 +147,7 @@ func (r ruler[T]) pixels(cell, point int) (places [2]int, weights [2]T, inside b
 
 // region is one box in its image.
 type region[T kernels.Float] struct {
-	roiAlignOp
+	RoiAlign
 	set            *kernels.Set
 	image, scratch []T
 	rows, columns  ruler[T]
@@ -180,7 +157,7 @@ type region[T kernels.Float] struct {
 // the weighted pixels, and not of their sums, as the specification's tests have it.
 func (r *region[T]) pool(cell []T, row, column int) {
 	combine, share := kernels.Add, 1/max(r.rows.points*r.columns.points, 1)
-	if r.max {
+	if r.Max {
 		combine, share = kernels.Maximum, 1
 	}
 	var weight [1]T
@@ -210,7 +187,7 @@ func (r *region[T]) pool(cell []T, row, column int) {
 	}
 	if read == 0 && !r.back {
 		clear(cell)
-	} else if r.max && read < r.rows.points*r.columns.points { // a point outside counts as zeros
+	} else if r.Max && read < r.rows.points*r.columns.points { // a point outside counts as zeros
 		weight[0] = 0
 		kernels.Binary(r.set, combine, cell, cell, weight[:])
 	}

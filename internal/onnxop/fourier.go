@@ -1,4 +1,4 @@
-package translate
+package onnxop
 
 import (
 	"fmt"
@@ -15,64 +15,64 @@ import (
 	"github.com/pdev/pdev/kernels"
 )
 
-// fourierOp is the discrete Fourier transform, or its inverse times the length. from and to are the last two axes
+// Fourier is the discrete Fourier transform, or its inverse times the length. From and To are the last two axes
 // of its input and its result. Either may leave out the later elements or the imaginary parts, which
 // makes the op's gradient the same op with the two exchanged.
-type fourierOp struct {
-	inverse  bool
-	length   int
-	from, to [2]int
+type Fourier struct {
+	Inverse  bool
+	Length   int
+	From, To [2]int
 }
 
-func (fourierOp) Name() string      { return "DFT" }
-func (fourierOp) Traits() op.Traits { return op.Traits{Fallible: true} }
+func (Fourier) Name() string      { return "DFT" }
+func (Fourier) Traits() op.Traits { return op.Traits{Fallible: true} }
 
-func (o fourierOp) Infer(in []eager.Spec) ([]eager.Spec, error) {
+func (o Fourier) Infer(in []eager.Spec) ([]eager.Spec, error) {
 	x := in[0]
 	if !x.DType.IsFloat() {
 		return nil, fmt.Errorf("%w: a signal cannot be %v", eager.ErrDType, x.DType)
 	}
-	return []eager.Spec{{DType: x.DType, Shape: slices.Concat(x.Shape[:len(x.Shape)-2], o.to[:])}}, nil
+	return []eager.Spec{{DType: x.DType, Shape: slices.Concat(x.Shape[:len(x.Shape)-2], o.To[:])}}, nil
 }
 
-func (o fourierOp) Work(in, _ []eager.Spec) op.Work {
+func (o Fourier) Work(in, _ []eager.Spec) op.Work {
 	const perButterfly = 16
 	signals := array.Size(in[0].Shape[:len(in[0].Shape)-2])
-	return op.Work{Units: signals, Cost: perButterfly * signals * o.length * bits.Len(uint(o.length))}
+	return op.Work{Units: signals, Cost: perButterfly * signals * o.Length * bits.Len(uint(o.Length))}
 }
 
-func (o fourierOp) VJP(c *eager.Context, _ eager.Application, upstream []*eager.Tensor) []*eager.Tensor {
-	return c.Apply(fourierOp{!o.inverse, o.length, o.to, o.from}, upstream[0])
+func (o Fourier) VJP(c *eager.Context, _ eager.Application, upstream []*eager.Tensor) []*eager.Tensor {
+	return c.Apply(Fourier{!o.Inverse, o.Length, o.To, o.From}, upstream[0])
 }
 
-func (o fourierOp) Eval(env *eager.Env, in, out []eager.Buffer) error {
+func (o Fourier) Eval(env *eager.Env, in, out []eager.Buffer) error {
 	const bytesPerElement = 512 // in the tables of the longest transform that a length may need
-	if err := array.Reserve(bytesPerElement*o.length, "a Fourier transform"); err != nil {
+	if err := array.Reserve(bytesPerElement*o.Length, "a Fourier transform"); err != nil {
 		return err
 	}
 	array.ByFloat(out[0].DType, evalFourier[float32], evalFourier[float64])(o, env, in[0], out[0])
 	return nil
 }
 
-func evalFourier[T kernels.Float](o fourierOp, env *eager.Env, in, out eager.Buffer) {
-	transform, signal := newTransform(o.length), make([]complex128, o.length)
+func evalFourier[T kernels.Float](o Fourier, env *eager.Env, in, out eager.Buffer) {
+	transform, signal := newTransform(o.Length), make([]complex128, o.Length)
 	sign := 1.0 // the inverse is the transform between two conjugations
-	if o.inverse {
+	if o.Inverse {
 		sign = -1
 	}
 	for row, end := op.Range(env); row < end; row++ {
-		x, y := eager.Data[T](in)[row*o.from[0]*o.from[1]:], eager.Data[T](out)[row*o.to[0]*o.to[1]:]
+		x, y := eager.Data[T](in)[row*o.From[0]*o.From[1]:], eager.Data[T](out)[row*o.To[0]*o.To[1]:]
 		clear(signal)
-		for i := range o.from[0] {
-			signal[i] = complex(float64(x[i*o.from[1]]), 0)
-			if o.from[1] == 2 {
+		for i := range o.From[0] {
+			signal[i] = complex(float64(x[i*o.From[1]]), 0)
+			if o.From[1] == 2 {
 				signal[i] += complex(0, sign*float64(x[2*i+1]))
 			}
 		}
 		transform(signal)
-		for i, z := range signal[:o.to[0]] {
-			y[i*o.to[1]] = T(real(z))
-			if o.to[1] == 2 {
+		for i, z := range signal[:o.To[0]] {
+			y[i*o.To[1]] = T(real(z))
+			if o.To[1] == 2 {
 				y[2*i+1] = T(sign * imag(z))
 			}
 		}
