@@ -24,9 +24,13 @@ type Fourier struct {
 	From, To [2]int
 }
 
-func (Fourier) Name() string      { return "DFT" }
+// Name implements [eager.Op].
+func (Fourier) Name() string { return "DFT" }
+
+// Traits implements [op.Builtin].
 func (Fourier) Traits() op.Traits { return op.Traits{Fallible: true} }
 
+// Infer implements [eager.Op].
 func (o Fourier) Infer(in []eager.Spec) ([]eager.Spec, error) {
 	x := in[0]
 	if !x.DType.IsFloat() {
@@ -35,16 +39,19 @@ func (o Fourier) Infer(in []eager.Spec) ([]eager.Spec, error) {
 	return []eager.Spec{{DType: x.DType, Shape: slices.Concat(x.Shape[:len(x.Shape)-2], o.To[:])}}, nil
 }
 
+// Work implements [op.Divisible].
 func (o Fourier) Work(in, _ []eager.Spec) op.Work {
 	const perButterfly = 16
 	signals := array.Size(in[0].Shape[:len(in[0].Shape)-2])
 	return op.Work{Units: signals, Cost: perButterfly * signals * o.Length * bits.Len(uint(o.Length))}
 }
 
+// VJP implements [eager.VJPOp].
 func (o Fourier) VJP(c *eager.Context, _ eager.Application, upstream []*eager.Tensor) []*eager.Tensor {
 	return c.Apply(Fourier{!o.Inverse, o.Length, o.To, o.From}, upstream[0])
 }
 
+// Eval implements [eager.Op].
 func (o Fourier) Eval(env *eager.Env, in, out []eager.Buffer) error {
 	const bytesPerElement = 512 // in the tables of the longest transform that a length may need
 	if err := array.Reserve(bytesPerElement*o.Length, "a Fourier transform"); err != nil {

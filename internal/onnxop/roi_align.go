@@ -26,6 +26,7 @@ type RoiAlign struct {
 	back bool
 }
 
+// Name implements [eager.Op].
 func (o RoiAlign) Name() string {
 	if o.back {
 		return "RoiAlignGrad"
@@ -33,8 +34,10 @@ func (o RoiAlign) Name() string {
 	return "RoiAlign"
 }
 
+// Traits implements [op.Builtin].
 func (RoiAlign) Traits() op.Traits { return op.Traits{Fallible: true} }
 
+// Infer implements [eager.Op].
 func (o RoiAlign) Infer(in []eager.Spec) ([]eager.Spec, error) {
 	images, boxes, owners := in[0], in[1].Shape, in[2].Shape
 	if !images.DType.IsFloat() || slices.Contains(images.Shape[1:], 0) || len(owners) != 1 ||
@@ -57,6 +60,7 @@ func (o RoiAlign) Work(in, out []eager.Spec) op.Work {
 	return op.Work{Units: out[0].Shape[0], Cost: perElement * out[0].Size()}
 }
 
+// VJP implements [eager.VJPOp].
 func (o RoiAlign) VJP(c *eager.Context, a eager.Application, upstream []*eager.Tensor) []*eager.Tensor {
 	grads, other := make([]*eager.Tensor, len(a.In)), o
 	other.back = !o.back
@@ -71,6 +75,7 @@ func (o RoiAlign) VJP(c *eager.Context, a eager.Application, upstream []*eager.T
 	return grads
 }
 
+// Eval implements [eager.Op].
 func (o RoiAlign) Eval(env *eager.Env, in, out []eager.Buffer) error {
 	return array.ByFloat(out[0].DType, evalRoiAlign[float32], evalRoiAlign[float64])(o, env, in, out[0])
 }
