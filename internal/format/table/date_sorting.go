@@ -25,11 +25,11 @@ func (t *Table) SortedByDate(counted func(column int) bool) (column int, newestF
 			return nil
 		})
 	}
-	const fewestRows, fewestSteps = 10, 2 // with fewer, the order may be chance
+	const fewestRows = 10 // with fewer, the order may be chance
 	for _, j := range slices.Sorted(maps.Keys(trends)) {
 		for _, r := range trends[j].readings {
-			if trends[j].dates >= max(fewestRows, rows/2) && r.sorted() && r.rises+r.falls >= fewestSteps {
-				return j, r.falls > 0
+			if n := trends[j].dates; !r.noDate && n >= max(fewestRows, rows/2) && (r.up.sorted(n) || r.down.sorted(n)) {
+				return j, r.down.sorted(n)
 			}
 		}
 	}
@@ -44,15 +44,42 @@ type dateTrend struct {
 	readings [4]trend
 }
 
+// trend follows dates in both directions: the oldest first, and the newest first.
 type trend struct {
-	last         float64
-	rises, falls int
-	noDate       bool
+	up, down climb
+	noDate   bool
 }
 
-func (t trend) sorted() bool { return !t.noDate && min(t.rises, t.falls) == 0 }
+// climb counts the values that pass all earlier ones, and those that are behind one of them.
+type climb struct {
+	highest     float64
+	steps, late int
+}
 
-// add reports whether the cells so far are sorted dates.
+func (c *climb) add(v float64, first bool) {
+	switch {
+	case first:
+		c.highest = v
+	case v > c.highest:
+		c.highest, c.steps = v, c.steps+1
+	case v < c.highest:
+		c.late++
+	}
+}
+
+// A log has a row out of its place now and then, and is in the order of time all the same.
+const rowsPerLateRow = 20
+
+// sorted reports whether so many values have climbed.
+func (c climb) sorted(count int) bool {
+	const fewestSteps = 2 // with fewer, the order may be chance
+	return c.steps >= fewestSteps && c.late*rowsPerLateRow <= count && (c.late == 0 || c.steps >= rowsPerLateRow)
+}
+
+// hopeless reports that so many values have too many late ones for more to be worth reading.
+func (c climb) hopeless(count int) bool { return c.late > 100+2*count/rowsPerLateRow }
+
+// add reports whether the cells so far are dates that may be sorted.
 func (t *dateTrend) add(cell string) bool {
 	if isMissing(cell) || isBlank(cell) {
 		return true
@@ -63,16 +90,12 @@ func (t *dateTrend) add(cell string) bool {
 	}
 	for i := range t.readings {
 		r, v := &t.readings[i], d.days[i%2]*secondsPerDay+float64(i/2)*d.seconds
-		switch {
-		case !ok || math.IsNaN(v) || d.timeOnly:
-			r.noDate = true
-		case t.dates > 0 && v > r.last:
-			r.rises++
-		case t.dates > 0 && v < r.last:
-			r.falls++
-		}
-		r.last = v
+		r.noDate = r.noDate || !ok || math.IsNaN(v) || d.timeOnly
+		r.up.add(v, t.dates == 0)
+		r.down.add(-v, t.dates == 0)
 	}
 	t.dates++
-	return slices.ContainsFunc(t.readings[:], trend.sorted)
+	return slices.ContainsFunc(t.readings[:], func(r trend) bool {
+		return !r.noDate && (!r.up.hopeless(t.dates) || !r.down.hopeless(t.dates))
+	})
 }
