@@ -64,6 +64,7 @@ func otherFormat(head []byte) string {
 		{4, "ftyphei", "HEIC"}, {4, "ftypmif1", "HEIF"}, {4, "ftypavi", "AVIF"},
 		{0, "\x00\x00\x00\x0cJXL ", "JPEG XL"}, {0, "\x00\x00\x00\x0cjP  ", "JPEG 2000"},
 		{0, "II+\x00", "BigTIFF"}, {0, "MM\x00+", "BigTIFF"}, {0, "8BPS\x00", "Photoshop"},
+		{0, "P5\n", "PGM"}, {0, "P6\n", "PPM"},
 	} {
 		if len(head) >= known.at && bytes.HasPrefix(head[known.at:], []byte(known.signature)) {
 			return known.name
@@ -84,7 +85,8 @@ func unknownFormat(head []byte) error {
 func Is(head []byte) bool { return codecOf(head) != nil || otherFormat(head) != "" }
 
 var extensions = strings.Fields(`.jpg .jpeg .jpe .jfif .png .gif .bmp .webp .tif .tiff
-	.heic .heif .avif .jxl .jp2 .j2k .pbm .pgm .ppm .pnm .tga .pcx .psd .exr .qoi .dcm .svg`)
+	.heic .heif .avif .jxl .jp2 .j2k .pbm .pgm .ppm .pnm .tga .pcx .psd .exr .qoi .dcm .svg
+	.dicom .dds .fits .nii .cr3 .orf .raf .rw2`)
 
 // IsName reports whether a file's name promises an image, even one that [Open] refuses.
 func IsName(name string) bool { return slices.Contains(extensions, strings.ToLower(path.Ext(name))) }
