@@ -120,12 +120,14 @@ func (t *Trainer) dropMembers() error {
 }
 
 // hasRule reports whether some optimizer is the user's own code.
-func (t *Trainer) hasRule() bool {
+func (t *Trainer) hasRule() bool { return newWatch(t.allAlgorithms()...).userCode }
+
+func (t *Trainer) allAlgorithms() []any {
 	algorithms := []any{t.cfg.Optimizer}
 	for _, group := range t.cfg.Groups {
 		algorithms = append(algorithms, group.Optimizer)
 	}
-	return newWatch(algorithms...).userCode
+	return algorithms
 }
 
 // needOptimizer has the trained parameters join the optimizer, whose moments a trainer that

@@ -50,6 +50,10 @@ func (t *Trainer) step(fields []*eager.Tensor) (float64, error) {
 	if err == nil && t.averaged {
 		err = invalid("the model cannot train within WithAverage")
 	}
+	if err == nil && t.algorithms.changed() {
+		err = t.made.Explain(invalid("an optimizer's settings have changed, and the trainer keeps its first ones; "+
+			"change the rate with a Schedule, or make a new trainer"), "in the Config given at")
+	}
 	if err == nil {
 		err = t.setRate()
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"reflect"
 	"slices"
 
 	"go.uber.org/zap"
@@ -86,6 +87,7 @@ type Trainer struct {
 	parameters
 	optimization
 	separability separability
+	algorithms   watch // of the optimizers that were given as pointers
 	random       *eager.Variable
 	scoringNoise
 	newShare *eager.Variable // of the next step's weights in their average
@@ -178,6 +180,8 @@ func (t *Trainer) prepare() error {
 		cfg.Optimizer = optim.Adam{}
 	}
 	cfg.Accumulate = max(cfg.Accumulate, 1)
+	isValue := func(a any) bool { return reflect.ValueOf(a).Kind() != reflect.Pointer }
+	t.algorithms = newWatch(slices.DeleteFunc(t.allAlgorithms(), isValue)...)
 	t.newPrograms()
 	return cmp.Or(optim.Validate(cfg.Optimizer), t.c.Err())
 }

@@ -51,7 +51,7 @@ func NewTrial(ctx context.Context, cfg Config) (*Run, error) {
 		return nil, err
 	}
 	cfg.Out, cfg.Merge, cfg.Checkpoint, cfg.CheckpointEvery = "", false, "", 0
-	cfg.TensorBoard, cfg.OtherOutputs, cfg.Cluster = "", nil, nil
+	cfg.TensorBoard, cfg.OtherOutputs, cfg.Cluster, cfg.Shard = "", nil, nil, ""
 	return New(ctx, cfg)
 }
 
