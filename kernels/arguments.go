@@ -140,3 +140,42 @@ type storedTile[T Float] struct {
 	weights            int     // the bytes before a panel's integers
 	ahead              uintptr // what to prefetch, which is laid out as b is
 }
+
+// A micro-kernel for bytes has at most so many rows and columns.
+const byteRows, byteCols = 6, 64
+
+// byteTile is the argument of the routines for an exact product of bytes. A micro-kernel fills the sums of
+// a few rows and panels, and the others turn m × n of them into results, where n is whole panels.
+type byteTile struct {
+	sums         [byteRows * byteCols]int32
+	start, zeros [byteCols]int32   // where a column's sums start, and its weights' zero point
+	scales, bias [byteCols]float32 // of each column
+
+	x, w       []byte
+	rows       []int // where each row starts in x
+	segments   []int // where each run of a row starts within it, and then -1
+	steps      int   // of four bytes in a run; at least 1
+	panelBytes int
+	ahead      uintptr // what to prefetch, a line for each step
+
+	m, n        int
+	rowSums     []int32
+	floats, add []float32
+	bytes       []byte
+	stride      int     // of the result, in elements
+	floor       float32 // no float is less: 0 for a ReLU, and otherwise -Inf
+	rounding    rounding
+}
+
+// rounding makes a byte of x: the integer from low to high that is nearest to x/scale, plus zero.
+type rounding struct{ scale, low, high, zero float32 }
+
+// blockRun is the argument of a routine that decodes some blocks of a panel of a BlockMatrix.
+type blockRun struct {
+	dst                     []float32
+	x                       []byte
+	scales, zeros           []float32
+	blocks, lines           int // lines in each block; both are at least 1
+	dstStride               int
+	scaleStride, zeroStride int // to the next block's
+}

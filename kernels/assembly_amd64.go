@@ -29,7 +29,7 @@ func useAssembly(t *table[float32], isa ISA) {
 		var narrow table[float32]
 		useAVX2(&narrow)
 		useAVX512(t)
-		t.integerTiles, t.dots = narrow.integerTiles, cpu.X86.HasAVX512VNNI
+		t.integerTiles, t.byteTiles, t.dots = narrow.integerTiles, narrow.byteTiles, cpu.X86.HasAVX512VNNI
 		t.transposers = append(t.transposers, transposer[float32]{8, transposeAVX2})
 	} else {
 		useAVX2(t)

@@ -219,6 +219,33 @@ func useAVX2(t *table[float32]) {
 		{16, dotTiles4Rows6AVX2},
 	}
 	t.rotate = rotateAVX2
+	t.roundToBytes = roundToBytesAVX2
+	t.scaleBytes = scaleBytesAVX2
+	t.maxOfBytes = maxOfBytesAVX2
+	t.subtractRowSums = subtractRowSumsAVX2
+	t.sumFloats = sumFloatsAVX2
+	t.sumsToBytes = sumsToBytesAVX2
+	t.decodeBlocks[0] = decodeBlocks2AVX2
+	t.decodeBlocks[1] = decodeBlocks4AVX2
+	t.decodeBlocks[2] = decodeBlocks8AVX2
+	t.byteTiles = [][]func(*byteTile){
+		{
+			byteTiles1x16AVX2,
+			byteTiles2x16AVX2,
+			byteTiles3x16AVX2,
+			byteTiles4x16AVX2,
+		},
+	}
+	t.byteDots = [][]func(*byteTile){
+		{
+			byteDots1x16AVX2,
+			byteDots2x16AVX2,
+			byteDots3x16AVX2,
+			byteDots4x16AVX2,
+			byteDots5x16AVX2,
+			byteDots6x16AVX2,
+		},
+	}
 }
 
 //go:noescape
@@ -817,3 +844,60 @@ func dotTiles4Rows6AVX2(x *storedTile[float32])
 
 //go:noescape
 func rotateAVX2(u []float32, v []float32, a []float32, b []float32, cos []float32, sin []float32, heads int)
+
+//go:noescape
+func roundToBytesAVX2(dst []byte, x []float32, r rounding)
+
+//go:noescape
+func scaleBytesAVX2(dst []float32, x []byte, scale float32, zero float32)
+
+//go:noescape
+func maxOfBytesAVX2(dst []byte, x []byte, rows int, cols int, rowStride int, colStride int)
+
+//go:noescape
+func subtractRowSumsAVX2(t *byteTile)
+
+//go:noescape
+func sumFloatsAVX2(t *byteTile)
+
+//go:noescape
+func sumsToBytesAVX2(t *byteTile)
+
+//go:noescape
+func decodeBlocks2AVX2(r *blockRun)
+
+//go:noescape
+func decodeBlocks4AVX2(r *blockRun)
+
+//go:noescape
+func decodeBlocks8AVX2(r *blockRun)
+
+//go:noescape
+func byteTiles1x16AVX2(t *byteTile)
+
+//go:noescape
+func byteTiles2x16AVX2(t *byteTile)
+
+//go:noescape
+func byteTiles3x16AVX2(t *byteTile)
+
+//go:noescape
+func byteTiles4x16AVX2(t *byteTile)
+
+//go:noescape
+func byteDots1x16AVX2(t *byteTile)
+
+//go:noescape
+func byteDots2x16AVX2(t *byteTile)
+
+//go:noescape
+func byteDots3x16AVX2(t *byteTile)
+
+//go:noescape
+func byteDots4x16AVX2(t *byteTile)
+
+//go:noescape
+func byteDots5x16AVX2(t *byteTile)
+
+//go:noescape
+func byteDots6x16AVX2(t *byteTile)

@@ -161,7 +161,12 @@ DATA constants<>+612(SB)/4, $0x00010001
 DATA constants<>+616(SB)/4, $0x4b3ffff8
 DATA constants<>+620(SB)/4, $0x88888888
 DATA constants<>+624(SB)/4, $0x0f0f0f0f
-GLOBL constants<>(SB), RODATA|NOPTR, $628
+DATA constants<>+628(SB)/4, $0x00000003
+DATA constants<>+632(SB)/4, $0x0000000f
+DATA constants<>+636(SB)/4, $0x000000ff
+DATA constants<>+640(SB)/4, $0x00ff00ff
+DATA constants<>+644(SB)/4, $0x01000100
+GLOBL constants<>(SB), RODATA|NOPTR, $648
 
 // func negAVX2(dst []float32, x []float32)
 // Requires: AVX, MMX+
@@ -40315,5 +40320,1719 @@ skip6:
 	ADDQ   R10, DX
 	DECQ   R9
 	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func roundToBytesAVX2(dst []byte, x []float32, r rounding)
+// Requires: AVX, AVX2, MMX+
+TEXT ·roundToBytesAVX2(SB), NOSPLIT, $0-64
+	VBROADCASTSS constants<>+168(SB), Y0
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	VBROADCASTSS r_scale+48(FP), Y1
+	VBROADCASTSS r_low+52(FP), Y2
+	VBROADCASTSS r_high+56(FP), Y3
+	VBROADCASTSS r_zero+60(FP), Y4
+	VSUBPS       Y4, Y0, Y4
+	MOVQ         dst_len+8(FP), CX
+	CMPQ         CX, $+0
+	JLE          done2
+
+loop1:
+	PREFETCHT0 2048(BX)
+	VMOVUPS    (BX), Y5
+	VDIVPS     Y1, Y5, Y5
+	VMAXPS     Y5, Y2, Y5
+	VMINPS     Y5, Y3, Y5
+	VADDPS     Y0, Y5, Y5
+	VSUBPS     Y4, Y5, Y5
+	VCVTTPS2DQ Y5, Y5
+	VPACKSSDW  Y5, Y5, Y5
+	VPERMQ     $0x08, Y5, Y5
+	VPACKUSWB  X5, X5, X5
+	VMOVQ      X5, (AX)
+	ADDQ       $+8, AX
+	ADDQ       $+32, BX
+	ADDQ       $-8, CX
+	CMPQ       CX, $+0
+	JGT        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func scaleBytesAVX2(dst []float32, x []byte, scale float32, zero float32)
+// Requires: AVX, AVX2
+TEXT ·scaleBytesAVX2(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	VBROADCASTSS scale+48(FP), Y0
+	VBROADCASTSS zero+52(FP), Y1
+	MOVQ         dst_len+8(FP), CX
+	CMPQ         CX, $+0
+	JLE          done2
+
+loop1:
+	VPMOVZXBD (BX), Y2
+	VCVTDQ2PS Y2, Y2
+	VSUBPS    Y1, Y2, Y2
+	VMULPS    Y0, Y2, Y2
+	VMOVUPS   Y2, (AX)
+	ADDQ      $+32, AX
+	ADDQ      $+8, BX
+	ADDQ      $-8, CX
+	CMPQ      CX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func maxOfBytesAVX2(dst []byte, x []byte, rows int, cols int, rowStride int, colStride int)
+// Requires: AVX, AVX2
+TEXT ·maxOfBytesAVX2(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), BX
+	MOVQ dst_len+8(FP), CX
+	MOVQ rowStride+64(FP), DX
+	MOVQ colStride+72(FP), SI
+	CMPQ CX, $+32
+	JLT  done2
+
+loop1:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   BX, DI
+	MOVQ   rows+48(FP), R8
+
+loop3:
+	MOVQ DI, R9
+	MOVQ cols+56(FP), R10
+
+loop4:
+	VPMOVZXBD  (R9), Y4
+	VCVTDQ2PS  Y4, Y4
+	VMAXPS     Y0, Y4, Y0
+	VPMOVZXBD  8(R9), Y4
+	VCVTDQ2PS  Y4, Y4
+	VMAXPS     Y1, Y4, Y1
+	VPMOVZXBD  16(R9), Y4
+	VCVTDQ2PS  Y4, Y4
+	VMAXPS     Y2, Y4, Y2
+	VPMOVZXBD  24(R9), Y4
+	VCVTDQ2PS  Y4, Y4
+	VMAXPS     Y3, Y4, Y3
+	ADDQ       SI, R9
+	DECQ       R10
+	JNE        loop4
+	ADDQ       DX, DI
+	DECQ       R8
+	JNE        loop3
+	VCVTTPS2DQ Y0, Y0
+	VPACKSSDW  Y0, Y0, Y0
+	VPERMQ     $0x08, Y0, Y0
+	VPACKUSWB  X0, X0, X0
+	VMOVQ      X0, (AX)
+	VCVTTPS2DQ Y1, Y1
+	VPACKSSDW  Y1, Y1, Y1
+	VPERMQ     $0x08, Y1, Y1
+	VPACKUSWB  X1, X1, X1
+	VMOVQ      X1, 8(AX)
+	VCVTTPS2DQ Y2, Y2
+	VPACKSSDW  Y2, Y2, Y2
+	VPERMQ     $0x08, Y2, Y2
+	VPACKUSWB  X2, X2, X2
+	VMOVQ      X2, 16(AX)
+	VCVTTPS2DQ Y3, Y3
+	VPACKSSDW  Y3, Y3, Y3
+	VPERMQ     $0x08, Y3, Y3
+	VPACKUSWB  X3, X3, X3
+	VMOVQ      X3, 24(AX)
+	ADDQ       $+32, AX
+	ADDQ       $+32, BX
+	ADDQ       $-32, CX
+	CMPQ       CX, $+32
+	JGE        loop1
+
+done2:
+	CMPQ CX, $+8
+	JLT  done6
+
+loop5:
+	VXORPS X0, X0, X0
+	MOVQ   BX, DI
+	MOVQ   rows+48(FP), R8
+
+loop7:
+	MOVQ DI, R9
+	MOVQ cols+56(FP), R10
+
+loop8:
+	VPMOVZXBD  (R9), Y1
+	VCVTDQ2PS  Y1, Y1
+	VMAXPS     Y0, Y1, Y0
+	ADDQ       SI, R9
+	DECQ       R10
+	JNE        loop8
+	ADDQ       DX, DI
+	DECQ       R8
+	JNE        loop7
+	VCVTTPS2DQ Y0, Y0
+	VPACKSSDW  Y0, Y0, Y0
+	VPERMQ     $0x08, Y0, Y0
+	VPACKUSWB  X0, X0, X0
+	VMOVQ      X0, (AX)
+	ADDQ       $+8, AX
+	ADDQ       $+8, BX
+	ADDQ       $-8, CX
+	CMPQ       CX, $+8
+	JGE        loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func subtractRowSumsAVX2(t *byteTile)
+// Requires: AVX, AVX2
+TEXT ·subtractRowSumsAVX2(SB), NOSPLIT, $0-8
+	MOVQ t+0(FP), AX
+	MOVQ t+0(FP), BX
+	MOVQ 2688(AX), CX
+	CMPQ CX, $+0
+	JLE  done2
+
+loop1:
+	VMOVUPS 1792(BX), Y0
+	MOVQ    2696(AX), DX
+	MOVQ    BX, SI
+	MOVQ    2680(AX), DI
+
+loop3:
+	VMOVUPS      (SI), Y1
+	VBROADCASTSS (DX), Y2
+	VPMULLD      Y2, Y0, Y2
+	VPSUBD       Y2, Y1, Y1
+	VMOVUPS      Y1, (SI)
+	ADDQ         $+4, DX
+	ADDQ         $+256, SI
+	DECQ         DI
+	JNE          loop3
+	ADDQ         $+32, BX
+	ADDQ         $-8, CX
+	CMPQ         CX, $+0
+	JGT          loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func sumFloatsAVX2(t *byteTile)
+// Requires: AVX
+TEXT ·sumFloatsAVX2(SB), NOSPLIT, $0-8
+	MOVQ         t+0(FP), AX
+	MOVQ         2720(AX), BX
+	MOVQ         2744(AX), CX
+	MOVQ         2752(AX), DX
+	MOVQ         2792(AX), SI
+	IMUL3Q       $+4, SI, SI
+	VBROADCASTSS 2800(AX), Y0
+	MOVQ         t+0(FP), DI
+	MOVQ         2688(AX), R8
+	CMPQ         R8, $+0
+	JLE          done2
+
+loop1:
+	VMOVUPS 2048(DI), Y1
+	VMOVUPS 2304(DI), Y2
+	MOVQ    $+0, R9
+	MOVQ    DI, R10
+	MOVQ    2680(AX), R11
+
+loop3:
+	VMOVUPS   (R10), Y3
+	VCVTDQ2PS Y3, Y3
+	VMULPS    Y1, Y3, Y3
+	VADDPS    Y2, Y3, Y3
+	CMPQ      DX, $+0
+	JEQ       skip4
+	VMOVUPS   (CX)(R9*1), Y4
+	VADDPS    Y4, Y3, Y3
+
+skip4:
+	VMAXPS  Y3, Y0, Y3
+	VMOVUPS Y3, (BX)(R9*1)
+	ADDQ    SI, R9
+	ADDQ    $+256, R10
+	DECQ    R11
+	JNE     loop3
+	ADDQ    $+32, BX
+	ADDQ    $+32, CX
+	ADDQ    $+32, DI
+	ADDQ    $-8, R8
+	CMPQ    R8, $+0
+	JGT     loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func sumsToBytesAVX2(t *byteTile)
+// Requires: AVX, AVX2
+TEXT ·sumsToBytesAVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+168(SB), Y0
+	MOVQ         t+0(FP), AX
+	MOVQ         2768(AX), BX
+	MOVQ         2792(AX), CX
+	VBROADCASTSS 2800(AX), Y1
+	VBROADCASTSS 2804(AX), Y2
+	VBROADCASTSS 2808(AX), Y3
+	VBROADCASTSS 2812(AX), Y4
+	VBROADCASTSS 2816(AX), Y5
+	VSUBPS       Y5, Y0, Y5
+	MOVQ         t+0(FP), DX
+	MOVQ         2688(AX), SI
+	CMPQ         SI, $+0
+	JLE          done2
+
+loop1:
+	VMOVUPS 2048(DX), Y6
+	VMOVUPS 2304(DX), Y7
+	MOVQ    BX, DI
+	MOVQ    DX, R8
+	MOVQ    2680(AX), R9
+
+loop3:
+	VMOVUPS    (R8), Y8
+	VCVTDQ2PS  Y8, Y8
+	VMULPS     Y6, Y8, Y8
+	VADDPS     Y7, Y8, Y8
+	VMAXPS     Y8, Y1, Y8
+	VDIVPS     Y2, Y8, Y8
+	VMAXPS     Y8, Y3, Y8
+	VMINPS     Y8, Y4, Y8
+	VADDPS     Y0, Y8, Y8
+	VSUBPS     Y5, Y8, Y8
+	VCVTTPS2DQ Y8, Y8
+	VPACKSSDW  Y8, Y8, Y8
+	VPERMQ     $0x08, Y8, Y8
+	VPACKUSWB  X8, X8, X8
+	VMOVQ      X8, (DI)
+	ADDQ       CX, DI
+	ADDQ       $+256, R8
+	DECQ       R9
+	JNE        loop3
+	ADDQ       $+8, BX
+	ADDQ       $+32, DX
+	ADDQ       $-8, SI
+	CMPQ       SI, $+0
+	JGT        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func decodeBlocks2AVX2(r *blockRun)
+// Requires: AVX, AVX2, MMX+
+TEXT ·decodeBlocks2AVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+628(SB), Y0
+	MOVQ         r+0(FP), AX
+	MOVQ         (AX), BX
+	MOVQ         24(AX), CX
+	MOVQ         112(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         48(AX), SI
+	MOVQ         72(AX), DI
+	MOVQ         120(AX), R8
+	IMUL3Q       $+4, R8, R8
+	MOVQ         128(AX), R9
+	IMUL3Q       $+4, R9, R9
+	MOVQ         96(AX), R10
+
+loop1:
+	VMOVUPS (SI), Y1
+	VMOVUPS 32(SI), Y2
+	VMOVUPS (DI), Y3
+	VMOVUPS 32(DI), Y4
+	MOVQ    104(AX), R11
+
+loop2:
+	VMOVUPS    (CX), Y5
+	VMOVUPS    32(CX), Y6
+	PREFETCHT0 2048(CX)
+	VANDPS     Y0, Y5, Y7
+	VANDPS     Y0, Y6, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x02, Y5, Y7
+	VPSRAD     $0x02, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x04, Y5, Y7
+	VPSRAD     $0x04, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x06, Y5, Y7
+	VPSRAD     $0x06, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x08, Y5, Y7
+	VPSRAD     $0x08, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x0a, Y5, Y7
+	VPSRAD     $0x0a, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x0c, Y5, Y7
+	VPSRAD     $0x0c, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x0e, Y5, Y7
+	VPSRAD     $0x0e, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x10, Y5, Y7
+	VPSRAD     $0x10, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x12, Y5, Y7
+	VPSRAD     $0x12, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x14, Y5, Y7
+	VPSRAD     $0x14, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x16, Y5, Y7
+	VPSRAD     $0x16, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x18, Y5, Y7
+	VPSRAD     $0x18, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x1a, Y5, Y7
+	VPSRAD     $0x1a, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x1c, Y5, Y7
+	VPSRAD     $0x1c, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x1e, Y5, Y5
+	VPSRAD     $0x1e, Y6, Y6
+	VANDPS     Y0, Y5, Y5
+	VANDPS     Y0, Y6, Y6
+	VCVTDQ2PS  Y5, Y5
+	VCVTDQ2PS  Y6, Y6
+	VSUBPS     Y3, Y5, Y5
+	VSUBPS     Y4, Y6, Y6
+	VMULPS     Y1, Y5, Y5
+	VMULPS     Y2, Y6, Y6
+	VMOVUPS    Y5, (BX)
+	VMOVUPS    Y6, 32(BX)
+	ADDQ       DX, BX
+	ADDQ       $+64, CX
+	DECQ       R11
+	JNE        loop2
+	ADDQ       R8, SI
+	ADDQ       R9, DI
+	DECQ       R10
+	JNE        loop1
+	VZEROUPPER
+	RET
+
+// func decodeBlocks4AVX2(r *blockRun)
+// Requires: AVX, AVX2, MMX+
+TEXT ·decodeBlocks4AVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+632(SB), Y0
+	MOVQ         r+0(FP), AX
+	MOVQ         (AX), BX
+	MOVQ         24(AX), CX
+	MOVQ         112(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         48(AX), SI
+	MOVQ         72(AX), DI
+	MOVQ         120(AX), R8
+	IMUL3Q       $+4, R8, R8
+	MOVQ         128(AX), R9
+	IMUL3Q       $+4, R9, R9
+	MOVQ         96(AX), R10
+
+loop1:
+	VMOVUPS (SI), Y1
+	VMOVUPS 32(SI), Y2
+	VMOVUPS (DI), Y3
+	VMOVUPS 32(DI), Y4
+	MOVQ    104(AX), R11
+
+loop2:
+	VMOVUPS    (CX), Y5
+	VMOVUPS    32(CX), Y6
+	PREFETCHT0 2048(CX)
+	VANDPS     Y0, Y5, Y7
+	VANDPS     Y0, Y6, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x04, Y5, Y7
+	VPSRAD     $0x04, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x08, Y5, Y7
+	VPSRAD     $0x08, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x0c, Y5, Y7
+	VPSRAD     $0x0c, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x10, Y5, Y7
+	VPSRAD     $0x10, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x14, Y5, Y7
+	VPSRAD     $0x14, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x18, Y5, Y7
+	VPSRAD     $0x18, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x1c, Y5, Y5
+	VPSRAD     $0x1c, Y6, Y6
+	VANDPS     Y0, Y5, Y5
+	VANDPS     Y0, Y6, Y6
+	VCVTDQ2PS  Y5, Y5
+	VCVTDQ2PS  Y6, Y6
+	VSUBPS     Y3, Y5, Y5
+	VSUBPS     Y4, Y6, Y6
+	VMULPS     Y1, Y5, Y5
+	VMULPS     Y2, Y6, Y6
+	VMOVUPS    Y5, (BX)
+	VMOVUPS    Y6, 32(BX)
+	ADDQ       DX, BX
+	ADDQ       $+64, CX
+	DECQ       R11
+	JNE        loop2
+	ADDQ       R8, SI
+	ADDQ       R9, DI
+	DECQ       R10
+	JNE        loop1
+	VZEROUPPER
+	RET
+
+// func decodeBlocks8AVX2(r *blockRun)
+// Requires: AVX, AVX2, MMX+
+TEXT ·decodeBlocks8AVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+636(SB), Y0
+	MOVQ         r+0(FP), AX
+	MOVQ         (AX), BX
+	MOVQ         24(AX), CX
+	MOVQ         112(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         48(AX), SI
+	MOVQ         72(AX), DI
+	MOVQ         120(AX), R8
+	IMUL3Q       $+4, R8, R8
+	MOVQ         128(AX), R9
+	IMUL3Q       $+4, R9, R9
+	MOVQ         96(AX), R10
+
+loop1:
+	VMOVUPS (SI), Y1
+	VMOVUPS 32(SI), Y2
+	VMOVUPS (DI), Y3
+	VMOVUPS 32(DI), Y4
+	MOVQ    104(AX), R11
+
+loop2:
+	VMOVUPS    (CX), Y5
+	VMOVUPS    32(CX), Y6
+	PREFETCHT0 2048(CX)
+	VANDPS     Y0, Y5, Y7
+	VANDPS     Y0, Y6, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x08, Y5, Y7
+	VPSRAD     $0x08, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x10, Y5, Y7
+	VPSRAD     $0x10, Y6, Y8
+	VANDPS     Y0, Y7, Y7
+	VANDPS     Y0, Y8, Y8
+	VCVTDQ2PS  Y7, Y7
+	VCVTDQ2PS  Y8, Y8
+	VSUBPS     Y3, Y7, Y7
+	VSUBPS     Y4, Y8, Y8
+	VMULPS     Y1, Y7, Y7
+	VMULPS     Y2, Y8, Y8
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x18, Y5, Y5
+	VPSRAD     $0x18, Y6, Y6
+	VANDPS     Y0, Y5, Y5
+	VANDPS     Y0, Y6, Y6
+	VCVTDQ2PS  Y5, Y5
+	VCVTDQ2PS  Y6, Y6
+	VSUBPS     Y3, Y5, Y5
+	VSUBPS     Y4, Y6, Y6
+	VMULPS     Y1, Y5, Y5
+	VMULPS     Y2, Y6, Y6
+	VMOVUPS    Y5, (BX)
+	VMOVUPS    Y6, 32(BX)
+	ADDQ       DX, BX
+	ADDQ       $+64, CX
+	DECQ       R11
+	JNE        loop2
+	ADDQ       R8, SI
+	ADDQ       R9, DI
+	DECQ       R10
+	JNE        loop1
+	VZEROUPPER
+	RET
+
+// func byteTiles1x16AVX2(t *byteTile)
+// Requires: AVX, AVX2, MMX+
+TEXT ·byteTiles1x16AVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+640(SB), Y0
+	VBROADCASTSS constants<>+612(SB), Y1
+	VBROADCASTSS constants<>+644(SB), Y2
+	MOVQ         t+0(FP), AX
+	MOVQ         2560(AX), BX
+	MOVQ         2608(AX), CX
+	MOVQ         (CX), DX
+	ADDQ         DX, BX
+	ADDQ         $+8, CX
+	MOVQ         2584(AX), CX
+	VMOVUPS      1536(AX), Y3
+	VMOVUPS      1568(AX), Y4
+	ADDQ         $+64, CX
+	MOVQ         2632(AX), DX
+	MOVQ         2672(AX), SI
+	MOVQ         (DX), DI
+	CMPQ         DI, $+0
+	JLT          done2
+
+loop1:
+	MOVQ    2656(AX), R8
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Y5
+	VMOVUPS      32(CX), Y6
+	VPMADDUBSW   Y5, Y1, Y5
+	VPMADDUBSW   Y6, Y1, Y6
+	VBROADCASTSS (BX)(DI*1), Y7
+	VANDPS       Y0, Y7, Y7
+	VPMADDWD     Y7, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y4, Y4
+	VMOVUPS      (CX), Y5
+	VMOVUPS      32(CX), Y6
+	VPMADDUBSW   Y5, Y2, Y5
+	VPMADDUBSW   Y6, Y2, Y6
+	VBROADCASTSS (BX)(DI*1), Y7
+	VPSRAD       $0x08, Y7, Y7
+	VANDPS       Y0, Y7, Y7
+	VPMADDWD     Y7, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPMADDWD     Y7, Y6, Y6
+	VPADDD       Y6, Y4, Y4
+	PREFETCHT0   (SI)
+	ADDQ         $+64, SI
+	ADDQ         $+64, CX
+	ADDQ         $+4, DI
+	DECQ         R8
+	JNE          loop3
+	ADDQ         $+8, DX
+	MOVQ         (DX), DI
+	CMPQ         DI, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Y3, (AX)
+	VMOVUPS Y4, 32(AX)
+	VZEROUPPER
+	RET
+
+// func byteTiles2x16AVX2(t *byteTile)
+// Requires: AVX, AVX2, MMX+
+TEXT ·byteTiles2x16AVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+640(SB), Y0
+	VBROADCASTSS constants<>+612(SB), Y1
+	VBROADCASTSS constants<>+644(SB), Y2
+	MOVQ         t+0(FP), AX
+	MOVQ         2560(AX), BX
+	MOVQ         2608(AX), CX
+	MOVQ         (CX), DX
+	LEAQ         (BX)(DX*1), DX
+	ADDQ         $+8, CX
+	MOVQ         (CX), SI
+	ADDQ         SI, BX
+	ADDQ         $+8, CX
+	MOVQ         2584(AX), CX
+	VMOVUPS      1536(AX), Y3
+	VMOVUPS      1568(AX), Y4
+	VMOVAPS      Y3, Y5
+	VMOVAPS      Y4, Y6
+	ADDQ         $+64, CX
+	MOVQ         2632(AX), SI
+	MOVQ         2672(AX), DI
+	MOVQ         (SI), R8
+	CMPQ         R8, $+0
+	JLT          done2
+
+loop1:
+	MOVQ    2656(AX), R9
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Y7
+	VMOVUPS      32(CX), Y8
+	VPMADDUBSW   Y7, Y1, Y7
+	VPMADDUBSW   Y8, Y1, Y8
+	VBROADCASTSS (DX)(R8*1), Y9
+	VANDPS       Y0, Y9, Y9
+	VPMADDWD     Y9, Y7, Y10
+	VPADDD       Y10, Y3, Y3
+	VPMADDWD     Y9, Y8, Y9
+	VPADDD       Y9, Y4, Y4
+	VBROADCASTSS (BX)(R8*1), Y9
+	VANDPS       Y0, Y9, Y9
+	VPMADDWD     Y9, Y7, Y7
+	VPADDD       Y7, Y5, Y5
+	VPMADDWD     Y9, Y8, Y8
+	VPADDD       Y8, Y6, Y6
+	VMOVUPS      (CX), Y7
+	VMOVUPS      32(CX), Y8
+	VPMADDUBSW   Y7, Y2, Y7
+	VPMADDUBSW   Y8, Y2, Y8
+	VBROADCASTSS (DX)(R8*1), Y9
+	VPSRAD       $0x08, Y9, Y9
+	VANDPS       Y0, Y9, Y9
+	VPMADDWD     Y9, Y7, Y10
+	VPADDD       Y10, Y3, Y3
+	VPMADDWD     Y9, Y8, Y9
+	VPADDD       Y9, Y4, Y4
+	VBROADCASTSS (BX)(R8*1), Y9
+	VPSRAD       $0x08, Y9, Y9
+	VANDPS       Y0, Y9, Y9
+	VPMADDWD     Y9, Y7, Y7
+	VPADDD       Y7, Y5, Y5
+	VPMADDWD     Y9, Y8, Y8
+	VPADDD       Y8, Y6, Y6
+	PREFETCHT0   (DI)
+	ADDQ         $+64, DI
+	ADDQ         $+64, CX
+	ADDQ         $+4, R8
+	DECQ         R9
+	JNE          loop3
+	ADDQ         $+8, SI
+	MOVQ         (SI), R8
+	CMPQ         R8, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Y3, (AX)
+	VMOVUPS Y4, 32(AX)
+	VMOVUPS Y5, 256(AX)
+	VMOVUPS Y6, 288(AX)
+	VZEROUPPER
+	RET
+
+// func byteTiles3x16AVX2(t *byteTile)
+// Requires: AVX, AVX2, MMX+
+TEXT ·byteTiles3x16AVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+640(SB), Y0
+	VBROADCASTSS constants<>+612(SB), Y1
+	VBROADCASTSS constants<>+644(SB), Y2
+	MOVQ         t+0(FP), AX
+	MOVQ         2560(AX), BX
+	MOVQ         2608(AX), CX
+	MOVQ         (CX), DX
+	LEAQ         (BX)(DX*1), DX
+	ADDQ         $+8, CX
+	MOVQ         (CX), SI
+	LEAQ         (BX)(SI*1), SI
+	ADDQ         $+8, CX
+	MOVQ         (CX), DI
+	ADDQ         DI, BX
+	ADDQ         $+8, CX
+	MOVQ         2584(AX), CX
+	VMOVUPS      1536(AX), Y3
+	VMOVUPS      1568(AX), Y4
+	VMOVAPS      Y3, Y5
+	VMOVAPS      Y4, Y6
+	VMOVAPS      Y3, Y7
+	VMOVAPS      Y4, Y8
+	ADDQ         $+64, CX
+	MOVQ         2632(AX), DI
+	MOVQ         2672(AX), R8
+	MOVQ         (DI), R9
+	CMPQ         R9, $+0
+	JLT          done2
+
+loop1:
+	MOVQ    2656(AX), R10
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Y9
+	VMOVUPS      32(CX), Y10
+	VPMADDUBSW   Y9, Y1, Y9
+	VPMADDUBSW   Y10, Y1, Y10
+	VBROADCASTSS (DX)(R9*1), Y11
+	VANDPS       Y0, Y11, Y11
+	VPMADDWD     Y11, Y9, Y12
+	VPADDD       Y12, Y3, Y3
+	VPMADDWD     Y11, Y10, Y11
+	VPADDD       Y11, Y4, Y4
+	VBROADCASTSS (SI)(R9*1), Y11
+	VANDPS       Y0, Y11, Y11
+	VPMADDWD     Y11, Y9, Y12
+	VPADDD       Y12, Y5, Y5
+	VPMADDWD     Y11, Y10, Y11
+	VPADDD       Y11, Y6, Y6
+	VBROADCASTSS (BX)(R9*1), Y11
+	VANDPS       Y0, Y11, Y11
+	VPMADDWD     Y11, Y9, Y9
+	VPADDD       Y9, Y7, Y7
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VMOVUPS      (CX), Y9
+	VMOVUPS      32(CX), Y10
+	VPMADDUBSW   Y9, Y2, Y9
+	VPMADDUBSW   Y10, Y2, Y10
+	VBROADCASTSS (DX)(R9*1), Y11
+	VPSRAD       $0x08, Y11, Y11
+	VANDPS       Y0, Y11, Y11
+	VPMADDWD     Y11, Y9, Y12
+	VPADDD       Y12, Y3, Y3
+	VPMADDWD     Y11, Y10, Y11
+	VPADDD       Y11, Y4, Y4
+	VBROADCASTSS (SI)(R9*1), Y11
+	VPSRAD       $0x08, Y11, Y11
+	VANDPS       Y0, Y11, Y11
+	VPMADDWD     Y11, Y9, Y12
+	VPADDD       Y12, Y5, Y5
+	VPMADDWD     Y11, Y10, Y11
+	VPADDD       Y11, Y6, Y6
+	VBROADCASTSS (BX)(R9*1), Y11
+	VPSRAD       $0x08, Y11, Y11
+	VANDPS       Y0, Y11, Y11
+	VPMADDWD     Y11, Y9, Y9
+	VPADDD       Y9, Y7, Y7
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	PREFETCHT0   (R8)
+	ADDQ         $+64, R8
+	ADDQ         $+64, CX
+	ADDQ         $+4, R9
+	DECQ         R10
+	JNE          loop3
+	ADDQ         $+8, DI
+	MOVQ         (DI), R9
+	CMPQ         R9, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Y3, (AX)
+	VMOVUPS Y4, 32(AX)
+	VMOVUPS Y5, 256(AX)
+	VMOVUPS Y6, 288(AX)
+	VMOVUPS Y7, 512(AX)
+	VMOVUPS Y8, 544(AX)
+	VZEROUPPER
+	RET
+
+// func byteTiles4x16AVX2(t *byteTile)
+// Requires: AVX, AVX2, MMX+
+TEXT ·byteTiles4x16AVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+640(SB), Y0
+	VBROADCASTSS constants<>+612(SB), Y1
+	VBROADCASTSS constants<>+644(SB), Y2
+	MOVQ         t+0(FP), AX
+	MOVQ         2560(AX), BX
+	MOVQ         2608(AX), CX
+	MOVQ         (CX), DX
+	LEAQ         (BX)(DX*1), DX
+	ADDQ         $+8, CX
+	MOVQ         (CX), SI
+	LEAQ         (BX)(SI*1), SI
+	ADDQ         $+8, CX
+	MOVQ         (CX), DI
+	LEAQ         (BX)(DI*1), DI
+	ADDQ         $+8, CX
+	MOVQ         (CX), R8
+	ADDQ         R8, BX
+	ADDQ         $+8, CX
+	MOVQ         2584(AX), CX
+	VMOVUPS      1536(AX), Y3
+	VMOVUPS      1568(AX), Y4
+	VMOVAPS      Y3, Y5
+	VMOVAPS      Y4, Y6
+	VMOVAPS      Y3, Y7
+	VMOVAPS      Y4, Y8
+	VMOVAPS      Y3, Y9
+	VMOVAPS      Y4, Y10
+	ADDQ         $+64, CX
+	MOVQ         2632(AX), R8
+	MOVQ         2672(AX), R9
+	MOVQ         (R8), R10
+	CMPQ         R10, $+0
+	JLT          done2
+
+loop1:
+	MOVQ    2656(AX), R11
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Y11
+	VMOVUPS      32(CX), Y12
+	VPMADDUBSW   Y11, Y1, Y11
+	VPMADDUBSW   Y12, Y1, Y12
+	VBROADCASTSS (DX)(R10*1), Y13
+	VANDPS       Y0, Y13, Y13
+	VPMADDWD     Y13, Y11, Y14
+	VPADDD       Y14, Y3, Y3
+	VPMADDWD     Y13, Y12, Y13
+	VPADDD       Y13, Y4, Y4
+	VBROADCASTSS (SI)(R10*1), Y13
+	VANDPS       Y0, Y13, Y13
+	VPMADDWD     Y13, Y11, Y14
+	VPADDD       Y14, Y5, Y5
+	VPMADDWD     Y13, Y12, Y13
+	VPADDD       Y13, Y6, Y6
+	VBROADCASTSS (DI)(R10*1), Y13
+	VANDPS       Y0, Y13, Y13
+	VPMADDWD     Y13, Y11, Y14
+	VPADDD       Y14, Y7, Y7
+	VPMADDWD     Y13, Y12, Y13
+	VPADDD       Y13, Y8, Y8
+	VBROADCASTSS (BX)(R10*1), Y13
+	VANDPS       Y0, Y13, Y13
+	VPMADDWD     Y13, Y11, Y11
+	VPADDD       Y11, Y9, Y9
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y10, Y10
+	VMOVUPS      (CX), Y11
+	VMOVUPS      32(CX), Y12
+	VPMADDUBSW   Y11, Y2, Y11
+	VPMADDUBSW   Y12, Y2, Y12
+	VBROADCASTSS (DX)(R10*1), Y13
+	VPSRAD       $0x08, Y13, Y13
+	VANDPS       Y0, Y13, Y13
+	VPMADDWD     Y13, Y11, Y14
+	VPADDD       Y14, Y3, Y3
+	VPMADDWD     Y13, Y12, Y13
+	VPADDD       Y13, Y4, Y4
+	VBROADCASTSS (SI)(R10*1), Y13
+	VPSRAD       $0x08, Y13, Y13
+	VANDPS       Y0, Y13, Y13
+	VPMADDWD     Y13, Y11, Y14
+	VPADDD       Y14, Y5, Y5
+	VPMADDWD     Y13, Y12, Y13
+	VPADDD       Y13, Y6, Y6
+	VBROADCASTSS (DI)(R10*1), Y13
+	VPSRAD       $0x08, Y13, Y13
+	VANDPS       Y0, Y13, Y13
+	VPMADDWD     Y13, Y11, Y14
+	VPADDD       Y14, Y7, Y7
+	VPMADDWD     Y13, Y12, Y13
+	VPADDD       Y13, Y8, Y8
+	VBROADCASTSS (BX)(R10*1), Y13
+	VPSRAD       $0x08, Y13, Y13
+	VANDPS       Y0, Y13, Y13
+	VPMADDWD     Y13, Y11, Y11
+	VPADDD       Y11, Y9, Y9
+	VPMADDWD     Y13, Y12, Y12
+	VPADDD       Y12, Y10, Y10
+	PREFETCHT0   (R9)
+	ADDQ         $+64, R9
+	ADDQ         $+64, CX
+	ADDQ         $+4, R10
+	DECQ         R11
+	JNE          loop3
+	ADDQ         $+8, R8
+	MOVQ         (R8), R10
+	CMPQ         R10, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Y3, (AX)
+	VMOVUPS Y4, 32(AX)
+	VMOVUPS Y5, 256(AX)
+	VMOVUPS Y6, 288(AX)
+	VMOVUPS Y7, 512(AX)
+	VMOVUPS Y8, 544(AX)
+	VMOVUPS Y9, 768(AX)
+	VMOVUPS Y10, 800(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots1x16AVX2(t *byteTile)
+// Requires: AVX, MMX+
+TEXT ·byteDots1x16AVX2(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	ADDQ    DX, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	VMOVUPS 1536(AX), Y0
+	VMOVUPS 1568(AX), Y1
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), DX
+	MOVQ    2672(AX), SI
+	MOVQ    (DX), DI
+	CMPQ    DI, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R8
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSS (BX)(DI*1), Y4
+
+	// {vex} vpdpbusd ymm0, ymm4, ymm2
+	LONG $0x505de2c4
+	BYTE $0xc2
+
+	// {vex} vpdpbusd ymm1, ymm4, ymm3
+	LONG       $0x505de2c4
+	BYTE       $0xcb
+	PREFETCHT0 (SI)
+	ADDQ       $+64, SI
+	ADDQ       $+64, CX
+	ADDQ       $+4, DI
+	DECQ       R8
+	JNE        loop3
+	ADDQ       $+8, DX
+	MOVQ       (DX), DI
+	CMPQ       DI, $+0
+	JGE        loop1
+
+done2:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots2x16AVX2(t *byteTile)
+// Requires: AVX, MMX+
+TEXT ·byteDots2x16AVX2(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	ADDQ    SI, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	VMOVUPS 1536(AX), Y0
+	VMOVUPS 1568(AX), Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y1, Y3
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), SI
+	MOVQ    2672(AX), DI
+	MOVQ    (SI), R8
+	CMPQ    R8, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R9
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Y4
+	VMOVUPS      32(CX), Y5
+	VBROADCASTSS (DX)(R8*1), Y6
+
+	// {vex} vpdpbusd ymm0, ymm6, ymm4
+	LONG $0x504de2c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd ymm1, ymm6, ymm5
+	LONG         $0x504de2c4
+	BYTE         $0xcd
+	VBROADCASTSS (BX)(R8*1), Y6
+
+	// {vex} vpdpbusd ymm2, ymm6, ymm4
+	LONG $0x504de2c4
+	BYTE $0xd4
+
+	// {vex} vpdpbusd ymm3, ymm6, ymm5
+	LONG       $0x504de2c4
+	BYTE       $0xdd
+	PREFETCHT0 (DI)
+	ADDQ       $+64, DI
+	ADDQ       $+64, CX
+	ADDQ       $+4, R8
+	DECQ       R9
+	JNE        loop3
+	ADDQ       $+8, SI
+	MOVQ       (SI), R8
+	CMPQ       R8, $+0
+	JGE        loop1
+
+done2:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 256(AX)
+	VMOVUPS Y3, 288(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots3x16AVX2(t *byteTile)
+// Requires: AVX, MMX+
+TEXT ·byteDots3x16AVX2(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	LEAQ    (BX)(SI*1), SI
+	ADDQ    $+8, CX
+	MOVQ    (CX), DI
+	ADDQ    DI, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	VMOVUPS 1536(AX), Y0
+	VMOVUPS 1568(AX), Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y1, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y1, Y5
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), DI
+	MOVQ    2672(AX), R8
+	MOVQ    (DI), R9
+	CMPQ    R9, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R10
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Y6
+	VMOVUPS      32(CX), Y7
+	VBROADCASTSS (DX)(R9*1), Y8
+
+	// {vex} vpdpbusd ymm0, ymm8, ymm6
+	LONG $0x503de2c4
+	BYTE $0xc6
+
+	// {vex} vpdpbusd ymm1, ymm8, ymm7
+	LONG         $0x503de2c4
+	BYTE         $0xcf
+	VBROADCASTSS (SI)(R9*1), Y8
+
+	// {vex} vpdpbusd ymm2, ymm8, ymm6
+	LONG $0x503de2c4
+	BYTE $0xd6
+
+	// {vex} vpdpbusd ymm3, ymm8, ymm7
+	LONG         $0x503de2c4
+	BYTE         $0xdf
+	VBROADCASTSS (BX)(R9*1), Y8
+
+	// {vex} vpdpbusd ymm4, ymm8, ymm6
+	LONG $0x503de2c4
+	BYTE $0xe6
+
+	// {vex} vpdpbusd ymm5, ymm8, ymm7
+	LONG       $0x503de2c4
+	BYTE       $0xef
+	PREFETCHT0 (R8)
+	ADDQ       $+64, R8
+	ADDQ       $+64, CX
+	ADDQ       $+4, R9
+	DECQ       R10
+	JNE        loop3
+	ADDQ       $+8, DI
+	MOVQ       (DI), R9
+	CMPQ       R9, $+0
+	JGE        loop1
+
+done2:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 256(AX)
+	VMOVUPS Y3, 288(AX)
+	VMOVUPS Y4, 512(AX)
+	VMOVUPS Y5, 544(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots4x16AVX2(t *byteTile)
+// Requires: AVX, MMX+
+TEXT ·byteDots4x16AVX2(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	LEAQ    (BX)(SI*1), SI
+	ADDQ    $+8, CX
+	MOVQ    (CX), DI
+	LEAQ    (BX)(DI*1), DI
+	ADDQ    $+8, CX
+	MOVQ    (CX), R8
+	ADDQ    R8, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	VMOVUPS 1536(AX), Y0
+	VMOVUPS 1568(AX), Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y1, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y1, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y1, Y7
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), R8
+	MOVQ    2672(AX), R9
+	MOVQ    (R8), R10
+	CMPQ    R10, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R11
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VBROADCASTSS (DX)(R10*1), Y10
+
+	// {vex} vpdpbusd ymm0, ymm10, ymm8
+	LONG $0x502dc2c4
+	BYTE $0xc0
+
+	// {vex} vpdpbusd ymm1, ymm10, ymm9
+	LONG         $0x502dc2c4
+	BYTE         $0xc9
+	VBROADCASTSS (SI)(R10*1), Y10
+
+	// {vex} vpdpbusd ymm2, ymm10, ymm8
+	LONG $0x502dc2c4
+	BYTE $0xd0
+
+	// {vex} vpdpbusd ymm3, ymm10, ymm9
+	LONG         $0x502dc2c4
+	BYTE         $0xd9
+	VBROADCASTSS (DI)(R10*1), Y10
+
+	// {vex} vpdpbusd ymm4, ymm10, ymm8
+	LONG $0x502dc2c4
+	BYTE $0xe0
+
+	// {vex} vpdpbusd ymm5, ymm10, ymm9
+	LONG         $0x502dc2c4
+	BYTE         $0xe9
+	VBROADCASTSS (BX)(R10*1), Y10
+
+	// {vex} vpdpbusd ymm6, ymm10, ymm8
+	LONG $0x502dc2c4
+	BYTE $0xf0
+
+	// {vex} vpdpbusd ymm7, ymm10, ymm9
+	LONG       $0x502dc2c4
+	BYTE       $0xf9
+	PREFETCHT0 (R9)
+	ADDQ       $+64, R9
+	ADDQ       $+64, CX
+	ADDQ       $+4, R10
+	DECQ       R11
+	JNE        loop3
+	ADDQ       $+8, R8
+	MOVQ       (R8), R10
+	CMPQ       R10, $+0
+	JGE        loop1
+
+done2:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 256(AX)
+	VMOVUPS Y3, 288(AX)
+	VMOVUPS Y4, 512(AX)
+	VMOVUPS Y5, 544(AX)
+	VMOVUPS Y6, 768(AX)
+	VMOVUPS Y7, 800(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots5x16AVX2(t *byteTile)
+// Requires: AVX, MMX+
+TEXT ·byteDots5x16AVX2(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	LEAQ    (BX)(SI*1), SI
+	ADDQ    $+8, CX
+	MOVQ    (CX), DI
+	LEAQ    (BX)(DI*1), DI
+	ADDQ    $+8, CX
+	MOVQ    (CX), R8
+	LEAQ    (BX)(R8*1), R8
+	ADDQ    $+8, CX
+	MOVQ    (CX), R9
+	ADDQ    R9, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	VMOVUPS 1536(AX), Y0
+	VMOVUPS 1568(AX), Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y1, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y1, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y1, Y7
+	VMOVAPS Y0, Y8
+	VMOVAPS Y1, Y9
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), R9
+	MOVQ    2672(AX), R10
+	MOVQ    (R9), R11
+	CMPQ    R11, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R12
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Y10
+	VMOVUPS      32(CX), Y11
+	VBROADCASTSS (DX)(R11*1), Y12
+
+	// {vex} vpdpbusd ymm0, ymm12, ymm10
+	LONG $0x501dc2c4
+	BYTE $0xc2
+
+	// {vex} vpdpbusd ymm1, ymm12, ymm11
+	LONG         $0x501dc2c4
+	BYTE         $0xcb
+	VBROADCASTSS (SI)(R11*1), Y12
+
+	// {vex} vpdpbusd ymm2, ymm12, ymm10
+	LONG $0x501dc2c4
+	BYTE $0xd2
+
+	// {vex} vpdpbusd ymm3, ymm12, ymm11
+	LONG         $0x501dc2c4
+	BYTE         $0xdb
+	VBROADCASTSS (DI)(R11*1), Y12
+
+	// {vex} vpdpbusd ymm4, ymm12, ymm10
+	LONG $0x501dc2c4
+	BYTE $0xe2
+
+	// {vex} vpdpbusd ymm5, ymm12, ymm11
+	LONG         $0x501dc2c4
+	BYTE         $0xeb
+	VBROADCASTSS (R8)(R11*1), Y12
+
+	// {vex} vpdpbusd ymm6, ymm12, ymm10
+	LONG $0x501dc2c4
+	BYTE $0xf2
+
+	// {vex} vpdpbusd ymm7, ymm12, ymm11
+	LONG         $0x501dc2c4
+	BYTE         $0xfb
+	VBROADCASTSS (BX)(R11*1), Y12
+
+	// {vex} vpdpbusd ymm8, ymm12, ymm10
+	LONG $0x501d42c4
+	BYTE $0xc2
+
+	// {vex} vpdpbusd ymm9, ymm12, ymm11
+	LONG       $0x501d42c4
+	BYTE       $0xcb
+	PREFETCHT0 (R10)
+	ADDQ       $+64, R10
+	ADDQ       $+64, CX
+	ADDQ       $+4, R11
+	DECQ       R12
+	JNE        loop3
+	ADDQ       $+8, R9
+	MOVQ       (R9), R11
+	CMPQ       R11, $+0
+	JGE        loop1
+
+done2:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 256(AX)
+	VMOVUPS Y3, 288(AX)
+	VMOVUPS Y4, 512(AX)
+	VMOVUPS Y5, 544(AX)
+	VMOVUPS Y6, 768(AX)
+	VMOVUPS Y7, 800(AX)
+	VMOVUPS Y8, 1024(AX)
+	VMOVUPS Y9, 1056(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots6x16AVX2(t *byteTile)
+// Requires: AVX, MMX+
+TEXT ·byteDots6x16AVX2(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	LEAQ    (BX)(SI*1), SI
+	ADDQ    $+8, CX
+	MOVQ    (CX), DI
+	LEAQ    (BX)(DI*1), DI
+	ADDQ    $+8, CX
+	MOVQ    (CX), R8
+	LEAQ    (BX)(R8*1), R8
+	ADDQ    $+8, CX
+	MOVQ    (CX), R9
+	LEAQ    (BX)(R9*1), R9
+	ADDQ    $+8, CX
+	MOVQ    (CX), R10
+	ADDQ    R10, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	VMOVUPS 1536(AX), Y0
+	VMOVUPS 1568(AX), Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y1, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y1, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y1, Y7
+	VMOVAPS Y0, Y8
+	VMOVAPS Y1, Y9
+	VMOVAPS Y0, Y10
+	VMOVAPS Y1, Y11
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), R10
+	MOVQ    2672(AX), R11
+	MOVQ    (R10), R12
+	CMPQ    R12, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R13
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Y12
+	VMOVUPS      32(CX), Y13
+	VBROADCASTSS (DX)(R12*1), Y14
+
+	// {vex} vpdpbusd ymm0, ymm14, ymm12
+	LONG $0x500dc2c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd ymm1, ymm14, ymm13
+	LONG         $0x500dc2c4
+	BYTE         $0xcd
+	VBROADCASTSS (SI)(R12*1), Y14
+
+	// {vex} vpdpbusd ymm2, ymm14, ymm12
+	LONG $0x500dc2c4
+	BYTE $0xd4
+
+	// {vex} vpdpbusd ymm3, ymm14, ymm13
+	LONG         $0x500dc2c4
+	BYTE         $0xdd
+	VBROADCASTSS (DI)(R12*1), Y14
+
+	// {vex} vpdpbusd ymm4, ymm14, ymm12
+	LONG $0x500dc2c4
+	BYTE $0xe4
+
+	// {vex} vpdpbusd ymm5, ymm14, ymm13
+	LONG         $0x500dc2c4
+	BYTE         $0xed
+	VBROADCASTSS (R8)(R12*1), Y14
+
+	// {vex} vpdpbusd ymm6, ymm14, ymm12
+	LONG $0x500dc2c4
+	BYTE $0xf4
+
+	// {vex} vpdpbusd ymm7, ymm14, ymm13
+	LONG         $0x500dc2c4
+	BYTE         $0xfd
+	VBROADCASTSS (R9)(R12*1), Y14
+
+	// {vex} vpdpbusd ymm8, ymm14, ymm12
+	LONG $0x500d42c4
+	BYTE $0xc4
+
+	// {vex} vpdpbusd ymm9, ymm14, ymm13
+	LONG         $0x500d42c4
+	BYTE         $0xcd
+	VBROADCASTSS (BX)(R12*1), Y14
+
+	// {vex} vpdpbusd ymm10, ymm14, ymm12
+	LONG $0x500d42c4
+	BYTE $0xd4
+
+	// {vex} vpdpbusd ymm11, ymm14, ymm13
+	LONG       $0x500d42c4
+	BYTE       $0xdd
+	PREFETCHT0 (R11)
+	ADDQ       $+64, R11
+	ADDQ       $+64, CX
+	ADDQ       $+4, R12
+	DECQ       R13
+	JNE        loop3
+	ADDQ       $+8, R10
+	MOVQ       (R10), R12
+	CMPQ       R12, $+0
+	JGE        loop1
+
+done2:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 256(AX)
+	VMOVUPS Y3, 288(AX)
+	VMOVUPS Y4, 512(AX)
+	VMOVUPS Y5, 544(AX)
+	VMOVUPS Y6, 768(AX)
+	VMOVUPS Y7, 800(AX)
+	VMOVUPS Y8, 1024(AX)
+	VMOVUPS Y9, 1056(AX)
+	VMOVUPS Y10, 1280(AX)
+	VMOVUPS Y11, 1312(AX)
 	VZEROUPPER
 	RET

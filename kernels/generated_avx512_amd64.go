@@ -238,6 +238,49 @@ func useAVX512(t *table[float32]) {
 		{32, dotPairs4Rows6AVX512},
 	}
 	t.rotate = rotateAVX512
+	t.roundToBytes = roundToBytesAVX512
+	t.scaleBytes = scaleBytesAVX512
+	t.maxOfBytes = maxOfBytesAVX512
+	t.subtractRowSums = subtractRowSumsAVX512
+	t.sumFloats = sumFloatsAVX512
+	t.sumsToBytes = sumsToBytesAVX512
+	t.decodeBlocks[0] = decodeBlocks2AVX512
+	t.decodeBlocks[1] = decodeBlocks4AVX512
+	t.decodeBlocks[2] = decodeBlocks8AVX512
+	t.byteDots = [][]func(*byteTile){
+		{
+			byteDots1x16AVX512,
+			byteDots2x16AVX512,
+			byteDots3x16AVX512,
+			byteDots4x16AVX512,
+			byteDots5x16AVX512,
+			byteDots6x16AVX512,
+		},
+		{
+			byteDots1x32AVX512,
+			byteDots2x32AVX512,
+			byteDots3x32AVX512,
+			byteDots4x32AVX512,
+			byteDots5x32AVX512,
+			byteDots6x32AVX512,
+		},
+		{
+			byteDots1x48AVX512,
+			byteDots2x48AVX512,
+			byteDots3x48AVX512,
+			byteDots4x48AVX512,
+			byteDots5x48AVX512,
+			byteDots6x48AVX512,
+		},
+		{
+			byteDots1x64AVX512,
+			byteDots2x64AVX512,
+			byteDots3x64AVX512,
+			byteDots4x64AVX512,
+			byteDots5x64AVX512,
+			byteDots6x64AVX512,
+		},
+	}
 }
 
 //go:noescape
@@ -905,3 +948,102 @@ func dotPairs4Rows6AVX512(x *storedTile[float32])
 
 //go:noescape
 func rotateAVX512(u []float32, v []float32, a []float32, b []float32, cos []float32, sin []float32, heads int)
+
+//go:noescape
+func roundToBytesAVX512(dst []byte, x []float32, r rounding)
+
+//go:noescape
+func scaleBytesAVX512(dst []float32, x []byte, scale float32, zero float32)
+
+//go:noescape
+func maxOfBytesAVX512(dst []byte, x []byte, rows int, cols int, rowStride int, colStride int)
+
+//go:noescape
+func subtractRowSumsAVX512(t *byteTile)
+
+//go:noescape
+func sumFloatsAVX512(t *byteTile)
+
+//go:noescape
+func sumsToBytesAVX512(t *byteTile)
+
+//go:noescape
+func decodeBlocks2AVX512(r *blockRun)
+
+//go:noescape
+func decodeBlocks4AVX512(r *blockRun)
+
+//go:noescape
+func decodeBlocks8AVX512(r *blockRun)
+
+//go:noescape
+func byteDots1x16AVX512(t *byteTile)
+
+//go:noescape
+func byteDots2x16AVX512(t *byteTile)
+
+//go:noescape
+func byteDots3x16AVX512(t *byteTile)
+
+//go:noescape
+func byteDots4x16AVX512(t *byteTile)
+
+//go:noescape
+func byteDots5x16AVX512(t *byteTile)
+
+//go:noescape
+func byteDots6x16AVX512(t *byteTile)
+
+//go:noescape
+func byteDots1x32AVX512(t *byteTile)
+
+//go:noescape
+func byteDots2x32AVX512(t *byteTile)
+
+//go:noescape
+func byteDots3x32AVX512(t *byteTile)
+
+//go:noescape
+func byteDots4x32AVX512(t *byteTile)
+
+//go:noescape
+func byteDots5x32AVX512(t *byteTile)
+
+//go:noescape
+func byteDots6x32AVX512(t *byteTile)
+
+//go:noescape
+func byteDots1x48AVX512(t *byteTile)
+
+//go:noescape
+func byteDots2x48AVX512(t *byteTile)
+
+//go:noescape
+func byteDots3x48AVX512(t *byteTile)
+
+//go:noescape
+func byteDots4x48AVX512(t *byteTile)
+
+//go:noescape
+func byteDots5x48AVX512(t *byteTile)
+
+//go:noescape
+func byteDots6x48AVX512(t *byteTile)
+
+//go:noescape
+func byteDots1x64AVX512(t *byteTile)
+
+//go:noescape
+func byteDots2x64AVX512(t *byteTile)
+
+//go:noescape
+func byteDots3x64AVX512(t *byteTile)
+
+//go:noescape
+func byteDots4x64AVX512(t *byteTile)
+
+//go:noescape
+func byteDots5x64AVX512(t *byteTile)
+
+//go:noescape
+func byteDots6x64AVX512(t *byteTile)

@@ -192,7 +192,10 @@ DATA constants<>+736(SB)/4, $0x80808080
 DATA constants<>+740(SB)/4, $0x4b3ffff8
 DATA constants<>+744(SB)/4, $0x88888888
 DATA constants<>+748(SB)/4, $0x0f0f0f0f
-GLOBL constants<>(SB), RODATA|NOPTR, $752
+DATA constants<>+752(SB)/4, $0x00000003
+DATA constants<>+756(SB)/4, $0x0000000f
+DATA constants<>+760(SB)/4, $0x000000ff
+GLOBL constants<>(SB), RODATA|NOPTR, $764
 
 // func negAVX512(dst []float32, x []float32)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
@@ -75116,5 +75119,2458 @@ skip6:
 	ADDQ   R10, DX
 	DECQ   R9
 	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func roundToBytesAVX512(dst []byte, x []float32, r rounding)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·roundToBytesAVX512(SB), NOSPLIT, $0-64
+	VBROADCASTSS constants<>+232(SB), Z0
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	VBROADCASTSS r_scale+48(FP), Z1
+	VBROADCASTSS r_low+52(FP), Z2
+	VBROADCASTSS r_high+56(FP), Z3
+	VBROADCASTSS r_zero+60(FP), Z4
+	VSUBPS       Z4, Z0, Z4
+	MOVQ         dst_len+8(FP), CX
+	CMPQ         CX, $+0
+	JLE          done2
+
+loop1:
+	PREFETCHT0 2048(BX)
+	VMOVUPS    (BX), Z5
+	VDIVPS     Z1, Z5, Z5
+	VMAXPS     Z5, Z2, Z5
+	VMINPS     Z5, Z3, Z5
+	VADDPS     Z0, Z5, Z5
+	VSUBPS     Z4, Z5, Z5
+	VCVTTPS2DQ Z5, Z5
+	VPMOVDB    Z5, (AX)
+	ADDQ       $+16, AX
+	ADDQ       $+64, BX
+	ADDQ       $-16, CX
+	CMPQ       CX, $+0
+	JGT        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func scaleBytesAVX512(dst []float32, x []byte, scale float32, zero float32)
+// Requires: AVX, AVX512F
+TEXT ·scaleBytesAVX512(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	VBROADCASTSS scale+48(FP), Z0
+	VBROADCASTSS zero+52(FP), Z1
+	MOVQ         dst_len+8(FP), CX
+	CMPQ         CX, $+0
+	JLE          done2
+
+loop1:
+	VPMOVZXBD (BX), Z2
+	VCVTDQ2PS Z2, Z2
+	VSUBPS    Z1, Z2, Z2
+	VMULPS    Z0, Z2, Z2
+	VMOVUPS   Z2, (AX)
+	ADDQ      $+64, AX
+	ADDQ      $+16, BX
+	ADDQ      $-16, CX
+	CMPQ      CX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func maxOfBytesAVX512(dst []byte, x []byte, rows int, cols int, rowStride int, colStride int)
+// Requires: AVX, AVX512F
+TEXT ·maxOfBytesAVX512(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), BX
+	MOVQ dst_len+8(FP), CX
+	MOVQ rowStride+64(FP), DX
+	MOVQ colStride+72(FP), SI
+	CMPQ CX, $+64
+	JLT  done2
+
+loop1:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   BX, DI
+	MOVQ   rows+48(FP), R8
+
+loop3:
+	MOVQ DI, R9
+	MOVQ cols+56(FP), R10
+
+loop4:
+	VPMOVZXBD  (R9), Z4
+	VCVTDQ2PS  Z4, Z4
+	VMAXPS     Z0, Z4, Z0
+	VPMOVZXBD  16(R9), Z4
+	VCVTDQ2PS  Z4, Z4
+	VMAXPS     Z1, Z4, Z1
+	VPMOVZXBD  32(R9), Z4
+	VCVTDQ2PS  Z4, Z4
+	VMAXPS     Z2, Z4, Z2
+	VPMOVZXBD  48(R9), Z4
+	VCVTDQ2PS  Z4, Z4
+	VMAXPS     Z3, Z4, Z3
+	ADDQ       SI, R9
+	DECQ       R10
+	JNE        loop4
+	ADDQ       DX, DI
+	DECQ       R8
+	JNE        loop3
+	VCVTTPS2DQ Z0, Z0
+	VPMOVDB    Z0, (AX)
+	VCVTTPS2DQ Z1, Z1
+	VPMOVDB    Z1, 16(AX)
+	VCVTTPS2DQ Z2, Z2
+	VPMOVDB    Z2, 32(AX)
+	VCVTTPS2DQ Z3, Z3
+	VPMOVDB    Z3, 48(AX)
+	ADDQ       $+64, AX
+	ADDQ       $+64, BX
+	ADDQ       $-64, CX
+	CMPQ       CX, $+64
+	JGE        loop1
+
+done2:
+	CMPQ CX, $+16
+	JLT  done6
+
+loop5:
+	VXORPS X0, X0, X0
+	MOVQ   BX, DI
+	MOVQ   rows+48(FP), R8
+
+loop7:
+	MOVQ DI, R9
+	MOVQ cols+56(FP), R10
+
+loop8:
+	VPMOVZXBD  (R9), Z1
+	VCVTDQ2PS  Z1, Z1
+	VMAXPS     Z0, Z1, Z0
+	ADDQ       SI, R9
+	DECQ       R10
+	JNE        loop8
+	ADDQ       DX, DI
+	DECQ       R8
+	JNE        loop7
+	VCVTTPS2DQ Z0, Z0
+	VPMOVDB    Z0, (AX)
+	ADDQ       $+16, AX
+	ADDQ       $+16, BX
+	ADDQ       $-16, CX
+	CMPQ       CX, $+16
+	JGE        loop5
+
+done6:
+	VZEROUPPER
+	RET
+
+// func subtractRowSumsAVX512(t *byteTile)
+// Requires: AVX, AVX512F
+TEXT ·subtractRowSumsAVX512(SB), NOSPLIT, $0-8
+	MOVQ t+0(FP), AX
+	MOVQ t+0(FP), BX
+	MOVQ 2688(AX), CX
+	CMPQ CX, $+0
+	JLE  done2
+
+loop1:
+	VMOVUPS 1792(BX), Z0
+	MOVQ    2696(AX), DX
+	MOVQ    BX, SI
+	MOVQ    2680(AX), DI
+
+loop3:
+	VMOVUPS      (SI), Z1
+	VBROADCASTSS (DX), Z2
+	VPMULLD      Z2, Z0, Z2
+	VPSUBD       Z2, Z1, Z1
+	VMOVUPS      Z1, (SI)
+	ADDQ         $+4, DX
+	ADDQ         $+256, SI
+	DECQ         DI
+	JNE          loop3
+	ADDQ         $+64, BX
+	ADDQ         $-16, CX
+	CMPQ         CX, $+0
+	JGT          loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func sumFloatsAVX512(t *byteTile)
+// Requires: AVX, AVX512F
+TEXT ·sumFloatsAVX512(SB), NOSPLIT, $0-8
+	MOVQ         t+0(FP), AX
+	MOVQ         2720(AX), BX
+	MOVQ         2744(AX), CX
+	MOVQ         2752(AX), DX
+	MOVQ         2792(AX), SI
+	IMUL3Q       $+4, SI, SI
+	VBROADCASTSS 2800(AX), Z0
+	MOVQ         t+0(FP), DI
+	MOVQ         2688(AX), R8
+	CMPQ         R8, $+0
+	JLE          done2
+
+loop1:
+	VMOVUPS 2048(DI), Z1
+	VMOVUPS 2304(DI), Z2
+	MOVQ    $+0, R9
+	MOVQ    DI, R10
+	MOVQ    2680(AX), R11
+
+loop3:
+	VMOVUPS   (R10), Z3
+	VCVTDQ2PS Z3, Z3
+	VMULPS    Z1, Z3, Z3
+	VADDPS    Z2, Z3, Z3
+	CMPQ      DX, $+0
+	JEQ       skip4
+	VMOVUPS   (CX)(R9*1), Z4
+	VADDPS    Z4, Z3, Z3
+
+skip4:
+	VMAXPS  Z3, Z0, Z3
+	VMOVUPS Z3, (BX)(R9*1)
+	ADDQ    SI, R9
+	ADDQ    $+256, R10
+	DECQ    R11
+	JNE     loop3
+	ADDQ    $+64, BX
+	ADDQ    $+64, CX
+	ADDQ    $+64, DI
+	ADDQ    $-16, R8
+	CMPQ    R8, $+0
+	JGT     loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func sumsToBytesAVX512(t *byteTile)
+// Requires: AVX, AVX512F
+TEXT ·sumsToBytesAVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+232(SB), Z0
+	MOVQ         t+0(FP), AX
+	MOVQ         2768(AX), BX
+	MOVQ         2792(AX), CX
+	VBROADCASTSS 2800(AX), Z1
+	VBROADCASTSS 2804(AX), Z2
+	VBROADCASTSS 2808(AX), Z3
+	VBROADCASTSS 2812(AX), Z4
+	VBROADCASTSS 2816(AX), Z5
+	VSUBPS       Z5, Z0, Z5
+	MOVQ         t+0(FP), DX
+	MOVQ         2688(AX), SI
+	CMPQ         SI, $+0
+	JLE          done2
+
+loop1:
+	VMOVUPS 2048(DX), Z6
+	VMOVUPS 2304(DX), Z7
+	MOVQ    BX, DI
+	MOVQ    DX, R8
+	MOVQ    2680(AX), R9
+
+loop3:
+	VMOVUPS    (R8), Z8
+	VCVTDQ2PS  Z8, Z8
+	VMULPS     Z6, Z8, Z8
+	VADDPS     Z7, Z8, Z8
+	VMAXPS     Z8, Z1, Z8
+	VDIVPS     Z2, Z8, Z8
+	VMAXPS     Z8, Z3, Z8
+	VMINPS     Z8, Z4, Z8
+	VADDPS     Z0, Z8, Z8
+	VSUBPS     Z5, Z8, Z8
+	VCVTTPS2DQ Z8, Z8
+	VPMOVDB    Z8, (DI)
+	ADDQ       CX, DI
+	ADDQ       $+256, R8
+	DECQ       R9
+	JNE        loop3
+	ADDQ       $+16, BX
+	ADDQ       $+64, DX
+	ADDQ       $-16, SI
+	CMPQ       SI, $+0
+	JGT        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func decodeBlocks2AVX512(r *blockRun)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·decodeBlocks2AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+752(SB), Z0
+	MOVQ         r+0(FP), AX
+	MOVQ         (AX), BX
+	MOVQ         24(AX), CX
+	MOVQ         112(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         48(AX), SI
+	MOVQ         72(AX), DI
+	MOVQ         120(AX), R8
+	IMUL3Q       $+4, R8, R8
+	MOVQ         128(AX), R9
+	IMUL3Q       $+4, R9, R9
+	MOVQ         96(AX), R10
+
+loop1:
+	VMOVUPS (SI), Z1
+	VMOVUPS (DI), Z2
+	MOVQ    104(AX), R11
+
+loop2:
+	VMOVUPS    (CX), Z3
+	PREFETCHT0 2048(CX)
+	VANDPS     Z0, Z3, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x02, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x04, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x06, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x08, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x0a, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x0c, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x0e, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x10, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x12, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x14, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x16, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x18, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x1a, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x1c, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x1e, Z3, Z3
+	VANDPS     Z0, Z3, Z3
+	VCVTDQ2PS  Z3, Z3
+	VSUBPS     Z2, Z3, Z3
+	VMULPS     Z1, Z3, Z3
+	VMOVUPS    Z3, (BX)
+	ADDQ       DX, BX
+	ADDQ       $+64, CX
+	DECQ       R11
+	JNE        loop2
+	ADDQ       R8, SI
+	ADDQ       R9, DI
+	DECQ       R10
+	JNE        loop1
+	VZEROUPPER
+	RET
+
+// func decodeBlocks4AVX512(r *blockRun)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·decodeBlocks4AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+756(SB), Z0
+	MOVQ         r+0(FP), AX
+	MOVQ         (AX), BX
+	MOVQ         24(AX), CX
+	MOVQ         112(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         48(AX), SI
+	MOVQ         72(AX), DI
+	MOVQ         120(AX), R8
+	IMUL3Q       $+4, R8, R8
+	MOVQ         128(AX), R9
+	IMUL3Q       $+4, R9, R9
+	MOVQ         96(AX), R10
+
+loop1:
+	VMOVUPS (SI), Z1
+	VMOVUPS (DI), Z2
+	MOVQ    104(AX), R11
+
+loop2:
+	VMOVUPS    (CX), Z3
+	PREFETCHT0 2048(CX)
+	VANDPS     Z0, Z3, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x04, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x08, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x0c, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x10, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x14, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x18, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x1c, Z3, Z3
+	VANDPS     Z0, Z3, Z3
+	VCVTDQ2PS  Z3, Z3
+	VSUBPS     Z2, Z3, Z3
+	VMULPS     Z1, Z3, Z3
+	VMOVUPS    Z3, (BX)
+	ADDQ       DX, BX
+	ADDQ       $+64, CX
+	DECQ       R11
+	JNE        loop2
+	ADDQ       R8, SI
+	ADDQ       R9, DI
+	DECQ       R10
+	JNE        loop1
+	VZEROUPPER
+	RET
+
+// func decodeBlocks8AVX512(r *blockRun)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·decodeBlocks8AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+760(SB), Z0
+	MOVQ         r+0(FP), AX
+	MOVQ         (AX), BX
+	MOVQ         24(AX), CX
+	MOVQ         112(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         48(AX), SI
+	MOVQ         72(AX), DI
+	MOVQ         120(AX), R8
+	IMUL3Q       $+4, R8, R8
+	MOVQ         128(AX), R9
+	IMUL3Q       $+4, R9, R9
+	MOVQ         96(AX), R10
+
+loop1:
+	VMOVUPS (SI), Z1
+	VMOVUPS (DI), Z2
+	MOVQ    104(AX), R11
+
+loop2:
+	VMOVUPS    (CX), Z3
+	PREFETCHT0 2048(CX)
+	VANDPS     Z0, Z3, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x08, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x10, Z3, Z4
+	VANDPS     Z0, Z4, Z4
+	VCVTDQ2PS  Z4, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     Z1, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       DX, BX
+	VPSRAD     $0x18, Z3, Z3
+	VANDPS     Z0, Z3, Z3
+	VCVTDQ2PS  Z3, Z3
+	VSUBPS     Z2, Z3, Z3
+	VMULPS     Z1, Z3, Z3
+	VMOVUPS    Z3, (BX)
+	ADDQ       DX, BX
+	ADDQ       $+64, CX
+	DECQ       R11
+	JNE        loop2
+	ADDQ       R8, SI
+	ADDQ       R9, DI
+	DECQ       R10
+	JNE        loop1
+	VZEROUPPER
+	RET
+
+// func byteDots1x16AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots1x16AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	ADDQ    DX, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	VMOVUPS 1536(AX), Z0
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), DX
+	MOVQ    2672(AX), SI
+	MOVQ    (DX), DI
+	CMPQ    DI, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R8
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z1
+	VBROADCASTSS (BX)(DI*1), Z2
+	VPDPBUSD     Z1, Z2, Z0
+	PREFETCHT0   (SI)
+	ADDQ         $+64, SI
+	ADDQ         $+64, CX
+	ADDQ         $+4, DI
+	DECQ         R8
+	JNE          loop3
+	ADDQ         $+8, DX
+	MOVQ         (DX), DI
+	CMPQ         DI, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VZEROUPPER
+	RET
+
+// func byteDots2x16AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots2x16AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	ADDQ    SI, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	VMOVUPS 1536(AX), Z0
+	VMOVAPS Z0, Z1
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), SI
+	MOVQ    2672(AX), DI
+	MOVQ    (SI), R8
+	CMPQ    R8, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R9
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z2
+	VBROADCASTSS (DX)(R8*1), Z3
+	VPDPBUSD     Z2, Z3, Z0
+	VBROADCASTSS (BX)(R8*1), Z3
+	VPDPBUSD     Z2, Z3, Z1
+	PREFETCHT0   (DI)
+	ADDQ         $+64, DI
+	ADDQ         $+64, CX
+	ADDQ         $+4, R8
+	DECQ         R9
+	JNE          loop3
+	ADDQ         $+8, SI
+	MOVQ         (SI), R8
+	CMPQ         R8, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 256(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots3x16AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots3x16AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	LEAQ    (BX)(SI*1), SI
+	ADDQ    $+8, CX
+	MOVQ    (CX), DI
+	ADDQ    DI, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	VMOVUPS 1536(AX), Z0
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), DI
+	MOVQ    2672(AX), R8
+	MOVQ    (DI), R9
+	CMPQ    R9, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R10
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z3
+	VBROADCASTSS (DX)(R9*1), Z4
+	VPDPBUSD     Z3, Z4, Z0
+	VBROADCASTSS (SI)(R9*1), Z4
+	VPDPBUSD     Z3, Z4, Z1
+	VBROADCASTSS (BX)(R9*1), Z4
+	VPDPBUSD     Z3, Z4, Z2
+	PREFETCHT0   (R8)
+	ADDQ         $+64, R8
+	ADDQ         $+64, CX
+	ADDQ         $+4, R9
+	DECQ         R10
+	JNE          loop3
+	ADDQ         $+8, DI
+	MOVQ         (DI), R9
+	CMPQ         R9, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 256(AX)
+	VMOVUPS Z2, 512(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots4x16AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots4x16AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	LEAQ    (BX)(SI*1), SI
+	ADDQ    $+8, CX
+	MOVQ    (CX), DI
+	LEAQ    (BX)(DI*1), DI
+	ADDQ    $+8, CX
+	MOVQ    (CX), R8
+	ADDQ    R8, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	VMOVUPS 1536(AX), Z0
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), R8
+	MOVQ    2672(AX), R9
+	MOVQ    (R8), R10
+	CMPQ    R10, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R11
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z4
+	VBROADCASTSS (DX)(R10*1), Z5
+	VPDPBUSD     Z4, Z5, Z0
+	VBROADCASTSS (SI)(R10*1), Z5
+	VPDPBUSD     Z4, Z5, Z1
+	VBROADCASTSS (DI)(R10*1), Z5
+	VPDPBUSD     Z4, Z5, Z2
+	VBROADCASTSS (BX)(R10*1), Z5
+	VPDPBUSD     Z4, Z5, Z3
+	PREFETCHT0   (R9)
+	ADDQ         $+64, R9
+	ADDQ         $+64, CX
+	ADDQ         $+4, R10
+	DECQ         R11
+	JNE          loop3
+	ADDQ         $+8, R8
+	MOVQ         (R8), R10
+	CMPQ         R10, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 256(AX)
+	VMOVUPS Z2, 512(AX)
+	VMOVUPS Z3, 768(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots5x16AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots5x16AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	LEAQ    (BX)(SI*1), SI
+	ADDQ    $+8, CX
+	MOVQ    (CX), DI
+	LEAQ    (BX)(DI*1), DI
+	ADDQ    $+8, CX
+	MOVQ    (CX), R8
+	LEAQ    (BX)(R8*1), R8
+	ADDQ    $+8, CX
+	MOVQ    (CX), R9
+	ADDQ    R9, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	VMOVUPS 1536(AX), Z0
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), R9
+	MOVQ    2672(AX), R10
+	MOVQ    (R9), R11
+	CMPQ    R11, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R12
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z5
+	VBROADCASTSS (DX)(R11*1), Z6
+	VPDPBUSD     Z5, Z6, Z0
+	VBROADCASTSS (SI)(R11*1), Z6
+	VPDPBUSD     Z5, Z6, Z1
+	VBROADCASTSS (DI)(R11*1), Z6
+	VPDPBUSD     Z5, Z6, Z2
+	VBROADCASTSS (R8)(R11*1), Z6
+	VPDPBUSD     Z5, Z6, Z3
+	VBROADCASTSS (BX)(R11*1), Z6
+	VPDPBUSD     Z5, Z6, Z4
+	PREFETCHT0   (R10)
+	ADDQ         $+64, R10
+	ADDQ         $+64, CX
+	ADDQ         $+4, R11
+	DECQ         R12
+	JNE          loop3
+	ADDQ         $+8, R9
+	MOVQ         (R9), R11
+	CMPQ         R11, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 256(AX)
+	VMOVUPS Z2, 512(AX)
+	VMOVUPS Z3, 768(AX)
+	VMOVUPS Z4, 1024(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots6x16AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots6x16AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	LEAQ    (BX)(SI*1), SI
+	ADDQ    $+8, CX
+	MOVQ    (CX), DI
+	LEAQ    (BX)(DI*1), DI
+	ADDQ    $+8, CX
+	MOVQ    (CX), R8
+	LEAQ    (BX)(R8*1), R8
+	ADDQ    $+8, CX
+	MOVQ    (CX), R9
+	LEAQ    (BX)(R9*1), R9
+	ADDQ    $+8, CX
+	MOVQ    (CX), R10
+	ADDQ    R10, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	VMOVUPS 1536(AX), Z0
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), R10
+	MOVQ    2672(AX), R11
+	MOVQ    (R10), R12
+	CMPQ    R12, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R13
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z6
+	VBROADCASTSS (DX)(R12*1), Z7
+	VPDPBUSD     Z6, Z7, Z0
+	VBROADCASTSS (SI)(R12*1), Z7
+	VPDPBUSD     Z6, Z7, Z1
+	VBROADCASTSS (DI)(R12*1), Z7
+	VPDPBUSD     Z6, Z7, Z2
+	VBROADCASTSS (R8)(R12*1), Z7
+	VPDPBUSD     Z6, Z7, Z3
+	VBROADCASTSS (R9)(R12*1), Z7
+	VPDPBUSD     Z6, Z7, Z4
+	VBROADCASTSS (BX)(R12*1), Z7
+	VPDPBUSD     Z6, Z7, Z5
+	PREFETCHT0   (R11)
+	ADDQ         $+64, R11
+	ADDQ         $+64, CX
+	ADDQ         $+4, R12
+	DECQ         R13
+	JNE          loop3
+	ADDQ         $+8, R10
+	MOVQ         (R10), R12
+	CMPQ         R12, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 256(AX)
+	VMOVUPS Z2, 512(AX)
+	VMOVUPS Z3, 768(AX)
+	VMOVUPS Z4, 1024(AX)
+	VMOVUPS Z5, 1280(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots1x32AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots1x32AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	ADDQ    DX, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	MOVQ    2664(AX), DX
+	VMOVUPS 1536(AX), Z0
+	VMOVUPS 1600(AX), Z1
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), SI
+	MOVQ    2672(AX), DI
+	MOVQ    (SI), R8
+	CMPQ    R8, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R9
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z2
+	VMOVUPS      (CX)(DX*1), Z3
+	VBROADCASTSS (BX)(R8*1), Z4
+	VPDPBUSD     Z2, Z4, Z0
+	VPDPBUSD     Z3, Z4, Z1
+	PREFETCHT0   (DI)
+	ADDQ         $+64, DI
+	ADDQ         $+64, CX
+	ADDQ         $+4, R8
+	DECQ         R9
+	JNE          loop3
+	ADDQ         $+8, SI
+	MOVQ         (SI), R8
+	CMPQ         R8, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots2x32AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots2x32AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	ADDQ    SI, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	MOVQ    2664(AX), SI
+	VMOVUPS 1536(AX), Z0
+	VMOVUPS 1600(AX), Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z1, Z3
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), DI
+	MOVQ    2672(AX), R8
+	MOVQ    (DI), R9
+	CMPQ    R9, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R10
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (CX)(SI*1), Z5
+	VBROADCASTSS (DX)(R9*1), Z6
+	VPDPBUSD     Z4, Z6, Z0
+	VPDPBUSD     Z5, Z6, Z1
+	VBROADCASTSS (BX)(R9*1), Z6
+	VPDPBUSD     Z4, Z6, Z2
+	VPDPBUSD     Z5, Z6, Z3
+	PREFETCHT0   (R8)
+	ADDQ         $+64, R8
+	ADDQ         $+64, CX
+	ADDQ         $+4, R9
+	DECQ         R10
+	JNE          loop3
+	ADDQ         $+8, DI
+	MOVQ         (DI), R9
+	CMPQ         R9, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 256(AX)
+	VMOVUPS Z3, 320(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots3x32AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots3x32AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	LEAQ    (BX)(SI*1), SI
+	ADDQ    $+8, CX
+	MOVQ    (CX), DI
+	ADDQ    DI, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	MOVQ    2664(AX), DI
+	VMOVUPS 1536(AX), Z0
+	VMOVUPS 1600(AX), Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z1, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), R8
+	MOVQ    2672(AX), R9
+	MOVQ    (R8), R10
+	CMPQ    R10, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R11
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z6
+	VMOVUPS      (CX)(DI*1), Z7
+	VBROADCASTSS (DX)(R10*1), Z8
+	VPDPBUSD     Z6, Z8, Z0
+	VPDPBUSD     Z7, Z8, Z1
+	VBROADCASTSS (SI)(R10*1), Z8
+	VPDPBUSD     Z6, Z8, Z2
+	VPDPBUSD     Z7, Z8, Z3
+	VBROADCASTSS (BX)(R10*1), Z8
+	VPDPBUSD     Z6, Z8, Z4
+	VPDPBUSD     Z7, Z8, Z5
+	PREFETCHT0   (R9)
+	ADDQ         $+64, R9
+	ADDQ         $+64, CX
+	ADDQ         $+4, R10
+	DECQ         R11
+	JNE          loop3
+	ADDQ         $+8, R8
+	MOVQ         (R8), R10
+	CMPQ         R10, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 256(AX)
+	VMOVUPS Z3, 320(AX)
+	VMOVUPS Z4, 512(AX)
+	VMOVUPS Z5, 576(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots4x32AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots4x32AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	LEAQ    (BX)(SI*1), SI
+	ADDQ    $+8, CX
+	MOVQ    (CX), DI
+	LEAQ    (BX)(DI*1), DI
+	ADDQ    $+8, CX
+	MOVQ    (CX), R8
+	ADDQ    R8, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	MOVQ    2664(AX), R8
+	VMOVUPS 1536(AX), Z0
+	VMOVUPS 1600(AX), Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z1, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z1, Z7
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), R9
+	MOVQ    2672(AX), R10
+	MOVQ    (R9), R11
+	CMPQ    R11, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R12
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z8
+	VMOVUPS      (CX)(R8*1), Z9
+	VBROADCASTSS (DX)(R11*1), Z10
+	VPDPBUSD     Z8, Z10, Z0
+	VPDPBUSD     Z9, Z10, Z1
+	VBROADCASTSS (SI)(R11*1), Z10
+	VPDPBUSD     Z8, Z10, Z2
+	VPDPBUSD     Z9, Z10, Z3
+	VBROADCASTSS (DI)(R11*1), Z10
+	VPDPBUSD     Z8, Z10, Z4
+	VPDPBUSD     Z9, Z10, Z5
+	VBROADCASTSS (BX)(R11*1), Z10
+	VPDPBUSD     Z8, Z10, Z6
+	VPDPBUSD     Z9, Z10, Z7
+	PREFETCHT0   (R10)
+	ADDQ         $+64, R10
+	ADDQ         $+64, CX
+	ADDQ         $+4, R11
+	DECQ         R12
+	JNE          loop3
+	ADDQ         $+8, R9
+	MOVQ         (R9), R11
+	CMPQ         R11, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 256(AX)
+	VMOVUPS Z3, 320(AX)
+	VMOVUPS Z4, 512(AX)
+	VMOVUPS Z5, 576(AX)
+	VMOVUPS Z6, 768(AX)
+	VMOVUPS Z7, 832(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots5x32AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots5x32AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	LEAQ    (BX)(SI*1), SI
+	ADDQ    $+8, CX
+	MOVQ    (CX), DI
+	LEAQ    (BX)(DI*1), DI
+	ADDQ    $+8, CX
+	MOVQ    (CX), R8
+	LEAQ    (BX)(R8*1), R8
+	ADDQ    $+8, CX
+	MOVQ    (CX), R9
+	ADDQ    R9, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	MOVQ    2664(AX), R9
+	VMOVUPS 1536(AX), Z0
+	VMOVUPS 1600(AX), Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z1, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z1, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), R10
+	MOVQ    2672(AX), R11
+	MOVQ    (R10), R12
+	CMPQ    R12, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R13
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z10
+	VMOVUPS      (CX)(R9*1), Z11
+	VBROADCASTSS (DX)(R12*1), Z12
+	VPDPBUSD     Z10, Z12, Z0
+	VPDPBUSD     Z11, Z12, Z1
+	VBROADCASTSS (SI)(R12*1), Z12
+	VPDPBUSD     Z10, Z12, Z2
+	VPDPBUSD     Z11, Z12, Z3
+	VBROADCASTSS (DI)(R12*1), Z12
+	VPDPBUSD     Z10, Z12, Z4
+	VPDPBUSD     Z11, Z12, Z5
+	VBROADCASTSS (R8)(R12*1), Z12
+	VPDPBUSD     Z10, Z12, Z6
+	VPDPBUSD     Z11, Z12, Z7
+	VBROADCASTSS (BX)(R12*1), Z12
+	VPDPBUSD     Z10, Z12, Z8
+	VPDPBUSD     Z11, Z12, Z9
+	PREFETCHT0   (R11)
+	ADDQ         $+64, R11
+	ADDQ         $+64, CX
+	ADDQ         $+4, R12
+	DECQ         R13
+	JNE          loop3
+	ADDQ         $+8, R10
+	MOVQ         (R10), R12
+	CMPQ         R12, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 256(AX)
+	VMOVUPS Z3, 320(AX)
+	VMOVUPS Z4, 512(AX)
+	VMOVUPS Z5, 576(AX)
+	VMOVUPS Z6, 768(AX)
+	VMOVUPS Z7, 832(AX)
+	VMOVUPS Z8, 1024(AX)
+	VMOVUPS Z9, 1088(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots6x32AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots6x32AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	LEAQ    (BX)(SI*1), SI
+	ADDQ    $+8, CX
+	MOVQ    (CX), DI
+	LEAQ    (BX)(DI*1), DI
+	ADDQ    $+8, CX
+	MOVQ    (CX), R8
+	LEAQ    (BX)(R8*1), R8
+	ADDQ    $+8, CX
+	MOVQ    (CX), R9
+	LEAQ    (BX)(R9*1), R9
+	ADDQ    $+8, CX
+	MOVQ    (CX), R10
+	ADDQ    R10, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	MOVQ    2664(AX), R10
+	VMOVUPS 1536(AX), Z0
+	VMOVUPS 1600(AX), Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z1, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z1, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z0, Z10
+	VMOVAPS Z1, Z11
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), R11
+	MOVQ    2672(AX), R12
+	MOVQ    (R11), R13
+	CMPQ    R13, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R14
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z12
+	VMOVUPS      (CX)(R10*1), Z13
+	VBROADCASTSS (DX)(R13*1), Z14
+	VPDPBUSD     Z12, Z14, Z0
+	VPDPBUSD     Z13, Z14, Z1
+	VBROADCASTSS (SI)(R13*1), Z14
+	VPDPBUSD     Z12, Z14, Z2
+	VPDPBUSD     Z13, Z14, Z3
+	VBROADCASTSS (DI)(R13*1), Z14
+	VPDPBUSD     Z12, Z14, Z4
+	VPDPBUSD     Z13, Z14, Z5
+	VBROADCASTSS (R8)(R13*1), Z14
+	VPDPBUSD     Z12, Z14, Z6
+	VPDPBUSD     Z13, Z14, Z7
+	VBROADCASTSS (R9)(R13*1), Z14
+	VPDPBUSD     Z12, Z14, Z8
+	VPDPBUSD     Z13, Z14, Z9
+	VBROADCASTSS (BX)(R13*1), Z14
+	VPDPBUSD     Z12, Z14, Z10
+	VPDPBUSD     Z13, Z14, Z11
+	PREFETCHT0   (R12)
+	ADDQ         $+64, R12
+	ADDQ         $+64, CX
+	ADDQ         $+4, R13
+	DECQ         R14
+	JNE          loop3
+	ADDQ         $+8, R11
+	MOVQ         (R11), R13
+	CMPQ         R13, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 256(AX)
+	VMOVUPS Z3, 320(AX)
+	VMOVUPS Z4, 512(AX)
+	VMOVUPS Z5, 576(AX)
+	VMOVUPS Z6, 768(AX)
+	VMOVUPS Z7, 832(AX)
+	VMOVUPS Z8, 1024(AX)
+	VMOVUPS Z9, 1088(AX)
+	VMOVUPS Z10, 1280(AX)
+	VMOVUPS Z11, 1344(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots1x48AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots1x48AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	ADDQ    DX, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	MOVQ    2664(AX), DX
+	VMOVUPS 1536(AX), Z0
+	VMOVUPS 1600(AX), Z1
+	VMOVUPS 1664(AX), Z2
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), SI
+	MOVQ    2672(AX), DI
+	MOVQ    (SI), R8
+	CMPQ    R8, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R9
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z3
+	VMOVUPS      (CX)(DX*1), Z4
+	VMOVUPS      (CX)(DX*2), Z5
+	VBROADCASTSS (BX)(R8*1), Z6
+	VPDPBUSD     Z3, Z6, Z0
+	VPDPBUSD     Z4, Z6, Z1
+	VPDPBUSD     Z5, Z6, Z2
+	PREFETCHT0   (DI)
+	ADDQ         $+64, DI
+	ADDQ         $+64, CX
+	ADDQ         $+4, R8
+	DECQ         R9
+	JNE          loop3
+	ADDQ         $+8, SI
+	MOVQ         (SI), R8
+	CMPQ         R8, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots2x48AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots2x48AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	ADDQ    SI, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	MOVQ    2664(AX), SI
+	VMOVUPS 1536(AX), Z0
+	VMOVUPS 1600(AX), Z1
+	VMOVUPS 1664(AX), Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z1, Z4
+	VMOVAPS Z2, Z5
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), DI
+	MOVQ    2672(AX), R8
+	MOVQ    (DI), R9
+	CMPQ    R9, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R10
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z6
+	VMOVUPS      (CX)(SI*1), Z7
+	VMOVUPS      (CX)(SI*2), Z8
+	VBROADCASTSS (DX)(R9*1), Z9
+	VPDPBUSD     Z6, Z9, Z0
+	VPDPBUSD     Z7, Z9, Z1
+	VPDPBUSD     Z8, Z9, Z2
+	VBROADCASTSS (BX)(R9*1), Z9
+	VPDPBUSD     Z6, Z9, Z3
+	VPDPBUSD     Z7, Z9, Z4
+	VPDPBUSD     Z8, Z9, Z5
+	PREFETCHT0   (R8)
+	ADDQ         $+64, R8
+	ADDQ         $+64, CX
+	ADDQ         $+4, R9
+	DECQ         R10
+	JNE          loop3
+	ADDQ         $+8, DI
+	MOVQ         (DI), R9
+	CMPQ         R9, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 256(AX)
+	VMOVUPS Z4, 320(AX)
+	VMOVUPS Z5, 384(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots3x48AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots3x48AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	LEAQ    (BX)(SI*1), SI
+	ADDQ    $+8, CX
+	MOVQ    (CX), DI
+	ADDQ    DI, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	MOVQ    2664(AX), DI
+	VMOVUPS 1536(AX), Z0
+	VMOVUPS 1600(AX), Z1
+	VMOVUPS 1664(AX), Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z1, Z4
+	VMOVAPS Z2, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z1, Z7
+	VMOVAPS Z2, Z8
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), R8
+	MOVQ    2672(AX), R9
+	MOVQ    (R8), R10
+	CMPQ    R10, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R11
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z9
+	VMOVUPS      (CX)(DI*1), Z10
+	VMOVUPS      (CX)(DI*2), Z11
+	VBROADCASTSS (DX)(R10*1), Z12
+	VPDPBUSD     Z9, Z12, Z0
+	VPDPBUSD     Z10, Z12, Z1
+	VPDPBUSD     Z11, Z12, Z2
+	VBROADCASTSS (SI)(R10*1), Z12
+	VPDPBUSD     Z9, Z12, Z3
+	VPDPBUSD     Z10, Z12, Z4
+	VPDPBUSD     Z11, Z12, Z5
+	VBROADCASTSS (BX)(R10*1), Z12
+	VPDPBUSD     Z9, Z12, Z6
+	VPDPBUSD     Z10, Z12, Z7
+	VPDPBUSD     Z11, Z12, Z8
+	PREFETCHT0   (R9)
+	ADDQ         $+64, R9
+	ADDQ         $+64, CX
+	ADDQ         $+4, R10
+	DECQ         R11
+	JNE          loop3
+	ADDQ         $+8, R8
+	MOVQ         (R8), R10
+	CMPQ         R10, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 256(AX)
+	VMOVUPS Z4, 320(AX)
+	VMOVUPS Z5, 384(AX)
+	VMOVUPS Z6, 512(AX)
+	VMOVUPS Z7, 576(AX)
+	VMOVUPS Z8, 640(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots4x48AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots4x48AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	LEAQ    (BX)(SI*1), SI
+	ADDQ    $+8, CX
+	MOVQ    (CX), DI
+	LEAQ    (BX)(DI*1), DI
+	ADDQ    $+8, CX
+	MOVQ    (CX), R8
+	ADDQ    R8, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	MOVQ    2664(AX), R8
+	VMOVUPS 1536(AX), Z0
+	VMOVUPS 1600(AX), Z1
+	VMOVUPS 1664(AX), Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z1, Z4
+	VMOVAPS Z2, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z1, Z7
+	VMOVAPS Z2, Z8
+	VMOVAPS Z0, Z9
+	VMOVAPS Z1, Z10
+	VMOVAPS Z2, Z11
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), R9
+	MOVQ    2672(AX), R10
+	MOVQ    (R9), R11
+	CMPQ    R11, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R12
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z12
+	VMOVUPS      (CX)(R8*1), Z13
+	VMOVUPS      (CX)(R8*2), Z14
+	VBROADCASTSS (DX)(R11*1), Z15
+	VPDPBUSD     Z12, Z15, Z0
+	VPDPBUSD     Z13, Z15, Z1
+	VPDPBUSD     Z14, Z15, Z2
+	VBROADCASTSS (SI)(R11*1), Z15
+	VPDPBUSD     Z12, Z15, Z3
+	VPDPBUSD     Z13, Z15, Z4
+	VPDPBUSD     Z14, Z15, Z5
+	VBROADCASTSS (DI)(R11*1), Z15
+	VPDPBUSD     Z12, Z15, Z6
+	VPDPBUSD     Z13, Z15, Z7
+	VPDPBUSD     Z14, Z15, Z8
+	VBROADCASTSS (BX)(R11*1), Z15
+	VPDPBUSD     Z12, Z15, Z9
+	VPDPBUSD     Z13, Z15, Z10
+	VPDPBUSD     Z14, Z15, Z11
+	PREFETCHT0   (R10)
+	ADDQ         $+64, R10
+	ADDQ         $+64, CX
+	ADDQ         $+4, R11
+	DECQ         R12
+	JNE          loop3
+	ADDQ         $+8, R9
+	MOVQ         (R9), R11
+	CMPQ         R11, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 256(AX)
+	VMOVUPS Z4, 320(AX)
+	VMOVUPS Z5, 384(AX)
+	VMOVUPS Z6, 512(AX)
+	VMOVUPS Z7, 576(AX)
+	VMOVUPS Z8, 640(AX)
+	VMOVUPS Z9, 768(AX)
+	VMOVUPS Z10, 832(AX)
+	VMOVUPS Z11, 896(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots5x48AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots5x48AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	LEAQ    (BX)(SI*1), SI
+	ADDQ    $+8, CX
+	MOVQ    (CX), DI
+	LEAQ    (BX)(DI*1), DI
+	ADDQ    $+8, CX
+	MOVQ    (CX), R8
+	LEAQ    (BX)(R8*1), R8
+	ADDQ    $+8, CX
+	MOVQ    (CX), R9
+	ADDQ    R9, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	MOVQ    2664(AX), R9
+	VMOVUPS 1536(AX), Z0
+	VMOVUPS 1600(AX), Z1
+	VMOVUPS 1664(AX), Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z1, Z4
+	VMOVAPS Z2, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z1, Z7
+	VMOVAPS Z2, Z8
+	VMOVAPS Z0, Z9
+	VMOVAPS Z1, Z10
+	VMOVAPS Z2, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z2, Z14
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), R10
+	MOVQ    2672(AX), R11
+	MOVQ    (R10), R12
+	CMPQ    R12, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R13
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z15
+	VMOVUPS      (CX)(R9*1), Z16
+	VMOVUPS      (CX)(R9*2), Z17
+	VBROADCASTSS (DX)(R12*1), Z18
+	VPDPBUSD     Z15, Z18, Z0
+	VPDPBUSD     Z16, Z18, Z1
+	VPDPBUSD     Z17, Z18, Z2
+	VBROADCASTSS (SI)(R12*1), Z18
+	VPDPBUSD     Z15, Z18, Z3
+	VPDPBUSD     Z16, Z18, Z4
+	VPDPBUSD     Z17, Z18, Z5
+	VBROADCASTSS (DI)(R12*1), Z18
+	VPDPBUSD     Z15, Z18, Z6
+	VPDPBUSD     Z16, Z18, Z7
+	VPDPBUSD     Z17, Z18, Z8
+	VBROADCASTSS (R8)(R12*1), Z18
+	VPDPBUSD     Z15, Z18, Z9
+	VPDPBUSD     Z16, Z18, Z10
+	VPDPBUSD     Z17, Z18, Z11
+	VBROADCASTSS (BX)(R12*1), Z18
+	VPDPBUSD     Z15, Z18, Z12
+	VPDPBUSD     Z16, Z18, Z13
+	VPDPBUSD     Z17, Z18, Z14
+	PREFETCHT0   (R11)
+	ADDQ         $+64, R11
+	ADDQ         $+64, CX
+	ADDQ         $+4, R12
+	DECQ         R13
+	JNE          loop3
+	ADDQ         $+8, R10
+	MOVQ         (R10), R12
+	CMPQ         R12, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 256(AX)
+	VMOVUPS Z4, 320(AX)
+	VMOVUPS Z5, 384(AX)
+	VMOVUPS Z6, 512(AX)
+	VMOVUPS Z7, 576(AX)
+	VMOVUPS Z8, 640(AX)
+	VMOVUPS Z9, 768(AX)
+	VMOVUPS Z10, 832(AX)
+	VMOVUPS Z11, 896(AX)
+	VMOVUPS Z12, 1024(AX)
+	VMOVUPS Z13, 1088(AX)
+	VMOVUPS Z14, 1152(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots6x48AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots6x48AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	LEAQ    (BX)(SI*1), SI
+	ADDQ    $+8, CX
+	MOVQ    (CX), DI
+	LEAQ    (BX)(DI*1), DI
+	ADDQ    $+8, CX
+	MOVQ    (CX), R8
+	LEAQ    (BX)(R8*1), R8
+	ADDQ    $+8, CX
+	MOVQ    (CX), R9
+	LEAQ    (BX)(R9*1), R9
+	ADDQ    $+8, CX
+	MOVQ    (CX), R10
+	ADDQ    R10, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	MOVQ    2664(AX), R10
+	VMOVUPS 1536(AX), Z0
+	VMOVUPS 1600(AX), Z1
+	VMOVUPS 1664(AX), Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z1, Z4
+	VMOVAPS Z2, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z1, Z7
+	VMOVAPS Z2, Z8
+	VMOVAPS Z0, Z9
+	VMOVAPS Z1, Z10
+	VMOVAPS Z2, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z2, Z14
+	VMOVAPS Z0, Z15
+	VMOVAPS Z1, Z16
+	VMOVAPS Z2, Z17
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), R11
+	MOVQ    2672(AX), R12
+	MOVQ    (R11), R13
+	CMPQ    R13, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R14
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z18
+	VMOVUPS      (CX)(R10*1), Z19
+	VMOVUPS      (CX)(R10*2), Z20
+	VBROADCASTSS (DX)(R13*1), Z21
+	VPDPBUSD     Z18, Z21, Z0
+	VPDPBUSD     Z19, Z21, Z1
+	VPDPBUSD     Z20, Z21, Z2
+	VBROADCASTSS (SI)(R13*1), Z21
+	VPDPBUSD     Z18, Z21, Z3
+	VPDPBUSD     Z19, Z21, Z4
+	VPDPBUSD     Z20, Z21, Z5
+	VBROADCASTSS (DI)(R13*1), Z21
+	VPDPBUSD     Z18, Z21, Z6
+	VPDPBUSD     Z19, Z21, Z7
+	VPDPBUSD     Z20, Z21, Z8
+	VBROADCASTSS (R8)(R13*1), Z21
+	VPDPBUSD     Z18, Z21, Z9
+	VPDPBUSD     Z19, Z21, Z10
+	VPDPBUSD     Z20, Z21, Z11
+	VBROADCASTSS (R9)(R13*1), Z21
+	VPDPBUSD     Z18, Z21, Z12
+	VPDPBUSD     Z19, Z21, Z13
+	VPDPBUSD     Z20, Z21, Z14
+	VBROADCASTSS (BX)(R13*1), Z21
+	VPDPBUSD     Z18, Z21, Z15
+	VPDPBUSD     Z19, Z21, Z16
+	VPDPBUSD     Z20, Z21, Z17
+	PREFETCHT0   (R12)
+	ADDQ         $+64, R12
+	ADDQ         $+64, CX
+	ADDQ         $+4, R13
+	DECQ         R14
+	JNE          loop3
+	ADDQ         $+8, R11
+	MOVQ         (R11), R13
+	CMPQ         R13, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 256(AX)
+	VMOVUPS Z4, 320(AX)
+	VMOVUPS Z5, 384(AX)
+	VMOVUPS Z6, 512(AX)
+	VMOVUPS Z7, 576(AX)
+	VMOVUPS Z8, 640(AX)
+	VMOVUPS Z9, 768(AX)
+	VMOVUPS Z10, 832(AX)
+	VMOVUPS Z11, 896(AX)
+	VMOVUPS Z12, 1024(AX)
+	VMOVUPS Z13, 1088(AX)
+	VMOVUPS Z14, 1152(AX)
+	VMOVUPS Z15, 1280(AX)
+	VMOVUPS Z16, 1344(AX)
+	VMOVUPS Z17, 1408(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots1x64AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots1x64AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	ADDQ    DX, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	MOVQ    2664(AX), DX
+	IMUL3Q  $+3, DX, SI
+	VMOVUPS 1536(AX), Z0
+	VMOVUPS 1600(AX), Z1
+	VMOVUPS 1664(AX), Z2
+	VMOVUPS 1728(AX), Z3
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), DI
+	MOVQ    2672(AX), R8
+	MOVQ    (DI), R9
+	CMPQ    R9, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R10
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z4
+	VMOVUPS      (CX)(DX*1), Z5
+	VMOVUPS      (CX)(DX*2), Z6
+	VMOVUPS      (CX)(SI*1), Z7
+	VBROADCASTSS (BX)(R9*1), Z8
+	VPDPBUSD     Z4, Z8, Z0
+	VPDPBUSD     Z5, Z8, Z1
+	VPDPBUSD     Z6, Z8, Z2
+	VPDPBUSD     Z7, Z8, Z3
+	PREFETCHT0   (R8)
+	ADDQ         $+64, R8
+	ADDQ         $+64, CX
+	ADDQ         $+4, R9
+	DECQ         R10
+	JNE          loop3
+	ADDQ         $+8, DI
+	MOVQ         (DI), R9
+	CMPQ         R9, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots2x64AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots2x64AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	ADDQ    SI, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	MOVQ    2664(AX), SI
+	IMUL3Q  $+3, SI, DI
+	VMOVUPS 1536(AX), Z0
+	VMOVUPS 1600(AX), Z1
+	VMOVUPS 1664(AX), Z2
+	VMOVUPS 1728(AX), Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z2, Z6
+	VMOVAPS Z3, Z7
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), R8
+	MOVQ    2672(AX), R9
+	MOVQ    (R8), R10
+	CMPQ    R10, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R11
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z8
+	VMOVUPS      (CX)(SI*1), Z9
+	VMOVUPS      (CX)(SI*2), Z10
+	VMOVUPS      (CX)(DI*1), Z11
+	VBROADCASTSS (DX)(R10*1), Z12
+	VPDPBUSD     Z8, Z12, Z0
+	VPDPBUSD     Z9, Z12, Z1
+	VPDPBUSD     Z10, Z12, Z2
+	VPDPBUSD     Z11, Z12, Z3
+	VBROADCASTSS (BX)(R10*1), Z12
+	VPDPBUSD     Z8, Z12, Z4
+	VPDPBUSD     Z9, Z12, Z5
+	VPDPBUSD     Z10, Z12, Z6
+	VPDPBUSD     Z11, Z12, Z7
+	PREFETCHT0   (R9)
+	ADDQ         $+64, R9
+	ADDQ         $+64, CX
+	ADDQ         $+4, R10
+	DECQ         R11
+	JNE          loop3
+	ADDQ         $+8, R8
+	MOVQ         (R8), R10
+	CMPQ         R10, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	VMOVUPS Z4, 256(AX)
+	VMOVUPS Z5, 320(AX)
+	VMOVUPS Z6, 384(AX)
+	VMOVUPS Z7, 448(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots3x64AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots3x64AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	LEAQ    (BX)(SI*1), SI
+	ADDQ    $+8, CX
+	MOVQ    (CX), DI
+	ADDQ    DI, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	MOVQ    2664(AX), DI
+	IMUL3Q  $+3, DI, R8
+	VMOVUPS 1536(AX), Z0
+	VMOVUPS 1600(AX), Z1
+	VMOVUPS 1664(AX), Z2
+	VMOVUPS 1728(AX), Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z2, Z6
+	VMOVAPS Z3, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z2, Z10
+	VMOVAPS Z3, Z11
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), R9
+	MOVQ    2672(AX), R10
+	MOVQ    (R9), R11
+	CMPQ    R11, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R12
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z12
+	VMOVUPS      (CX)(DI*1), Z13
+	VMOVUPS      (CX)(DI*2), Z14
+	VMOVUPS      (CX)(R8*1), Z15
+	VBROADCASTSS (DX)(R11*1), Z16
+	VPDPBUSD     Z12, Z16, Z0
+	VPDPBUSD     Z13, Z16, Z1
+	VPDPBUSD     Z14, Z16, Z2
+	VPDPBUSD     Z15, Z16, Z3
+	VBROADCASTSS (SI)(R11*1), Z16
+	VPDPBUSD     Z12, Z16, Z4
+	VPDPBUSD     Z13, Z16, Z5
+	VPDPBUSD     Z14, Z16, Z6
+	VPDPBUSD     Z15, Z16, Z7
+	VBROADCASTSS (BX)(R11*1), Z16
+	VPDPBUSD     Z12, Z16, Z8
+	VPDPBUSD     Z13, Z16, Z9
+	VPDPBUSD     Z14, Z16, Z10
+	VPDPBUSD     Z15, Z16, Z11
+	PREFETCHT0   (R10)
+	ADDQ         $+64, R10
+	ADDQ         $+64, CX
+	ADDQ         $+4, R11
+	DECQ         R12
+	JNE          loop3
+	ADDQ         $+8, R9
+	MOVQ         (R9), R11
+	CMPQ         R11, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	VMOVUPS Z4, 256(AX)
+	VMOVUPS Z5, 320(AX)
+	VMOVUPS Z6, 384(AX)
+	VMOVUPS Z7, 448(AX)
+	VMOVUPS Z8, 512(AX)
+	VMOVUPS Z9, 576(AX)
+	VMOVUPS Z10, 640(AX)
+	VMOVUPS Z11, 704(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots4x64AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots4x64AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	LEAQ    (BX)(SI*1), SI
+	ADDQ    $+8, CX
+	MOVQ    (CX), DI
+	LEAQ    (BX)(DI*1), DI
+	ADDQ    $+8, CX
+	MOVQ    (CX), R8
+	ADDQ    R8, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	MOVQ    2664(AX), R8
+	IMUL3Q  $+3, R8, R9
+	VMOVUPS 1536(AX), Z0
+	VMOVUPS 1600(AX), Z1
+	VMOVUPS 1664(AX), Z2
+	VMOVUPS 1728(AX), Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z2, Z6
+	VMOVAPS Z3, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z2, Z10
+	VMOVAPS Z3, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z2, Z14
+	VMOVAPS Z3, Z15
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), R10
+	MOVQ    2672(AX), R11
+	MOVQ    (R10), R12
+	CMPQ    R12, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R13
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z16
+	VMOVUPS      (CX)(R8*1), Z17
+	VMOVUPS      (CX)(R8*2), Z18
+	VMOVUPS      (CX)(R9*1), Z19
+	VBROADCASTSS (DX)(R12*1), Z20
+	VPDPBUSD     Z16, Z20, Z0
+	VPDPBUSD     Z17, Z20, Z1
+	VPDPBUSD     Z18, Z20, Z2
+	VPDPBUSD     Z19, Z20, Z3
+	VBROADCASTSS (SI)(R12*1), Z20
+	VPDPBUSD     Z16, Z20, Z4
+	VPDPBUSD     Z17, Z20, Z5
+	VPDPBUSD     Z18, Z20, Z6
+	VPDPBUSD     Z19, Z20, Z7
+	VBROADCASTSS (DI)(R12*1), Z20
+	VPDPBUSD     Z16, Z20, Z8
+	VPDPBUSD     Z17, Z20, Z9
+	VPDPBUSD     Z18, Z20, Z10
+	VPDPBUSD     Z19, Z20, Z11
+	VBROADCASTSS (BX)(R12*1), Z20
+	VPDPBUSD     Z16, Z20, Z12
+	VPDPBUSD     Z17, Z20, Z13
+	VPDPBUSD     Z18, Z20, Z14
+	VPDPBUSD     Z19, Z20, Z15
+	PREFETCHT0   (R11)
+	ADDQ         $+64, R11
+	ADDQ         $+64, CX
+	ADDQ         $+4, R12
+	DECQ         R13
+	JNE          loop3
+	ADDQ         $+8, R10
+	MOVQ         (R10), R12
+	CMPQ         R12, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	VMOVUPS Z4, 256(AX)
+	VMOVUPS Z5, 320(AX)
+	VMOVUPS Z6, 384(AX)
+	VMOVUPS Z7, 448(AX)
+	VMOVUPS Z8, 512(AX)
+	VMOVUPS Z9, 576(AX)
+	VMOVUPS Z10, 640(AX)
+	VMOVUPS Z11, 704(AX)
+	VMOVUPS Z12, 768(AX)
+	VMOVUPS Z13, 832(AX)
+	VMOVUPS Z14, 896(AX)
+	VMOVUPS Z15, 960(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots5x64AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots5x64AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	LEAQ    (BX)(SI*1), SI
+	ADDQ    $+8, CX
+	MOVQ    (CX), DI
+	LEAQ    (BX)(DI*1), DI
+	ADDQ    $+8, CX
+	MOVQ    (CX), R8
+	LEAQ    (BX)(R8*1), R8
+	ADDQ    $+8, CX
+	MOVQ    (CX), R9
+	ADDQ    R9, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	MOVQ    2664(AX), R9
+	IMUL3Q  $+3, R9, R10
+	VMOVUPS 1536(AX), Z0
+	VMOVUPS 1600(AX), Z1
+	VMOVUPS 1664(AX), Z2
+	VMOVUPS 1728(AX), Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z2, Z6
+	VMOVAPS Z3, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z2, Z10
+	VMOVAPS Z3, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z2, Z14
+	VMOVAPS Z3, Z15
+	VMOVAPS Z0, Z16
+	VMOVAPS Z1, Z17
+	VMOVAPS Z2, Z18
+	VMOVAPS Z3, Z19
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), R11
+	MOVQ    2672(AX), R12
+	MOVQ    (R11), R13
+	CMPQ    R13, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R14
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z20
+	VMOVUPS      (CX)(R9*1), Z21
+	VMOVUPS      (CX)(R9*2), Z22
+	VMOVUPS      (CX)(R10*1), Z23
+	VBROADCASTSS (DX)(R13*1), Z24
+	VPDPBUSD     Z20, Z24, Z0
+	VPDPBUSD     Z21, Z24, Z1
+	VPDPBUSD     Z22, Z24, Z2
+	VPDPBUSD     Z23, Z24, Z3
+	VBROADCASTSS (SI)(R13*1), Z24
+	VPDPBUSD     Z20, Z24, Z4
+	VPDPBUSD     Z21, Z24, Z5
+	VPDPBUSD     Z22, Z24, Z6
+	VPDPBUSD     Z23, Z24, Z7
+	VBROADCASTSS (DI)(R13*1), Z24
+	VPDPBUSD     Z20, Z24, Z8
+	VPDPBUSD     Z21, Z24, Z9
+	VPDPBUSD     Z22, Z24, Z10
+	VPDPBUSD     Z23, Z24, Z11
+	VBROADCASTSS (R8)(R13*1), Z24
+	VPDPBUSD     Z20, Z24, Z12
+	VPDPBUSD     Z21, Z24, Z13
+	VPDPBUSD     Z22, Z24, Z14
+	VPDPBUSD     Z23, Z24, Z15
+	VBROADCASTSS (BX)(R13*1), Z24
+	VPDPBUSD     Z20, Z24, Z16
+	VPDPBUSD     Z21, Z24, Z17
+	VPDPBUSD     Z22, Z24, Z18
+	VPDPBUSD     Z23, Z24, Z19
+	PREFETCHT0   (R12)
+	ADDQ         $+64, R12
+	ADDQ         $+64, CX
+	ADDQ         $+4, R13
+	DECQ         R14
+	JNE          loop3
+	ADDQ         $+8, R11
+	MOVQ         (R11), R13
+	CMPQ         R13, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	VMOVUPS Z4, 256(AX)
+	VMOVUPS Z5, 320(AX)
+	VMOVUPS Z6, 384(AX)
+	VMOVUPS Z7, 448(AX)
+	VMOVUPS Z8, 512(AX)
+	VMOVUPS Z9, 576(AX)
+	VMOVUPS Z10, 640(AX)
+	VMOVUPS Z11, 704(AX)
+	VMOVUPS Z12, 768(AX)
+	VMOVUPS Z13, 832(AX)
+	VMOVUPS Z14, 896(AX)
+	VMOVUPS Z15, 960(AX)
+	VMOVUPS Z16, 1024(AX)
+	VMOVUPS Z17, 1088(AX)
+	VMOVUPS Z18, 1152(AX)
+	VMOVUPS Z19, 1216(AX)
+	VZEROUPPER
+	RET
+
+// func byteDots6x64AVX512(t *byteTile)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·byteDots6x64AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    2560(AX), BX
+	MOVQ    2608(AX), CX
+	MOVQ    (CX), DX
+	LEAQ    (BX)(DX*1), DX
+	ADDQ    $+8, CX
+	MOVQ    (CX), SI
+	LEAQ    (BX)(SI*1), SI
+	ADDQ    $+8, CX
+	MOVQ    (CX), DI
+	LEAQ    (BX)(DI*1), DI
+	ADDQ    $+8, CX
+	MOVQ    (CX), R8
+	LEAQ    (BX)(R8*1), R8
+	ADDQ    $+8, CX
+	MOVQ    (CX), R9
+	LEAQ    (BX)(R9*1), R9
+	ADDQ    $+8, CX
+	MOVQ    (CX), R10
+	ADDQ    R10, BX
+	ADDQ    $+8, CX
+	MOVQ    2584(AX), CX
+	MOVQ    2664(AX), R10
+	IMUL3Q  $+3, R10, R11
+	VMOVUPS 1536(AX), Z0
+	VMOVUPS 1600(AX), Z1
+	VMOVUPS 1664(AX), Z2
+	VMOVUPS 1728(AX), Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z1, Z5
+	VMOVAPS Z2, Z6
+	VMOVAPS Z3, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z1, Z9
+	VMOVAPS Z2, Z10
+	VMOVAPS Z3, Z11
+	VMOVAPS Z0, Z12
+	VMOVAPS Z1, Z13
+	VMOVAPS Z2, Z14
+	VMOVAPS Z3, Z15
+	VMOVAPS Z0, Z16
+	VMOVAPS Z1, Z17
+	VMOVAPS Z2, Z18
+	VMOVAPS Z3, Z19
+	VMOVAPS Z0, Z20
+	VMOVAPS Z1, Z21
+	VMOVAPS Z2, Z22
+	VMOVAPS Z3, Z23
+	ADDQ    $+64, CX
+	MOVQ    2632(AX), R12
+	MOVQ    2672(AX), R13
+	MOVQ    (R12), R14
+	CMPQ    R14, $+0
+	JLT     done2
+
+loop1:
+	MOVQ    2656(AX), R15
+	PCALIGN $+32
+
+loop3:
+	VMOVUPS      (CX), Z24
+	VMOVUPS      (CX)(R10*1), Z25
+	VMOVUPS      (CX)(R10*2), Z26
+	VMOVUPS      (CX)(R11*1), Z27
+	VBROADCASTSS (DX)(R14*1), Z28
+	VPDPBUSD     Z24, Z28, Z0
+	VPDPBUSD     Z25, Z28, Z1
+	VPDPBUSD     Z26, Z28, Z2
+	VPDPBUSD     Z27, Z28, Z3
+	VBROADCASTSS (SI)(R14*1), Z28
+	VPDPBUSD     Z24, Z28, Z4
+	VPDPBUSD     Z25, Z28, Z5
+	VPDPBUSD     Z26, Z28, Z6
+	VPDPBUSD     Z27, Z28, Z7
+	VBROADCASTSS (DI)(R14*1), Z28
+	VPDPBUSD     Z24, Z28, Z8
+	VPDPBUSD     Z25, Z28, Z9
+	VPDPBUSD     Z26, Z28, Z10
+	VPDPBUSD     Z27, Z28, Z11
+	VBROADCASTSS (R8)(R14*1), Z28
+	VPDPBUSD     Z24, Z28, Z12
+	VPDPBUSD     Z25, Z28, Z13
+	VPDPBUSD     Z26, Z28, Z14
+	VPDPBUSD     Z27, Z28, Z15
+	VBROADCASTSS (R9)(R14*1), Z28
+	VPDPBUSD     Z24, Z28, Z16
+	VPDPBUSD     Z25, Z28, Z17
+	VPDPBUSD     Z26, Z28, Z18
+	VPDPBUSD     Z27, Z28, Z19
+	VBROADCASTSS (BX)(R14*1), Z28
+	VPDPBUSD     Z24, Z28, Z20
+	VPDPBUSD     Z25, Z28, Z21
+	VPDPBUSD     Z26, Z28, Z22
+	VPDPBUSD     Z27, Z28, Z23
+	PREFETCHT0   (R13)
+	ADDQ         $+64, R13
+	ADDQ         $+64, CX
+	ADDQ         $+4, R14
+	DECQ         R15
+	JNE          loop3
+	ADDQ         $+8, R12
+	MOVQ         (R12), R14
+	CMPQ         R14, $+0
+	JGE          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	VMOVUPS Z4, 256(AX)
+	VMOVUPS Z5, 320(AX)
+	VMOVUPS Z6, 384(AX)
+	VMOVUPS Z7, 448(AX)
+	VMOVUPS Z8, 512(AX)
+	VMOVUPS Z9, 576(AX)
+	VMOVUPS Z10, 640(AX)
+	VMOVUPS Z11, 704(AX)
+	VMOVUPS Z12, 768(AX)
+	VMOVUPS Z13, 832(AX)
+	VMOVUPS Z14, 896(AX)
+	VMOVUPS Z15, 960(AX)
+	VMOVUPS Z16, 1024(AX)
+	VMOVUPS Z17, 1088(AX)
+	VMOVUPS Z18, 1152(AX)
+	VMOVUPS Z19, 1216(AX)
+	VMOVUPS Z20, 1280(AX)
+	VMOVUPS Z21, 1344(AX)
+	VMOVUPS Z22, 1408(AX)
+	VMOVUPS Z23, 1472(AX)
 	VZEROUPPER
 	RET

@@ -208,6 +208,25 @@ func useNEON(t *table[float32]) {
 		{16, dotTiles4Rows6NEON},
 	}
 	t.rotate = rotateNEON
+	t.roundToBytes = roundToBytesNEON
+	t.scaleBytes = scaleBytesNEON
+	t.maxOfBytes = maxOfBytesNEON
+	t.subtractRowSums = subtractRowSumsNEON
+	t.sumFloats = sumFloatsNEON
+	t.sumsToBytes = sumsToBytesNEON
+	t.decodeBlocks[0] = decodeBlocks2NEON
+	t.decodeBlocks[1] = decodeBlocks4NEON
+	t.decodeBlocks[2] = decodeBlocks8NEON
+	t.byteDots = [][]func(*byteTile){
+		{
+			byteDots1x16NEON,
+			byteDots2x16NEON,
+			byteDots3x16NEON,
+			byteDots4x16NEON,
+			byteDots5x16NEON,
+			byteDots6x16NEON,
+		},
+	}
 }
 
 //go:noescape
@@ -794,3 +813,48 @@ func dotTiles4Rows6NEON(x *storedTile[float32])
 
 //go:noescape
 func rotateNEON(u []float32, v []float32, a []float32, b []float32, cos []float32, sin []float32, heads int)
+
+//go:noescape
+func roundToBytesNEON(dst []byte, x []float32, r rounding)
+
+//go:noescape
+func scaleBytesNEON(dst []float32, x []byte, scale float32, zero float32)
+
+//go:noescape
+func maxOfBytesNEON(dst []byte, x []byte, rows int, cols int, rowStride int, colStride int)
+
+//go:noescape
+func subtractRowSumsNEON(t *byteTile)
+
+//go:noescape
+func sumFloatsNEON(t *byteTile)
+
+//go:noescape
+func sumsToBytesNEON(t *byteTile)
+
+//go:noescape
+func decodeBlocks2NEON(r *blockRun)
+
+//go:noescape
+func decodeBlocks4NEON(r *blockRun)
+
+//go:noescape
+func decodeBlocks8NEON(r *blockRun)
+
+//go:noescape
+func byteDots1x16NEON(t *byteTile)
+
+//go:noescape
+func byteDots2x16NEON(t *byteTile)
+
+//go:noescape
+func byteDots3x16NEON(t *byteTile)
+
+//go:noescape
+func byteDots4x16NEON(t *byteTile)
+
+//go:noescape
+func byteDots5x16NEON(t *byteTile)
+
+//go:noescape
+func byteDots6x16NEON(t *byteTile)

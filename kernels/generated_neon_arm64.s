@@ -288,7 +288,13 @@ DATA constants<>+2240(SB)/8, $0x8888888888888888
 DATA constants<>+2248(SB)/8, $0x8888888888888888
 DATA constants<>+2256(SB)/8, $0x0f0f0f0f0f0f0f0f
 DATA constants<>+2264(SB)/8, $0x0f0f0f0f0f0f0f0f
-GLOBL constants<>(SB), RODATA|NOPTR, $2272
+DATA constants<>+2272(SB)/8, $0x0000000300000003
+DATA constants<>+2280(SB)/8, $0x0000000300000003
+DATA constants<>+2288(SB)/8, $0x0000000f0000000f
+DATA constants<>+2296(SB)/8, $0x0000000f0000000f
+DATA constants<>+2304(SB)/8, $0x000000ff000000ff
+DATA constants<>+2312(SB)/8, $0x000000ff000000ff
+GLOBL constants<>(SB), RODATA|NOPTR, $2320
 
 TEXT ·negNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R24
@@ -59055,4 +59061,1773 @@ skip6:
 	ADD R9, R3, R3
 	SUBS $1, R8
 	BNE loop1
+	RET
+
+TEXT ·roundToBytesNEON(SB), NOSPLIT, $0-64
+	MOVD $constants<>(SB), R24
+	FMOVQ 448(R24), F0
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	FMOVS r_scale+48(FP), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS r_low+52(FP), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS r_high+56(FP), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS r_zero+60(FP), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4d404 // fsub v4.4s, v0.4s, v4.4s
+	MOVD dst_len+8(FP), R2
+	CMP $0, R2
+	BLE done2
+
+loop1:
+	FMOVQ 0(R1), F5
+	WORD $0x6e21fca5 // fdiv v5.4s, v5.4s, v1.4s
+	WORD $0x4e22f4a5 // fmax v5.4s, v5.4s, v2.4s
+	WORD $0x4ea3f4a5 // fmin v5.4s, v5.4s, v3.4s
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4ea4d4a5 // fsub v5.4s, v5.4s, v4.4s
+	WORD $0x4ea1b8a5 // fcvtzs v5.4s, v5.4s
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2128a5 // xtn v5.8b, v5.8h
+	FMOVS F5, 0(R0)
+	ADD $4, R0, R0
+	ADD $16, R1, R1
+	ADD $-4, R2, R2
+	CMP $0, R2
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·scaleBytesNEON(SB), NOSPLIT, $0-56
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	FMOVS scale+48(FP), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS zero+52(FP), F1
+	VDUP V1.S[0], V1.S4
+	MOVD dst_len+8(FP), R2
+	CMP $0, R2
+	BLE done2
+
+loop1:
+	FMOVS 0(R1), F2
+	VUXTL V2.B8, V2.H8
+	VUXTL V2.H4, V2.S4
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4ea1d442 // fsub v2.4s, v2.4s, v1.4s
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	FMOVQ F2, 0(R0)
+	ADD $16, R0, R0
+	ADD $4, R1, R1
+	ADD $-4, R2, R2
+	CMP $0, R2
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·maxOfBytesNEON(SB), NOSPLIT, $0-80
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD rowStride+64(FP), R3
+	MOVD colStride+72(FP), R4
+	CMP $16, R2
+	BLT done2
+
+loop1:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD R1, R5
+	MOVD rows+48(FP), R6
+
+loop3:
+	MOVD R5, R7
+	MOVD cols+56(FP), R8
+
+loop4:
+	FMOVS 0(R7), F4
+	VUXTL V4.B8, V4.H8
+	VUXTL V4.H4, V4.S4
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
+	FMOVS 4(R7), F4
+	VUXTL V4.B8, V4.H8
+	VUXTL V4.H4, V4.S4
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
+	FMOVS 8(R7), F4
+	VUXTL V4.B8, V4.H8
+	VUXTL V4.H4, V4.S4
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
+	FMOVS 12(R7), F4
+	VUXTL V4.B8, V4.H8
+	VUXTL V4.H4, V4.S4
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
+	ADD R4, R7, R7
+	SUBS $1, R8
+	BNE loop4
+	ADD R3, R5, R5
+	SUBS $1, R6
+	BNE loop3
+	WORD $0x4ea1b800 // fcvtzs v0.4s, v0.4s
+	WORD $0x0e612800 // xtn v0.4h, v0.4s
+	WORD $0x0e212800 // xtn v0.8b, v0.8h
+	FMOVS F0, 0(R0)
+	WORD $0x4ea1b821 // fcvtzs v1.4s, v1.4s
+	WORD $0x0e612821 // xtn v1.4h, v1.4s
+	WORD $0x0e212821 // xtn v1.8b, v1.8h
+	FMOVS F1, 4(R0)
+	WORD $0x4ea1b842 // fcvtzs v2.4s, v2.4s
+	WORD $0x0e612842 // xtn v2.4h, v2.4s
+	WORD $0x0e212842 // xtn v2.8b, v2.8h
+	FMOVS F2, 8(R0)
+	WORD $0x4ea1b863 // fcvtzs v3.4s, v3.4s
+	WORD $0x0e612863 // xtn v3.4h, v3.4s
+	WORD $0x0e212863 // xtn v3.8b, v3.8h
+	FMOVS F3, 12(R0)
+	ADD $16, R0, R0
+	ADD $16, R1, R1
+	ADD $-16, R2, R2
+	CMP $16, R2
+	BGE loop1
+
+done2:
+	CMP $4, R2
+	BLT done6
+
+loop5:
+	VMOVI $0, V0.B16
+	MOVD R1, R5
+	MOVD rows+48(FP), R6
+
+loop7:
+	MOVD R5, R7
+	MOVD cols+56(FP), R8
+
+loop8:
+	FMOVS 0(R7), F1
+	VUXTL V1.B8, V1.H8
+	VUXTL V1.H4, V1.S4
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	ADD R4, R7, R7
+	SUBS $1, R8
+	BNE loop8
+	ADD R3, R5, R5
+	SUBS $1, R6
+	BNE loop7
+	WORD $0x4ea1b800 // fcvtzs v0.4s, v0.4s
+	WORD $0x0e612800 // xtn v0.4h, v0.4s
+	WORD $0x0e212800 // xtn v0.8b, v0.8h
+	FMOVS F0, 0(R0)
+	ADD $4, R0, R0
+	ADD $4, R1, R1
+	ADD $-4, R2, R2
+	CMP $4, R2
+	BGE loop5
+
+done6:
+	RET
+
+TEXT ·subtractRowSumsNEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+	MOVD t+0(FP), R1
+	MOVD 2688(R0), R2
+	CMP $0, R2
+	BLE done2
+
+loop1:
+	FMOVQ 1792(R1), F0
+	MOVD 2696(R0), R3
+	MOVD R1, R4
+	MOVD 2680(R0), R5
+
+loop3:
+	FMOVQ 0(R4), F1
+	FMOVS 0(R3), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea29c02 // mul v2.4s, v0.4s, v2.4s
+	WORD $0x6ea28421 // sub v1.4s, v1.4s, v2.4s
+	FMOVQ F1, 0(R4)
+	ADD $4, R3, R3
+	ADD $256, R4, R4
+	SUBS $1, R5
+	BNE loop3
+	ADD $16, R1, R1
+	ADD $-4, R2, R2
+	CMP $0, R2
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·sumFloatsNEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+	MOVD 2720(R0), R1
+	MOVD 2744(R0), R2
+	MOVD 2752(R0), R3
+	MOVD 2792(R0), R4
+	LSL $2, R4, R4
+	FMOVS 2800(R0), F0
+	VDUP V0.S[0], V0.S4
+	MOVD t+0(FP), R5
+	MOVD 2688(R0), R6
+	CMP $0, R6
+	BLE done2
+
+loop1:
+	FMOVQ 2048(R5), F1
+	FMOVQ 2304(R5), F2
+	MOVD $0, R7
+	MOVD R5, R8
+	MOVD 2680(R0), R9
+
+loop3:
+	FMOVQ 0(R8), F3
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
+	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
+	CMP $0, R3
+	BEQ skip4
+	ADD R7<<0, R2, R25
+	FMOVQ 0(R25), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+
+skip4:
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	ADD R7<<0, R1, R25
+	FMOVQ F3, 0(R25)
+	ADD R4, R7, R7
+	ADD $256, R8, R8
+	SUBS $1, R9
+	BNE loop3
+	ADD $16, R1, R1
+	ADD $16, R2, R2
+	ADD $16, R5, R5
+	ADD $-4, R6, R6
+	CMP $0, R6
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·sumsToBytesNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 448(R24), F0
+	MOVD t+0(FP), R0
+	MOVD 2768(R0), R1
+	MOVD 2792(R0), R2
+	FMOVS 2800(R0), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS 2804(R0), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS 2808(R0), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS 2812(R0), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS 2816(R0), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4ea5d405 // fsub v5.4s, v0.4s, v5.4s
+	MOVD t+0(FP), R3
+	MOVD 2688(R0), R4
+	CMP $0, R4
+	BLE done2
+
+loop1:
+	FMOVQ 2048(R3), F6
+	FMOVQ 2304(R3), F7
+	MOVD R1, R5
+	MOVD R3, R6
+	MOVD 2680(R0), R7
+
+loop3:
+	FMOVQ 0(R6), F8
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
+	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
+	WORD $0x4e21f508 // fmax v8.4s, v8.4s, v1.4s
+	WORD $0x6e22fd08 // fdiv v8.4s, v8.4s, v2.4s
+	WORD $0x4e23f508 // fmax v8.4s, v8.4s, v3.4s
+	WORD $0x4ea4f508 // fmin v8.4s, v8.4s, v4.4s
+	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
+	WORD $0x4ea5d508 // fsub v8.4s, v8.4s, v5.4s
+	WORD $0x4ea1b908 // fcvtzs v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 0(R5)
+	ADD R2, R5, R5
+	ADD $256, R6, R6
+	SUBS $1, R7
+	BNE loop3
+	ADD $4, R1, R1
+	ADD $16, R3, R3
+	ADD $-4, R4, R4
+	CMP $0, R4
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·decodeBlocks2NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2272(R24), F0
+	MOVD r+0(FP), R0
+	MOVD 0(R0), R1
+	MOVD 24(R0), R2
+	MOVD 112(R0), R3
+	LSL $2, R3, R3
+	MOVD 48(R0), R4
+	MOVD 72(R0), R5
+	MOVD 120(R0), R6
+	LSL $2, R6, R6
+	MOVD 128(R0), R7
+	LSL $2, R7, R7
+	MOVD 96(R0), R8
+
+loop1:
+	FMOVQ 0(R4), F1
+	FMOVQ 16(R4), F2
+	FMOVQ 32(R4), F3
+	FMOVQ 48(R4), F4
+	FMOVQ 0(R5), F5
+	FMOVQ 16(R5), F6
+	FMOVQ 32(R5), F7
+	FMOVQ 48(R5), F8
+	MOVD 104(R0), R9
+
+loop2:
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x4e201d2d // and v13.16b, v9.16b, v0.16b
+	WORD $0x4e201d4e // and v14.16b, v10.16b, v0.16b
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f3e052d // sshr v13.4s, v9.4s, #2
+	WORD $0x4f3e054e // sshr v14.4s, v10.4s, #2
+	WORD $0x4f3e056f // sshr v15.4s, v11.4s, #2
+	WORD $0x4f3e0590 // sshr v16.4s, v12.4s, #2
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f3c052d // sshr v13.4s, v9.4s, #4
+	WORD $0x4f3c054e // sshr v14.4s, v10.4s, #4
+	WORD $0x4f3c056f // sshr v15.4s, v11.4s, #4
+	WORD $0x4f3c0590 // sshr v16.4s, v12.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f3a052d // sshr v13.4s, v9.4s, #6
+	WORD $0x4f3a054e // sshr v14.4s, v10.4s, #6
+	WORD $0x4f3a056f // sshr v15.4s, v11.4s, #6
+	WORD $0x4f3a0590 // sshr v16.4s, v12.4s, #6
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f38052d // sshr v13.4s, v9.4s, #8
+	WORD $0x4f38054e // sshr v14.4s, v10.4s, #8
+	WORD $0x4f38056f // sshr v15.4s, v11.4s, #8
+	WORD $0x4f380590 // sshr v16.4s, v12.4s, #8
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f36052d // sshr v13.4s, v9.4s, #10
+	WORD $0x4f36054e // sshr v14.4s, v10.4s, #10
+	WORD $0x4f36056f // sshr v15.4s, v11.4s, #10
+	WORD $0x4f360590 // sshr v16.4s, v12.4s, #10
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f34052d // sshr v13.4s, v9.4s, #12
+	WORD $0x4f34054e // sshr v14.4s, v10.4s, #12
+	WORD $0x4f34056f // sshr v15.4s, v11.4s, #12
+	WORD $0x4f340590 // sshr v16.4s, v12.4s, #12
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f32052d // sshr v13.4s, v9.4s, #14
+	WORD $0x4f32054e // sshr v14.4s, v10.4s, #14
+	WORD $0x4f32056f // sshr v15.4s, v11.4s, #14
+	WORD $0x4f320590 // sshr v16.4s, v12.4s, #14
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f30052d // sshr v13.4s, v9.4s, #16
+	WORD $0x4f30054e // sshr v14.4s, v10.4s, #16
+	WORD $0x4f30056f // sshr v15.4s, v11.4s, #16
+	WORD $0x4f300590 // sshr v16.4s, v12.4s, #16
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f2e052d // sshr v13.4s, v9.4s, #18
+	WORD $0x4f2e054e // sshr v14.4s, v10.4s, #18
+	WORD $0x4f2e056f // sshr v15.4s, v11.4s, #18
+	WORD $0x4f2e0590 // sshr v16.4s, v12.4s, #18
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f2c052d // sshr v13.4s, v9.4s, #20
+	WORD $0x4f2c054e // sshr v14.4s, v10.4s, #20
+	WORD $0x4f2c056f // sshr v15.4s, v11.4s, #20
+	WORD $0x4f2c0590 // sshr v16.4s, v12.4s, #20
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f2a052d // sshr v13.4s, v9.4s, #22
+	WORD $0x4f2a054e // sshr v14.4s, v10.4s, #22
+	WORD $0x4f2a056f // sshr v15.4s, v11.4s, #22
+	WORD $0x4f2a0590 // sshr v16.4s, v12.4s, #22
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f28052d // sshr v13.4s, v9.4s, #24
+	WORD $0x4f28054e // sshr v14.4s, v10.4s, #24
+	WORD $0x4f28056f // sshr v15.4s, v11.4s, #24
+	WORD $0x4f280590 // sshr v16.4s, v12.4s, #24
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f26052d // sshr v13.4s, v9.4s, #26
+	WORD $0x4f26054e // sshr v14.4s, v10.4s, #26
+	WORD $0x4f26056f // sshr v15.4s, v11.4s, #26
+	WORD $0x4f260590 // sshr v16.4s, v12.4s, #26
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f24052d // sshr v13.4s, v9.4s, #28
+	WORD $0x4f24054e // sshr v14.4s, v10.4s, #28
+	WORD $0x4f24056f // sshr v15.4s, v11.4s, #28
+	WORD $0x4f240590 // sshr v16.4s, v12.4s, #28
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f220529 // sshr v9.4s, v9.4s, #30
+	WORD $0x4f22054a // sshr v10.4s, v10.4s, #30
+	WORD $0x4f22056b // sshr v11.4s, v11.4s, #30
+	WORD $0x4f22058c // sshr v12.4s, v12.4s, #30
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4ea5d529 // fsub v9.4s, v9.4s, v5.4s
+	WORD $0x4ea6d54a // fsub v10.4s, v10.4s, v6.4s
+	WORD $0x4ea7d56b // fsub v11.4s, v11.4s, v7.4s
+	WORD $0x4ea8d58c // fsub v12.4s, v12.4s, v8.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	FMOVQ F9, 0(R1)
+	FMOVQ F10, 16(R1)
+	FMOVQ F11, 32(R1)
+	FMOVQ F12, 48(R1)
+	ADD R3, R1, R1
+	ADD $64, R2, R2
+	SUBS $1, R9
+	BNE loop2
+	ADD R6, R4, R4
+	ADD R7, R5, R5
+	SUBS $1, R8
+	BNE loop1
+	RET
+
+TEXT ·decodeBlocks4NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2288(R24), F0
+	MOVD r+0(FP), R0
+	MOVD 0(R0), R1
+	MOVD 24(R0), R2
+	MOVD 112(R0), R3
+	LSL $2, R3, R3
+	MOVD 48(R0), R4
+	MOVD 72(R0), R5
+	MOVD 120(R0), R6
+	LSL $2, R6, R6
+	MOVD 128(R0), R7
+	LSL $2, R7, R7
+	MOVD 96(R0), R8
+
+loop1:
+	FMOVQ 0(R4), F1
+	FMOVQ 16(R4), F2
+	FMOVQ 32(R4), F3
+	FMOVQ 48(R4), F4
+	FMOVQ 0(R5), F5
+	FMOVQ 16(R5), F6
+	FMOVQ 32(R5), F7
+	FMOVQ 48(R5), F8
+	MOVD 104(R0), R9
+
+loop2:
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x4e201d2d // and v13.16b, v9.16b, v0.16b
+	WORD $0x4e201d4e // and v14.16b, v10.16b, v0.16b
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f3c052d // sshr v13.4s, v9.4s, #4
+	WORD $0x4f3c054e // sshr v14.4s, v10.4s, #4
+	WORD $0x4f3c056f // sshr v15.4s, v11.4s, #4
+	WORD $0x4f3c0590 // sshr v16.4s, v12.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f38052d // sshr v13.4s, v9.4s, #8
+	WORD $0x4f38054e // sshr v14.4s, v10.4s, #8
+	WORD $0x4f38056f // sshr v15.4s, v11.4s, #8
+	WORD $0x4f380590 // sshr v16.4s, v12.4s, #8
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f34052d // sshr v13.4s, v9.4s, #12
+	WORD $0x4f34054e // sshr v14.4s, v10.4s, #12
+	WORD $0x4f34056f // sshr v15.4s, v11.4s, #12
+	WORD $0x4f340590 // sshr v16.4s, v12.4s, #12
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f30052d // sshr v13.4s, v9.4s, #16
+	WORD $0x4f30054e // sshr v14.4s, v10.4s, #16
+	WORD $0x4f30056f // sshr v15.4s, v11.4s, #16
+	WORD $0x4f300590 // sshr v16.4s, v12.4s, #16
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f2c052d // sshr v13.4s, v9.4s, #20
+	WORD $0x4f2c054e // sshr v14.4s, v10.4s, #20
+	WORD $0x4f2c056f // sshr v15.4s, v11.4s, #20
+	WORD $0x4f2c0590 // sshr v16.4s, v12.4s, #20
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f28052d // sshr v13.4s, v9.4s, #24
+	WORD $0x4f28054e // sshr v14.4s, v10.4s, #24
+	WORD $0x4f28056f // sshr v15.4s, v11.4s, #24
+	WORD $0x4f280590 // sshr v16.4s, v12.4s, #24
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f240529 // sshr v9.4s, v9.4s, #28
+	WORD $0x4f24054a // sshr v10.4s, v10.4s, #28
+	WORD $0x4f24056b // sshr v11.4s, v11.4s, #28
+	WORD $0x4f24058c // sshr v12.4s, v12.4s, #28
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4ea5d529 // fsub v9.4s, v9.4s, v5.4s
+	WORD $0x4ea6d54a // fsub v10.4s, v10.4s, v6.4s
+	WORD $0x4ea7d56b // fsub v11.4s, v11.4s, v7.4s
+	WORD $0x4ea8d58c // fsub v12.4s, v12.4s, v8.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	FMOVQ F9, 0(R1)
+	FMOVQ F10, 16(R1)
+	FMOVQ F11, 32(R1)
+	FMOVQ F12, 48(R1)
+	ADD R3, R1, R1
+	ADD $64, R2, R2
+	SUBS $1, R9
+	BNE loop2
+	ADD R6, R4, R4
+	ADD R7, R5, R5
+	SUBS $1, R8
+	BNE loop1
+	RET
+
+TEXT ·decodeBlocks8NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2304(R24), F0
+	MOVD r+0(FP), R0
+	MOVD 0(R0), R1
+	MOVD 24(R0), R2
+	MOVD 112(R0), R3
+	LSL $2, R3, R3
+	MOVD 48(R0), R4
+	MOVD 72(R0), R5
+	MOVD 120(R0), R6
+	LSL $2, R6, R6
+	MOVD 128(R0), R7
+	LSL $2, R7, R7
+	MOVD 96(R0), R8
+
+loop1:
+	FMOVQ 0(R4), F1
+	FMOVQ 16(R4), F2
+	FMOVQ 32(R4), F3
+	FMOVQ 48(R4), F4
+	FMOVQ 0(R5), F5
+	FMOVQ 16(R5), F6
+	FMOVQ 32(R5), F7
+	FMOVQ 48(R5), F8
+	MOVD 104(R0), R9
+
+loop2:
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x4e201d2d // and v13.16b, v9.16b, v0.16b
+	WORD $0x4e201d4e // and v14.16b, v10.16b, v0.16b
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f38052d // sshr v13.4s, v9.4s, #8
+	WORD $0x4f38054e // sshr v14.4s, v10.4s, #8
+	WORD $0x4f38056f // sshr v15.4s, v11.4s, #8
+	WORD $0x4f380590 // sshr v16.4s, v12.4s, #8
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f30052d // sshr v13.4s, v9.4s, #16
+	WORD $0x4f30054e // sshr v14.4s, v10.4s, #16
+	WORD $0x4f30056f // sshr v15.4s, v11.4s, #16
+	WORD $0x4f300590 // sshr v16.4s, v12.4s, #16
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f280529 // sshr v9.4s, v9.4s, #24
+	WORD $0x4f28054a // sshr v10.4s, v10.4s, #24
+	WORD $0x4f28056b // sshr v11.4s, v11.4s, #24
+	WORD $0x4f28058c // sshr v12.4s, v12.4s, #24
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4ea5d529 // fsub v9.4s, v9.4s, v5.4s
+	WORD $0x4ea6d54a // fsub v10.4s, v10.4s, v6.4s
+	WORD $0x4ea7d56b // fsub v11.4s, v11.4s, v7.4s
+	WORD $0x4ea8d58c // fsub v12.4s, v12.4s, v8.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	FMOVQ F9, 0(R1)
+	FMOVQ F10, 16(R1)
+	FMOVQ F11, 32(R1)
+	FMOVQ F12, 48(R1)
+	ADD R3, R1, R1
+	ADD $64, R2, R2
+	SUBS $1, R9
+	BNE loop2
+	ADD R6, R4, R4
+	ADD R7, R5, R5
+	SUBS $1, R8
+	BNE loop1
+	RET
+
+TEXT ·byteDots1x16NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2208(R24), F0
+	MOVD t+0(FP), R0
+	MOVD 2560(R0), R1
+	MOVD 2608(R0), R2
+	MOVD 0(R2), R3
+	ADD R3, R1, R1
+	ADD $8, R2, R2
+	MOVD 2584(R0), R2
+	FMOVQ 1536(R0), F1
+	FMOVQ 1552(R0), F2
+	FMOVQ 1568(R0), F3
+	FMOVQ 1584(R0), F4
+	FMOVQ 0(R2), F5
+	FMOVQ 16(R2), F6
+	FMOVQ 32(R2), F7
+	FMOVQ 48(R2), F8
+	VSHL $7, V5.S4, V5.S4
+	VSHL $7, V6.S4, V6.S4
+	VSHL $7, V7.S4, V7.S4
+	VSHL $7, V8.S4, V8.S4
+	WORD $0x4ea58421 // add v1.4s, v1.4s, v5.4s
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4ea78463 // add v3.4s, v3.4s, v7.4s
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	ADD $64, R2, R2
+	MOVD 2632(R0), R3
+	MOVD 2672(R0), R4
+	MOVD 0(R3), R5
+	CMP $0, R5
+	BLT done2
+
+loop1:
+	MOVD 2656(R0), R6
+	PCALIGN $32
+
+loop3:
+	FMOVQ 0(R2), F5
+	FMOVQ 16(R2), F6
+	FMOVQ 32(R2), F7
+	FMOVQ 48(R2), F8
+	FMOVS (R1)(R5), F9
+	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
+	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
+	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
+	ADD $64, R4, R4
+	ADD $64, R2, R2
+	ADD $4, R5, R5
+	SUBS $1, R6
+	BNE loop3
+	ADD $8, R3, R3
+	MOVD 0(R3), R5
+	CMP $0, R5
+	BGE loop1
+
+done2:
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	RET
+
+TEXT ·byteDots2x16NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2208(R24), F0
+	MOVD t+0(FP), R0
+	MOVD 2560(R0), R1
+	MOVD 2608(R0), R2
+	MOVD 0(R2), R3
+	ADD R3, R1, R3
+	ADD $8, R2, R2
+	MOVD 0(R2), R4
+	ADD R4, R1, R1
+	ADD $8, R2, R2
+	MOVD 2584(R0), R2
+	FMOVQ 1536(R0), F1
+	FMOVQ 1552(R0), F2
+	FMOVQ 1568(R0), F3
+	FMOVQ 1584(R0), F4
+	FMOVQ 0(R2), F5
+	FMOVQ 16(R2), F6
+	FMOVQ 32(R2), F7
+	FMOVQ 48(R2), F8
+	VSHL $7, V5.S4, V5.S4
+	VSHL $7, V6.S4, V6.S4
+	VSHL $7, V7.S4, V7.S4
+	VSHL $7, V8.S4, V8.S4
+	WORD $0x4ea58421 // add v1.4s, v1.4s, v5.4s
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4ea78463 // add v3.4s, v3.4s, v7.4s
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V4.B16, V8.B16
+	ADD $64, R2, R2
+	MOVD 2632(R0), R4
+	MOVD 2672(R0), R5
+	MOVD 0(R4), R6
+	CMP $0, R6
+	BLT done2
+
+loop1:
+	MOVD 2656(R0), R7
+	PCALIGN $32
+
+loop3:
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	FMOVS (R3)(R6), F13
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
+	FMOVS (R1)(R6), F13
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de188 // sdot v8.4s, v12.16b, v13.4b[0]
+	ADD $64, R5, R5
+	ADD $64, R2, R2
+	ADD $4, R6, R6
+	SUBS $1, R7
+	BNE loop3
+	ADD $8, R4, R4
+	MOVD 0(R4), R6
+	CMP $0, R6
+	BGE loop1
+
+done2:
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	FMOVQ F5, 256(R0)
+	FMOVQ F6, 272(R0)
+	FMOVQ F7, 288(R0)
+	FMOVQ F8, 304(R0)
+	RET
+
+TEXT ·byteDots3x16NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2208(R24), F0
+	MOVD t+0(FP), R0
+	MOVD 2560(R0), R1
+	MOVD 2608(R0), R2
+	MOVD 0(R2), R3
+	ADD R3, R1, R3
+	ADD $8, R2, R2
+	MOVD 0(R2), R4
+	ADD R4, R1, R4
+	ADD $8, R2, R2
+	MOVD 0(R2), R5
+	ADD R5, R1, R1
+	ADD $8, R2, R2
+	MOVD 2584(R0), R2
+	FMOVQ 1536(R0), F1
+	FMOVQ 1552(R0), F2
+	FMOVQ 1568(R0), F3
+	FMOVQ 1584(R0), F4
+	FMOVQ 0(R2), F5
+	FMOVQ 16(R2), F6
+	FMOVQ 32(R2), F7
+	FMOVQ 48(R2), F8
+	VSHL $7, V5.S4, V5.S4
+	VSHL $7, V6.S4, V6.S4
+	VSHL $7, V7.S4, V7.S4
+	VSHL $7, V8.S4, V8.S4
+	WORD $0x4ea58421 // add v1.4s, v1.4s, v5.4s
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4ea78463 // add v3.4s, v3.4s, v7.4s
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V4.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V4.B16, V12.B16
+	ADD $64, R2, R2
+	MOVD 2632(R0), R5
+	MOVD 2672(R0), R6
+	MOVD 0(R5), R7
+	CMP $0, R7
+	BLT done2
+
+loop1:
+	MOVD 2656(R0), R8
+	PCALIGN $32
+
+loop3:
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	FMOVS (R3)(R7), F17
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x4f91e1a1 // sdot v1.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e204 // sdot v4.4s, v16.16b, v17.4b[0]
+	FMOVS (R4)(R7), F17
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x4f91e1a5 // sdot v5.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c6 // sdot v6.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e7 // sdot v7.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e208 // sdot v8.4s, v16.16b, v17.4b[0]
+	FMOVS (R1)(R7), F17
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x4f91e1a9 // sdot v9.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1ca // sdot v10.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1eb // sdot v11.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e20c // sdot v12.4s, v16.16b, v17.4b[0]
+	ADD $64, R6, R6
+	ADD $64, R2, R2
+	ADD $4, R7, R7
+	SUBS $1, R8
+	BNE loop3
+	ADD $8, R5, R5
+	MOVD 0(R5), R7
+	CMP $0, R7
+	BGE loop1
+
+done2:
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	FMOVQ F5, 256(R0)
+	FMOVQ F6, 272(R0)
+	FMOVQ F7, 288(R0)
+	FMOVQ F8, 304(R0)
+	FMOVQ F9, 512(R0)
+	FMOVQ F10, 528(R0)
+	FMOVQ F11, 544(R0)
+	FMOVQ F12, 560(R0)
+	RET
+
+TEXT ·byteDots4x16NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2208(R24), F0
+	MOVD t+0(FP), R0
+	MOVD 2560(R0), R1
+	MOVD 2608(R0), R2
+	MOVD 0(R2), R3
+	ADD R3, R1, R3
+	ADD $8, R2, R2
+	MOVD 0(R2), R4
+	ADD R4, R1, R4
+	ADD $8, R2, R2
+	MOVD 0(R2), R5
+	ADD R5, R1, R5
+	ADD $8, R2, R2
+	MOVD 0(R2), R6
+	ADD R6, R1, R1
+	ADD $8, R2, R2
+	MOVD 2584(R0), R2
+	FMOVQ 1536(R0), F1
+	FMOVQ 1552(R0), F2
+	FMOVQ 1568(R0), F3
+	FMOVQ 1584(R0), F4
+	FMOVQ 0(R2), F5
+	FMOVQ 16(R2), F6
+	FMOVQ 32(R2), F7
+	FMOVQ 48(R2), F8
+	VSHL $7, V5.S4, V5.S4
+	VSHL $7, V6.S4, V6.S4
+	VSHL $7, V7.S4, V7.S4
+	VSHL $7, V8.S4, V8.S4
+	WORD $0x4ea58421 // add v1.4s, v1.4s, v5.4s
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4ea78463 // add v3.4s, v3.4s, v7.4s
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V4.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V4.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V3.B16, V15.B16
+	VMOV V4.B16, V16.B16
+	ADD $64, R2, R2
+	MOVD 2632(R0), R6
+	MOVD 2672(R0), R7
+	MOVD 0(R6), R8
+	CMP $0, R8
+	BLT done2
+
+loop1:
+	MOVD 2656(R0), R9
+	PCALIGN $32
+
+loop3:
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	FMOVS (R3)(R8), F21
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x4f95e221 // sdot v1.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e242 // sdot v2.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e263 // sdot v3.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e284 // sdot v4.4s, v20.16b, v21.4b[0]
+	FMOVS (R4)(R8), F21
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x4f95e225 // sdot v5.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e246 // sdot v6.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e267 // sdot v7.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e288 // sdot v8.4s, v20.16b, v21.4b[0]
+	FMOVS (R5)(R8), F21
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS (R1)(R8), F21
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	ADD $64, R7, R7
+	ADD $64, R2, R2
+	ADD $4, R8, R8
+	SUBS $1, R9
+	BNE loop3
+	ADD $8, R6, R6
+	MOVD 0(R6), R8
+	CMP $0, R8
+	BGE loop1
+
+done2:
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	FMOVQ F5, 256(R0)
+	FMOVQ F6, 272(R0)
+	FMOVQ F7, 288(R0)
+	FMOVQ F8, 304(R0)
+	FMOVQ F9, 512(R0)
+	FMOVQ F10, 528(R0)
+	FMOVQ F11, 544(R0)
+	FMOVQ F12, 560(R0)
+	FMOVQ F13, 768(R0)
+	FMOVQ F14, 784(R0)
+	FMOVQ F15, 800(R0)
+	FMOVQ F16, 816(R0)
+	RET
+
+TEXT ·byteDots5x16NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2208(R24), F0
+	MOVD t+0(FP), R0
+	MOVD 2560(R0), R1
+	MOVD 2608(R0), R2
+	MOVD 0(R2), R3
+	ADD R3, R1, R3
+	ADD $8, R2, R2
+	MOVD 0(R2), R4
+	ADD R4, R1, R4
+	ADD $8, R2, R2
+	MOVD 0(R2), R5
+	ADD R5, R1, R5
+	ADD $8, R2, R2
+	MOVD 0(R2), R6
+	ADD R6, R1, R6
+	ADD $8, R2, R2
+	MOVD 0(R2), R7
+	ADD R7, R1, R1
+	ADD $8, R2, R2
+	MOVD 2584(R0), R2
+	FMOVQ 1536(R0), F1
+	FMOVQ 1552(R0), F2
+	FMOVQ 1568(R0), F3
+	FMOVQ 1584(R0), F4
+	FMOVQ 0(R2), F5
+	FMOVQ 16(R2), F6
+	FMOVQ 32(R2), F7
+	FMOVQ 48(R2), F8
+	VSHL $7, V5.S4, V5.S4
+	VSHL $7, V6.S4, V6.S4
+	VSHL $7, V7.S4, V7.S4
+	VSHL $7, V8.S4, V8.S4
+	WORD $0x4ea58421 // add v1.4s, v1.4s, v5.4s
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4ea78463 // add v3.4s, v3.4s, v7.4s
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V4.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V4.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V3.B16, V15.B16
+	VMOV V4.B16, V16.B16
+	VMOV V1.B16, V17.B16
+	VMOV V2.B16, V18.B16
+	VMOV V3.B16, V19.B16
+	VMOV V4.B16, V20.B16
+	ADD $64, R2, R2
+	MOVD 2632(R0), R7
+	MOVD 2672(R0), R8
+	MOVD 0(R7), R9
+	CMP $0, R9
+	BLT done2
+
+loop1:
+	MOVD 2656(R0), R10
+	PCALIGN $32
+
+loop3:
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	FMOVS (R3)(R9), F25
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x4f99e2a1 // sdot v1.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c2 // sdot v2.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e3 // sdot v3.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	FMOVS (R4)(R9), F25
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x4f99e2a5 // sdot v5.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c6 // sdot v6.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e7 // sdot v7.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	FMOVS (R5)(R9), F25
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x4f99e2a9 // sdot v9.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ca // sdot v10.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2eb // sdot v11.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	FMOVS (R6)(R9), F25
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x4f99e2ad // sdot v13.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ce // sdot v14.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2ef // sdot v15.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	FMOVS (R1)(R9), F25
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x4f99e2b1 // sdot v17.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2d2 // sdot v18.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2f3 // sdot v19.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	ADD $64, R8, R8
+	ADD $64, R2, R2
+	ADD $4, R9, R9
+	SUBS $1, R10
+	BNE loop3
+	ADD $8, R7, R7
+	MOVD 0(R7), R9
+	CMP $0, R9
+	BGE loop1
+
+done2:
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	FMOVQ F5, 256(R0)
+	FMOVQ F6, 272(R0)
+	FMOVQ F7, 288(R0)
+	FMOVQ F8, 304(R0)
+	FMOVQ F9, 512(R0)
+	FMOVQ F10, 528(R0)
+	FMOVQ F11, 544(R0)
+	FMOVQ F12, 560(R0)
+	FMOVQ F13, 768(R0)
+	FMOVQ F14, 784(R0)
+	FMOVQ F15, 800(R0)
+	FMOVQ F16, 816(R0)
+	FMOVQ F17, 1024(R0)
+	FMOVQ F18, 1040(R0)
+	FMOVQ F19, 1056(R0)
+	FMOVQ F20, 1072(R0)
+	RET
+
+TEXT ·byteDots6x16NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2208(R24), F0
+	MOVD t+0(FP), R0
+	MOVD 2560(R0), R1
+	MOVD 2608(R0), R2
+	MOVD 0(R2), R3
+	ADD R3, R1, R3
+	ADD $8, R2, R2
+	MOVD 0(R2), R4
+	ADD R4, R1, R4
+	ADD $8, R2, R2
+	MOVD 0(R2), R5
+	ADD R5, R1, R5
+	ADD $8, R2, R2
+	MOVD 0(R2), R6
+	ADD R6, R1, R6
+	ADD $8, R2, R2
+	MOVD 0(R2), R7
+	ADD R7, R1, R7
+	ADD $8, R2, R2
+	MOVD 0(R2), R8
+	ADD R8, R1, R1
+	ADD $8, R2, R2
+	MOVD 2584(R0), R2
+	FMOVQ 1536(R0), F1
+	FMOVQ 1552(R0), F2
+	FMOVQ 1568(R0), F3
+	FMOVQ 1584(R0), F4
+	FMOVQ 0(R2), F5
+	FMOVQ 16(R2), F6
+	FMOVQ 32(R2), F7
+	FMOVQ 48(R2), F8
+	VSHL $7, V5.S4, V5.S4
+	VSHL $7, V6.S4, V6.S4
+	VSHL $7, V7.S4, V7.S4
+	VSHL $7, V8.S4, V8.S4
+	WORD $0x4ea58421 // add v1.4s, v1.4s, v5.4s
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4ea78463 // add v3.4s, v3.4s, v7.4s
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V4.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V4.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V3.B16, V15.B16
+	VMOV V4.B16, V16.B16
+	VMOV V1.B16, V17.B16
+	VMOV V2.B16, V18.B16
+	VMOV V3.B16, V19.B16
+	VMOV V4.B16, V20.B16
+	VMOV V1.B16, V21.B16
+	VMOV V2.B16, V22.B16
+	VMOV V3.B16, V23.B16
+	VMOV V4.B16, V24.B16
+	ADD $64, R2, R2
+	MOVD 2632(R0), R8
+	MOVD 2672(R0), R9
+	MOVD 0(R8), R10
+	CMP $0, R10
+	BLT done2
+
+loop1:
+	MOVD 2656(R0), R11
+	PCALIGN $32
+
+loop3:
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	FMOVS (R3)(R10), F29
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
+	WORD $0x4f9de321 // sdot v1.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de342 // sdot v2.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de363 // sdot v3.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de384 // sdot v4.4s, v28.16b, v29.4b[0]
+	FMOVS (R4)(R10), F29
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de388 // sdot v8.4s, v28.16b, v29.4b[0]
+	FMOVS (R5)(R10), F29
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
+	WORD $0x4f9de329 // sdot v9.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34a // sdot v10.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36b // sdot v11.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de38c // sdot v12.4s, v28.16b, v29.4b[0]
+	FMOVS (R6)(R10), F29
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
+	WORD $0x4f9de32d // sdot v13.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34e // sdot v14.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36f // sdot v15.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de390 // sdot v16.4s, v28.16b, v29.4b[0]
+	FMOVS (R7)(R10), F29
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de352 // sdot v18.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de373 // sdot v19.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de394 // sdot v20.4s, v28.16b, v29.4b[0]
+	FMOVS (R1)(R10), F29
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
+	WORD $0x4f9de335 // sdot v21.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de356 // sdot v22.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de377 // sdot v23.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de398 // sdot v24.4s, v28.16b, v29.4b[0]
+	ADD $64, R9, R9
+	ADD $64, R2, R2
+	ADD $4, R10, R10
+	SUBS $1, R11
+	BNE loop3
+	ADD $8, R8, R8
+	MOVD 0(R8), R10
+	CMP $0, R10
+	BGE loop1
+
+done2:
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	FMOVQ F5, 256(R0)
+	FMOVQ F6, 272(R0)
+	FMOVQ F7, 288(R0)
+	FMOVQ F8, 304(R0)
+	FMOVQ F9, 512(R0)
+	FMOVQ F10, 528(R0)
+	FMOVQ F11, 544(R0)
+	FMOVQ F12, 560(R0)
+	FMOVQ F13, 768(R0)
+	FMOVQ F14, 784(R0)
+	FMOVQ F15, 800(R0)
+	FMOVQ F16, 816(R0)
+	FMOVQ F17, 1024(R0)
+	FMOVQ F18, 1040(R0)
+	FMOVQ F19, 1056(R0)
+	FMOVQ F20, 1072(R0)
+	FMOVQ F21, 1280(R0)
+	FMOVQ F22, 1296(R0)
+	FMOVQ F23, 1312(R0)
+	FMOVQ F24, 1328(R0)
 	RET

@@ -26,7 +26,7 @@ func (g *Geometry) places(dilation [2]int) (out [2]int) {
 }
 
 // fills reports whether x is exactly an array of four dimensions. It cannot overflow.
-func fills[T Float](x []T, first int, middle [2]int, last int) bool {
+func fills[T any](x []T, first int, middle [2]int, last int) bool {
 	if least := min(first, middle[0], middle[1], last); least <= 0 {
 		return least == 0 && len(x) == 0
 	}

@@ -59,6 +59,7 @@ type table[T Float] struct {
 	channelRoutines[T]
 	cellRoutines[T]
 	storedRoutines[T]
+	byteRoutines
 
 	burn func(rounds int) (flops int)
 }
@@ -108,6 +109,6 @@ func portableTable[T Float]() table[T] {
 		prefetchRows: prefetchRowsGo[T], burn: burnGo[T],
 		convertRoutines: convertRoutines[T]{truncateGo[T], convertGo[float64, T], addWideGo[T], convertGo[T, float64]},
 		selectRoutines:  portableSelect[T](), channelRoutines: portableChannels[T](), cellRoutines: portableCells[T](),
-		storedRoutines: portableStored[T](),
+		storedRoutines: portableStored[T](), byteRoutines: portableBytes(),
 	}
 }

@@ -5,6 +5,8 @@ package kernels
 type Workspace struct {
 	f32 *scratch[float32]
 	f64 *scratch[float64]
+
+	byteScratch *byteScratch
 }
 
 // scratch is a Workspace for one element type. The routines' arguments live

@@ -56,6 +56,9 @@ func (f *Func) Int(v Value) Int {
 	return f.intOp(instruction{op: opLoadInt, at: v.at})
 }
 
+// Reload sets x to an int variable.
+func (f *Func) Reload(x Int, v Value) { f.intOp(instruction{op: opLoadInt, dst: x.r, at: v.at}) }
+
 // Len loads the length of a slice.
 func (f *Func) Len(v Value) Int { return f.Int(v.part("len", 8, types.Typ[types.Int])) }
 

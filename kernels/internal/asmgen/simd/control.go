@@ -35,6 +35,12 @@ func (a Address) Plus(bytes int) Address {
 	return a
 }
 
+// Rebased returns the address that lies as far after p as a does after its own pointer.
+func (a Address) Rebased(p Int) Address {
+	a.base = p.r
+	return a
+}
+
 // Element returns the address of float32 number i of an array at a.
 func (a Address) Element(i Int) Address {
 	a.index, a.scale = i.r, 4

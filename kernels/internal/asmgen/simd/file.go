@@ -33,6 +33,9 @@ func (file *File) Constant(name string) float64 {
 	return x
 }
 
+// Constant is [File.Constant].
+func (f *Func) Constant(name string) float64 { return f.file.Constant(name) }
+
 // Add compiles a description with a signature such as "(dst, x []float32)", and
 // returns the routine's full name. It panics if the description is at fault.
 func (file *File) Add(name, signature string, describe func(*Func)) string {

@@ -21,6 +21,17 @@ func (f *Func) AddDots(sum, x Vec, factor Address) {
 	f.Set(sum, f.op(opAddDots, x, f.load(opLoadFactor, factor), sum))
 }
 
+// AddUnsignedDots is AddDots for signed bytes in x, and unsigned ones at the address. If the target has
+// SignedDots, it takes those less 128.
+func (f *Func) AddUnsignedDots(sum, x Vec, factor Address) {
+	four := f.load(opLoadFactor, factor)
+	if f.SignedDots {
+		f.Set(sum, f.op(opAddDots, x, f.Xor(four, f.Bits(0x80808080)), sum))
+		return
+	}
+	f.Set(sum, f.op(opAddDots, four, x, sum))
+}
+
 // The rest are for AVX2 alone.
 
 // WithSigns negates the bytes of x where those of signs are negative, and clears them where those are 0.
@@ -33,8 +44,11 @@ func (f *Func) MulBytes(unsigned, signed Vec) Vec { return f.op(opMulBytes, unsi
 // AddWords adds words, and wraps around.
 func (f *Func) AddWords(a, b Vec) Vec { return f.op(opAddWords, a, b) }
 
+// MulWords gives each lane the sum of two products of signed words.
+func (f *Func) MulWords(a, b Vec) Vec { return f.op(opMulWords, a, b) }
+
 // SumWords adds the two signed words of each lane.
-func (f *Func) SumWords(x Vec) Vec { return f.op(opMulWords, x, f.Bits(0x00010001)) }
+func (f *Func) SumWords(x Vec) Vec { return f.MulWords(x, f.Bits(0x00010001)) }
 
 // encodeDots returns VEX.256.66.0F38.W0 50, which is VPDPBUSD. Go's assembler has only its EVEX form.
 func encodeDots(dst, unsigned, signed int) []byte {

@@ -13,6 +13,11 @@ func (f *Func) LoadBytes(at Address) Vec { return f.load(opLoadBytes, at) }
 // StoreBytes stores a byte for each lane of one register, which holds int32s from 0 to 127.
 func (f *Func) StoreBytes(at Address, x Vec) { f.load(opStoreBytes, at, x) }
 
+// StoreUnsignedBytes is StoreBytes for int32s from 0 to 255.
+func (f *Func) StoreUnsignedBytes(at Address, x Vec) {
+	f.apply(instruction{op: opStoreBytes, at: at, imm: 1}, vector, x)
+}
+
 // LoadWide loads half a vector of float32, as a vector of float64.
 func (f *Func) LoadWide(at Address) Vec { return f.load(opLoadWide, at) }
 

@@ -243,6 +243,7 @@ var neonEncodings = map[op]encoding{
 	opXor:       threeVectors(0x6e201c00, "eor", "16b"),
 	opAddBits:   threeVectors(0x4ea08400, "add", "4s"),
 	opSubBits:   threeVectors(0x6ea08400, "sub", "4s"),
+	opMulBits:   threeVectors(0x4ea09c00, "mul", "4s"),
 	opEqual:     threeVectors(0x4e20e400, "fcmeq", "4s"),
 	opLess:      threeVectors(0x6ea0e400, "fcmgt", "4s"),
 	opLessEqual: threeVectors(0x6e20e400, "fcmge", "4s"),

@@ -92,7 +92,7 @@ const (
 	opLoadFactor  // one element, for use by opAddScaled alone
 	opStoreFirst  // lane 0 of a
 	opLoadBytes   // a byte per lane, as integers
-	opStoreBytes  // a byte per lane of a, whose lanes are small integers; dst is scratch
+	opStoreBytes  // a byte per lane of a, whose lanes are small integers, or with imm 1 any bytes; dst is scratch
 	opLoadWide    // half a vector of float32, as a vector of float64
 	opStoreNarrow // the float64 of a, rounded to half a vector of float32; dst is scratch
 	opLoadQuad    // a, with its group imm of four lanes loaded; there is no a for group 0
@@ -118,8 +118,9 @@ const (
 	opAnd
 	opOr
 	opXor
-	opAddBits // lanes as int32, as in the next four
+	opAddBits // lanes as int32, as in the next five
 	opSubBits
+	opMulBits
 	opShiftLeft
 	opShiftRight // keeps the sign
 	opToFloat

@@ -148,6 +148,9 @@ func (f *Func) AddBits(a, b Vec) Vec { return f.op(opAddBits, a, b) }
 // SubBits subtracts lanes as int32.
 func (f *Func) SubBits(a, b Vec) Vec { return f.op(opSubBits, a, b) }
 
+// MulBits multiplies lanes as int32, and wraps around.
+func (f *Func) MulBits(a, b Vec) Vec { return f.op(opMulBits, a, b) }
+
 // ShiftLeft shifts lanes as int32.
 func (f *Func) ShiftLeft(x Vec, bits int) Vec { return f.opWith(opShiftLeft, bits, x) }
 

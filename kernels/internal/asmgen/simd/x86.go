@@ -203,7 +203,7 @@ func (x *x86) memory(in *instruction) {
 		}
 		x.VPACKSSDW(a, a, dst)
 		x.VPERMQ(evenQuadwords, dst, dst)
-		x.VPACKSSWB(xmm(in.dst), xmm(in.dst), xmm(in.dst))
+		[...]variadic{x.VPACKSSWB, x.VPACKUSWB}[in.imm](xmm(in.dst), xmm(in.dst), xmm(in.dst))
 		x.VMOVQ(xmm(in.dst), at)
 	case opLoadWide:
 		x.VCVTPS2PD(at, dst)
@@ -249,7 +249,7 @@ func (x *x86) arithmetic(in *instruction) {
 	if spell, ok := map[op]variadic{
 		opAdd: x.VADDPS, opAddWide: x.VADDPD, opSub: x.VSUBPS, opMul: x.VMULPS, opDiv: x.VDIVPS,
 		opAnd: x.VANDPS, opOr: x.VORPS, opXor: x.VXORPS, opAddBits: x.VPADDD, opSubBits: x.VPSUBD,
-		opMulBytes: x.VPMADDUBSW, opAddWords: x.VPADDW, opMulWords: x.VPMADDWD,
+		opMulBytes: x.VPMADDUBSW, opAddWords: x.VPADDW, opMulWords: x.VPMADDWD, opMulBits: x.VPMULLD,
 	}[in.op]; ok {
 		spell(b, a, dst)
 		return
