@@ -41,6 +41,9 @@ func (f ByteFilter) Depth() int { return f.Channels * f.Window[0] * f.Window[1] 
 // Panels returns how many panels the packed weights have.
 func (f ByteFilter) Panels() int { return f.Groups * f.groupPanels() }
 
+// WeightBytes returns the size of the weights before they are packed.
+func (f ByteFilter) WeightBytes() int { return f.Filters * f.Depth() }
+
 // PackedBytes returns the size of the packed weights.
 func (f ByteFilter) PackedBytes() int { return f.Panels() * f.panelBytes() }
 
@@ -80,7 +83,7 @@ func (f *ByteFilter) eachWeight(visit func(k, at int)) {
 
 // strides returns the distances, in the weights, to the next filter and to a filter's next weight.
 func (f *ByteFilter) strides(packed, weights []byte) (filter, weight int) {
-	require(f.Valid() && len(packed) == f.PackedBytes() && len(weights) == f.Filters*f.Depth(),
+	require(f.Valid() && len(packed) == f.PackedBytes() && len(weights) == f.WeightBytes(),
 		"a filter of bytes does not fit its slice")
 	if f.Transposed {
 		return 1, f.Filters

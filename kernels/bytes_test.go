@@ -106,14 +106,14 @@ func TestProductsOfBytesAreExact(t *testing.T) {
 	eachByteSet(t, func(t *testing.T, s *Set) {
 		r, w := seeded(), new(Workspace)
 		for trial := range 48 {
-			f := ByteFilter{Groups: 1 + r.IntN(3)/2, Channels: []int{1, 3, 4, 8, 13}[r.IntN(5)], Transposed: trial%2 == 0}
-			f.Filters = f.Groups * []int{1, 16, 20, 48, 64, 85}[trial%6]
+			f := ByteFilter{Groups: 1 + r.IntN(3)/2, Channels: []int{1, 3, 4, 8, 13}[r.IntN(5)]}
+			f.Filters, f.Transposed = f.Groups*[]int{1, 16, 20, 48, 64, 85}[trial%6], r.IntN(2) == 0
 			var span [2]int
 			for axis := range span {
 				f.Window[axis], f.Dilation[axis] = 1+r.IntN(3), 1+r.IntN(3)/2
 				span[axis] = (f.Window[axis]-1)*f.Dilation[axis] + 1
 			}
-			b := ByteProduct{Placement: randomPlacement(r, f.Channels*f.Groups, span), Filter: f, Zero: byte(r.Uint32())}
+			b := ByteProduct{Placement: randomPlacement(r, f.Channels*f.Groups, span), Filter: f}
 			weights, back := randomBytes(r, f.Filters*f.Depth()), make([]byte, f.Filters*f.Depth())
 			b.X, b.Weights = randomBytes(r, b.Images*b.Size[0]*b.Size[1]*b.Channels), randomBytes(r, f.PackedBytes())
 			for panel := range f.Panels() {
@@ -121,7 +121,7 @@ func TestProductsOfBytesAreExact(t *testing.T) {
 				f.Unpack(back, b.Weights, panel)
 			}
 			b.WeightZeros = [][]byte{{128}, {7}, randomBytes(r, f.Filters)}[r.IntN(3)]
-			b.Offsets = []int32{r.Int32N(1000)}
+			b.Offsets, b.Zero = []int32{r.Int32N(1000)}, byte(r.Uint32())
 			want := directByteSums(&b, weights)
 			run := func(b ByteProduct) {
 				for part := range 3 {
@@ -133,7 +133,8 @@ func TestProductsOfBytesAreExact(t *testing.T) {
 			floats.Floats, floats.Add = dirty[float32](len(want)), randomSlice[float32](r, len(want))
 			floats.Scales, floats.Bias = randomSlice[float32](r, f.Filters), randomSlice[float32](r, f.Filters)
 			floats.Relu, bytes.Relu = trial%3 == 0, trial%5 == 0
-			bytes.Bytes, bytes.Scales, bytes.Rounding = make([]byte, len(want)), []float32{0.5}, Rounding{128, 99, 0, 255}
+			bytes.Bytes, bytes.Scales = make([]byte, len(want)), []float32{0.5}
+			bytes.Rounding = Rounding{128, 99, 0, 255}
 			run(sums)
 			run(floats)
 			run(bytes)
@@ -149,7 +150,8 @@ func TestProductsOfBytesAreExact(t *testing.T) {
 					sum = max(sum, 0)
 				}
 				if q := roundedByte(float32(sum)/2, bytes.Rounding); floats.Floats[i] != v || bytes.Bytes[i] != q {
-					t.Fatalf("%+v: result %d is %v and %d, want %v and %d", f, i, floats.Floats[i], bytes.Bytes[i], v, q)
+					t.Fatalf("%+v: result %d is %v and %d, want %v and %d", f, i,
+						floats.Floats[i], bytes.Bytes[i], v, q)
 				}
 			}
 		}
@@ -197,7 +199,8 @@ func TestProductsWithBlocks(t *testing.T) {
 			if !slices.Equal(back, weights) {
 				t.Fatalf("%+v: the unpacked weights differ", m)
 			}
-			a, bias, got := randomSlice[float32](r, rows*m.Depth), randomSlice[float32](r, m.Cols), dirty[float32](rows*m.Cols)
+			a, bias := randomSlice[float32](r, rows*m.Depth), randomSlice[float32](r, m.Cols)
+			got := dirty[float32](rows * m.Cols)
 			for part := range 2 {
 				GemmBlocks(s, w, Dense(got, rows, m.Cols), Dense(a, rows, m.Depth), &b,
 					Epilogue[float32]{Bias: bias, Relu: true}, Part{Lo: part, Hi: part + 1, Of: 2})

@@ -39,6 +39,6 @@ func weightsFlag(cmd *cobra.Command, p *eager.DType) {
 			return errors.New("choose int8 or int4")
 		}
 		return nil
-	}}, "weights", "quantize a pretrained model's frozen weights as it loads")
+	}}, "weights", "quantize a published or ONNX model's frozen weights as it loads")
 	completeWith(cmd, "weights", "int8", "int4")
 }

@@ -39,6 +39,7 @@ A model of one input also takes an npy file. Without --out, print a summary of e
 	}
 	pathFlag(cmd, &r.inputsPath, "inputs", "the inputs, as np.savez writes them")
 	pathFlag(cmd, &r.outPath, "out", "write the outputs to this npz file, under the graph's names")
+	weightsFlag(cmd, &r.weights)
 	devicesFlag(cmd, &r.device.Devices)
 	precisionFlag(cmd, &r.device.Bfloat16)
 	return cmd
@@ -48,6 +49,7 @@ A model of one input also takes an npy file. Without --out, print a summary of e
 type running struct {
 	*app
 	inputsPath, outPath string
+	weights             eager.DType
 	device              parallel.Config
 }
 
@@ -56,7 +58,7 @@ func (r *running) run(path string) error {
 	if err := checkOut(r.outPath, files...); err != nil {
 		return err
 	}
-	model, err := onnx.Load(path)
+	model, err := onnx.Load(path, onnx.WithWeights(r.weights))
 	if err != nil {
 		return recipe.Advise(err)
 	}
@@ -83,7 +85,12 @@ func (r *running) run(path string) error {
 		}
 	}
 	if r.outPath != "" {
-		err := checkpoint.Path(r.outPath).Replace(func(w io.Writer) error { return npy.WriteArchive(w, arrays) })
+		types := map[string]string{}
+		for _, v := range model.Outputs() {
+			types[v.Name] = v.Type
+		}
+		write := func(w io.Writer) error { return npy.WriteArchiveAs(w, arrays, types) }
+		err := checkpoint.Path(r.outPath).Replace(write)
 		if err != nil || !r.json {
 			return err
 		}

@@ -174,7 +174,7 @@ func addModelFlags(cmd *cobra.Command, c *recipe.Config) {
 		"the order in which another program's cnn, given as --init, flattens its features (default nchw)",
 		"nchw", "nhwc")
 	lengthFlag(cmd, &c.Length)
-	countFlag(cmd, &c.LoRA, "lora", 1, 4096, "train adapters of this rank on a published model, and not its weights")
+	countFlag(cmd, &c.LoRA, "lora", 1, 4096, "train adapters of this rank on a published or ONNX model")
 	cmd.Flags().BoolVar(&c.Merge, "merge", false, "add the adapters into the weights that --out writes")
 	weightsFlag(cmd, &c.Weights)
 	cmd.Flags().BoolVar(&c.Recompute, "recompute", false,

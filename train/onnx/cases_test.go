@@ -44,6 +44,9 @@ var differing = map[string][]string{
 	"test_resize_downsample_scales_linear_align_corners": {"Y"},
 	// PyTorch and ONNX Runtime take the indices for places in the larger result.
 	"test_maxunpool_export_with_output_shape": {"y"},
+	// These wrap around where the specification and ONNX Runtime saturate.
+	"test_qlinearmatmul_2D_int8_float16": {"y"}, "test_qlinearmatmul_2D_int8_float32": {"y"},
+	"test_qlinearmatmul_3D_int8_float16": {"y"}, "test_qlinearmatmul_3D_int8_float32": {"y"},
 	// These hold NumPy's random numbers.
 	"test_bernoulli": {"y"}, "test_bernoulli_double": {"y"}, "test_bernoulli_seed": {"y"},
 	"test_bernoulli_expanded": {"y"}, "test_bernoulli_double_expanded": {"y"}, "test_bernoulli_seed_expanded": {"y"},
@@ -56,10 +59,9 @@ var leftOut = []struct{ pattern, reason string }{
 	{`^dtype string|^op (String|Regex|TfIdf|ImageDecoder|ai\.onnx\.ml\.)`, "it is about text, files or trees"},
 	{`^op ai\.onnx\.preview\.training\.`, "pdev has its own gradients and optimizers"},
 	{`^type |^op (Optional|SequenceMap)`, "a model takes and gives only tensors"},
-	{`^dtype `, "pdev has no such dtype"},
+	{`^dtype (float[48]e|uint32|uint64|complex)|^attribute output_dtype=float[48]e`, "pdev has no such dtype"},
 	{`^op (Bit|Det$)`, "networks hardly use bits and determinants"},
 	{`opset [1-6]\b|^attribute (broadcast|axis|is_test|consumed_inputs) `, "it is older than opset 7"},
-	{`^op (\w*uantizeLinear|\w+Integer|QLinear\w+)$`, "it is quantized"},
 }
 
 // TestNodeCases runs ONNX's own test cases: the folder backend/test/data of its Python package, or an archive of cases.

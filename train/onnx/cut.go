@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -70,7 +71,7 @@ func (m *Model) describeOutputs(outputs []*onnxfile.Value) {
 	}
 	for i, v := range outputs {
 		small, large := results[0][i], results[1][i]
-		v.Type = onnxfile.TypeOf(small.DType)
+		v.Type = cmp.Or(v.Type, m.graph.program.NarrowResult(i), onnxfile.TypeOf(small.DType))
 		if v.HasShape || len(small.Shape) != len(large.Shape) {
 			continue
 		}

@@ -77,7 +77,12 @@ func (d *draft) tensor(name string, value *eager.Tensor, like *nn.Parameter) *on
 
 // replace gives an initializer another value, which may have another shape.
 func (d *draft) replace(old *onnxfile.Tensor, value *eager.Tensor) {
-	d.Initializers[slices.Index(d.Initializers, old)] = d.tensor(old.Name, value, d.stored[old].Parameter)
+	like := d.stored[old].Parameter
+	if like == nil && d.stored[old].IsWeight() {
+		like = &nn.Parameter{Aliases: d.notes[old.Name].Names}
+	}
+	t := d.tensor(old.Name, value, like)
+	t.Type, d.Initializers[slices.Index(d.Initializers, old)] = old.Type, t
 	if slices.Equal(old.Shape, value.Shape()) {
 		return
 	}

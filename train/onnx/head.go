@@ -99,7 +99,7 @@ func (d *draft) findHead() (h head, err error) {
 	var transposed bool
 	h.Node = n
 	h.weight, transposed = d.storedAs(n.Inputs[1])
-	if h.weight == nil || d.stored[h.weight].Parameter == nil || len(h.weight.Shape) < 2 ||
+	if h.weight == nil || !d.stored[h.weight].IsWeight() || len(h.weight.Shape) < 2 ||
 		array.Size(h.weight.Shape) == 0 {
 		return h, errNoHead
 	}

@@ -2,7 +2,6 @@ package onnx
 
 import (
 	"github.com/pdev/pdev/internal/format/onnxfile"
-	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/train/onnx/internal/translate"
 )
 
@@ -12,7 +11,7 @@ type Summary struct {
 	Opset           int
 	Inputs, Outputs []Value
 	// Parameters are the initializers that would be trained, and Constants are the rest.
-	// The Parameters include weights that are quantized, or in half precision.
+	// The Parameters include weights that are quantized.
 	Parameters, Constants []Value
 	// Size counts the numbers in the Parameters, some of which may be packed several to an element.
 	Size int
@@ -68,11 +67,9 @@ func Inspect(path string) (Summary, error) {
 			if err != nil {
 				return Summary{}, fileError(path, err)
 			}
-			size, trained = elements.Size(), l.trains(t, elements)
-		case t.Type.IsHalf():
-			size, trained = array.Size(t.Shape), l.judge.MayBeWeight(t)
+			size, trained = elements.Size(), l.judge.IsWeight(t, elements)
 		}
-		v := Value{Name: t.Name, DType: t.Type.DType(), Shape: append([]int{}, t.Shape...), stored: t.Type}
+		v := Value{Name: t.Name, DType: t.Type.DType(), Shape: append([]int{}, t.Shape...), Type: narrowName(t.Type)}
 		if notes[t.Name].guessed && !isQuantized {
 			s.Guesses = append(s.Guesses, t.Name)
 		}

@@ -95,7 +95,9 @@ type loader struct {
 	faulty   error // why the graph does not compute what its module did
 	choose   func(name string, trained bool) bool
 	verbatim bool
-	scratch  []byte // every tensor passes through it, so that reading leaves no garbage
+	stores   bool // weights in the dtype, as WithWeights says
+	dtype    eager.DType
+	scratch  []byte // tensors pass through it, so that reading leaves little garbage
 }
 
 func newLoader(file *onnxfile.File, opts []Option) (l *loader, err error) {
@@ -158,59 +160,88 @@ func (l *loader) notes() map[string]note {
 	return notes
 }
 
+// checkMemory refuses a model that cannot fit, before any of it is read.
+func (l *loader) checkMemory() error {
+	largest, total := 0, 0
+	l.file.Graph.Tensors(func(t *onnxfile.Tensor) {
+		bytes := array.ByteSize(t.Spec())
+		largest = max(largest, bytes)
+		if l.stores && len(t.Shape) == 2 && (l.dtype != 0 || t.Type.IsHalf()) {
+			bytes /= 8 // at the least; each is checked as it is read
+		}
+		total += bytes
+	})
+	return array.CheckMemory(total+largest, "the model")
+}
+
 // read returns a tensor's elements, which are valid until the next call.
 func (l *loader) read(t *onnxfile.Tensor) (eager.Buffer, error) {
-	if len(l.scratch) < array.ByteSize(t.Spec()) || l.scratch == nil {
-		largest, total := 0, 0
-		l.file.Graph.Tensors(func(t *onnxfile.Tensor) {
-			largest, total = max(largest, array.ByteSize(t.Spec())), total+array.ByteSize(t.Spec())
-		})
-		if err := array.CheckMemory(total+largest, "the model"); err != nil {
-			return eager.Buffer{}, err
-		}
-		if err := array.Reserve(largest, "the model"); err != nil {
-			return eager.Buffer{}, err
-		}
-		l.scratch = array.Alloc(largest)
-	}
 	if err := array.CheckKnown(t.Spec()); err != nil {
 		return eager.Buffer{}, err
+	}
+	if bytes := array.ByteSize(t.Spec()); len(l.scratch) < bytes {
+		l.scratch = nil
+		if err := array.Reserve(bytes, "the model"); err != nil {
+			return eager.Buffer{}, err
+		}
+		l.scratch = array.Alloc(bytes)
 	}
 	content := array.In(l.scratch, t.Spec())
 	return content, t.Read(content)
 }
 
-func (l *loader) trains(t *onnxfile.Tensor, content eager.Buffer) bool {
-	trained := l.judge.IsWeight(t, content)
-	if l.choose != nil && content.DType.IsFloat() {
-		return l.choose(t.Name, trained)
-	}
-	return trained
-}
-
 func (l *loader) readAll() (stored map[*onnxfile.Tensor]translate.Stored, err error) {
+	if l.dtype != 0 && !l.dtype.IsStored() {
+		return nil, fmt.Errorf("%w: weights cannot be stored as %v", eager.ErrDType, l.dtype)
+	}
+	if err := l.checkMemory(); err != nil {
+		return nil, err
+	}
 	stored = map[*onnxfile.Tensor]translate.Stored{}
 	outermost := map[*onnxfile.Tensor]bool{}
 	for _, t := range l.file.Graph.Initializers {
 		outermost[t] = true
 	}
+	layouts, uses, fixed := l.program.Layouts(), l.program.Uses(), l.program.RoundsActivations()
 	l.file.Graph.Tensors(func(t *onnxfile.Tensor) {
-		var content eager.Buffer
-		if err == nil {
-			content, err = l.read(t)
-		}
-		if err != nil {
-			return
-		}
 		var s translate.Stored
-		if outermost[t] && l.trains(t, content) {
-			s.Parameter = nn.NewParameter(t.Name, eager.Borrow(content))
-			s.Parameter.Aliases = slices.Concat(l.sources[t.Name].Names, l.sources[t.Name].Tied)
-			t.Variable = s.Parameter.Variable
-		} else {
-			s.Constant = elements.Tensor(content)
+		switch {
+		case err != nil:
+			return
+		case outermost[t] && layouts[t.Name] != nil:
+			s, err = l.readPacked(t, layouts[t.Name])
+		case outermost[t] && t.Type.DType().IsFloat():
+			s, err = l.readFloats(t, uses[t.Name], fixed)
+		default:
+			s, err = l.readConstant(t)
 		}
 		stored[t], t.Content = s, s.Elements
 	})
 	return stored, err
+}
+
+// readFloats reads an initializer that may be a weight. In a fixed graph none is trained by default.
+func (l *loader) readFloats(t *onnxfile.Tensor, use translate.Use, fixed bool) (translate.Stored, error) {
+	content, err := l.read(t)
+	if err != nil {
+		return translate.Stored{}, err
+	}
+	trained := l.judge.IsWeight(t, content)
+	if trained {
+		if s, ok := l.storedWeight(t, content, use); ok && s.Constant.Err() != nil {
+			return s, fmt.Errorf("the tensor %s: %w", message.Quote(t.Name), s.Constant.Err())
+		} else if ok {
+			return s, nil
+		}
+	}
+	trained = trained && !fixed
+	if l.choose != nil {
+		trained = l.choose(t.Name, trained)
+	}
+	if !trained {
+		return translate.Stored{Constant: elements.Tensor(content)}, nil
+	}
+	p := nn.NewParameter(t.Name, eager.Borrow(content))
+	p.Aliases, t.Variable = slices.Concat(l.sources[t.Name].Names, l.sources[t.Name].Tied), p.Variable
+	return translate.Stored{Parameter: p}, nil
 }

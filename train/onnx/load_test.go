@@ -70,13 +70,13 @@ func TestSavingKeepsFieldsThatAreNotRead(t *testing.T) {
 func TestAllThatIsNotSupportedIsNamedAtOnce(t *testing.T) {
 	g := newGraph().input("x", eager.Float32, 2).output("y").
 		nodes("a = RegexFullMatch x; b = Fancy a; c = CumSum b b").node("d = Relu c", attrs{"leak": 0.5}).
-		node("e = Cast d", attrs{"to": 10}).
+		node("e = Cast d", attrs{"to": 17}).
 		node("f = Pad e", attrs{"mode": "mirror"}).
 		node("y = If f",
 			attrs{"then_branch": newGraph().node("t = Det x").output("t"), "else_branch": newGraph().output("x")})
-	g.opset, g.Nodes[1].Domain, g.Inputs[0].Type = 10, "com.example", 16
+	g.opset, g.Nodes[1].Domain, g.Inputs[0].Type = 10, "com.example", 14
 	want := []string{
-		"attribute leak of Relu", "attribute mode=mirror of Pad", "dtype bfloat16", "dtype float16",
+		"attribute leak of Relu", "attribute mode=mirror of Pad", "dtype complex64", "dtype float8e4m3fn",
 		"op CumSum at opset 10 (it needs 11)", "op Det", "op RegexFullMatch", "op com.example.Fancy",
 	}
 	_, err := loadBytes(g.bytes())

@@ -71,6 +71,9 @@ func newModel(file *onnxfile.Model, program *translate.Program, stored storage, 
 		if stored[t].Parameter != nil {
 			m.Parameters[t.Name] = stored[t].Parameter
 		}
+		if adapter := stored[t].Adapter; adapter != nil {
+			m.Parameters[t.Name+adapterA], m.Parameters[t.Name+adapterB] = adapter.A, adapter.B
+		}
 	})
 	return m
 }
@@ -177,11 +180,15 @@ func (m *Model) Save(w io.Writer) error {
 
 // writeOneStep writes a model with the weights of one step, though another goroutine may be training them.
 func writeOneStep(w io.Writer, m *onnxfile.Model) error {
-	c, values := eager.NewContext(), map[any]*eager.Tensor{}
+	c, values := eager.NewContext(), map[*onnxfile.Tensor]func() *eager.Tensor{}
 	if err := c.Transaction(func() error {
 		m.Graph.Tensors(func(t *onnxfile.Tensor) {
-			if v, ok := t.Variable.(*eager.Variable); ok {
-				values[v] = c.Read(v)
+			switch v := t.Variable.(type) {
+			case *eager.Variable:
+				value := c.Read(v)
+				values[t] = func() *eager.Tensor { return value }
+			case translate.Stored:
+				values[t] = v.Snapshot(c)
 			}
 		})
 		return nil
@@ -189,8 +196,8 @@ func writeOneStep(w io.Writer, m *onnxfile.Model) error {
 		return err
 	}
 	return onnxfile.WriteFrom(w, m, func(t *onnxfile.Tensor) (eager.Buffer, error) {
-		if value := values[t.Variable]; value != nil {
-			return elements.Of(value)
+		if value := values[t]; value != nil {
+			return elements.Of(value())
 		}
 		return t.Content()
 	})

@@ -78,6 +78,9 @@ func (m *Model) Rescaled(scale, shift float64) (*Model, error) {
 	}
 	d.rename(y.Name, unscaledName)
 	by, plus := d.constant(scaleName, eager.Constant(dtype, scale)), d.constant(shiftName, eager.Constant(dtype, shift))
+	for _, name := range []string{by, plus} {
+		d.makers[name].Attributes[0].Tensor.Type = y.Type // which may be a half
+	}
 	d.Nodes = append(d.Nodes,
 		&onnxfile.Node{Op: "Mul", Inputs: []string{unscaledName, by}, Outputs: []string{scaledName}},
 		&onnxfile.Node{Op: "Add", Inputs: []string{scaledName, plus}, Outputs: []string{y.Name}})

@@ -14,7 +14,7 @@ import (
 
 // savedAs says how a state_dict holds an initializer. It has no Names if it does not.
 func (m *Model) savedAs(t *onnxfile.Tensor) (pytorch.Source, error) {
-	s, trained := m.graph.notes[t.Name].Source, m.graph.stored[t].Parameter != nil
+	s, trained := m.graph.notes[t.Name].Source, m.graph.stored[t].IsWeight()
 	switch {
 	case s.Saved:
 		return s, nil
@@ -41,11 +41,7 @@ func (m *Model) StateDict() (map[string]*eager.Variable, error) {
 		if len(s.Names) == 0 {
 			continue
 		}
-		x := m.graph.stored[t].Constant
-		if x == nil {
-			x = c.Read(m.graph.stored[t].Parameter.Variable)
-		}
-		for i, part := range toPyTorch(c, s, x) {
+		for i, part := range toPyTorch(c, s, m.graph.stored[t].Snapshot(c)()) {
 			v := eager.NewVariable(s.Names[i], part)
 			if err := v.Err(); err != nil {
 				return nil, err
@@ -78,7 +74,7 @@ func (m *Model) WithStateDict(state map[string]*eager.Variable) (*Model, error) 
 			parts[i] = c.Read(state[name])
 		}
 		x := fromPyTorch(c, s, parts, t.Shape)
-		if x.Err() != nil || x.DType() != t.Type.DType() || !slices.Equal(x.Shape(), t.Shape) {
+		if x.Err() != nil || x.DType() != t.Type.Held() || !slices.Equal(x.Shape(), t.Shape) {
 			return nil, fmt.Errorf("%w: %s does not fit the graph's %v", eager.ErrShape, message.Quote(s.Names[0]),
 				t.Spec())
 		}

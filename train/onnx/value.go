@@ -14,23 +14,24 @@ import (
 // Value describes an input or an output of a graph.
 type Value struct {
 	Name string
-	// DType is 0 if the file does not give it.
+	// DType is that of the tensors for it, or 0 if the file does not give it.
 	DType eager.DType
+	// Type names the file's type if that is another: "float16" or "bfloat16" for which Float32 stands,
+	// a narrow integer such as "int8" for which Int32 does, or one that is not supported.
+	Type string
 	// Shape has -1 where any size will do. It is nil if the file does not give the rank.
 	Shape []int
 	// Axes has a name, such as "batch", for each free size, and else "".
 	Axes []string
-
-	stored onnxfile.Type // which may be one that pdev has no dtype for
 }
 
 // String returns the dtype and the shape, in the form float32[batch 3 224 224].
 func (v Value) String() string {
 	dtype, sizes := "?", []string{"..."}
-	if v.DType != 0 {
+	if v.Type != "" {
+		dtype = v.Type
+	} else if v.DType != 0 {
 		dtype = v.DType.String()
-	} else if v.stored != 0 {
-		dtype = v.stored.String()
 	}
 	if v.Shape != nil {
 		sizes = nil
@@ -55,10 +56,7 @@ func (v Value) axis(i int) string {
 func describe(values []*onnxfile.Value) []Value {
 	list := make([]Value, len(values))
 	for i, v := range values {
-		list[i] = Value{Name: v.Name, DType: v.Type.DType()}
-		if list[i].DType == 0 {
-			list[i].stored = v.Type
-		}
+		list[i] = Value{Name: v.Name, DType: v.Type.DType(), Type: narrowName(v.Type)}
 		if v.HasShape {
 			list[i].Shape, list[i].Axes = make([]int, len(v.Shape)), make([]string, len(v.Shape))
 		}
@@ -67,6 +65,14 @@ func describe(values []*onnxfile.Value) []Value {
 		}
 	}
 	return list
+}
+
+// narrowName returns the name of a type that no dtype has, and else "".
+func narrowName(t onnxfile.Type) string {
+	if t == 0 || t == onnxfile.TypeOf(t.DType()) {
+		return ""
+	}
+	return t.String()
 }
 
 func names(values []Value) []string {
@@ -89,6 +95,9 @@ func (v Value) accept(x *eager.Tensor) error {
 	switch {
 	case v.DType != 0 && x.DType() != v.DType:
 		kind = eager.ErrDType
+		if v.Type != "" {
+			advice = fmt.Sprintf("; give it as %v", v.DType)
+		}
 	case v.Shape != nil && len(have) != len(v.Shape):
 		kind = eager.ErrShape
 	default:

@@ -44,7 +44,7 @@ type Config struct {
 
 	// Model is one of [models.Kinds], the path of an ONNX file, or a published model as [pretrained.Open] takes it.
 	Model string
-	// These are for a published model.
+	// These are for a published model and, apart from Length and Recompute, for an ONNX file.
 	Length, LoRA int
 	Merge        bool
 	Recompute    bool
@@ -121,10 +121,11 @@ func (c *Config) Check() error {
 		{!isOneOf(c.Model, models.Kinds()...) && !isGraph(c.Model) && !published,
 			fmt.Sprintf("--model %s: choose one of %s, or give an ONNX file, a model's folder or hf:OWNER/NAME",
 				message.Quote(c.Model), strings.Join(models.Kinds(), " "))},
-		{!published && (c.Length != 0 || c.LoRA != 0 || c.Merge || c.Weights != 0),
-			"--length, --lora, --merge and --weights need a --model that is a folder or hf:OWNER/NAME"},
 		{!published && c.Recompute, "--recompute needs a --model that is a folder or hf:OWNER/NAME"},
 		{!isOneOf(c.Shard, "state", "weights", "none"), "--shard: choose one of state weights none"},
+		{!published && c.Length != 0, "--length needs a --model that is a folder or hf:OWNER/NAME"},
+		{!published && !isGraph(c.Model) && (c.LoRA != 0 || c.Merge || c.Weights != 0),
+			"--lora, --merge and --weights need a --model that is an ONNX file, a folder or hf:OWNER/NAME"},
 		{published && noData, "a published model needs rows to be tuned on: give --data"},
 		{published && (c.Hidden != nil || c.Init != ""),
 			"a published model has its own layers and weights: leave out --hidden and --init"},
@@ -132,8 +133,9 @@ func (c *Config) Check() error {
 			"a published model takes only text: leave out --categorical, --numeric, --dates and --date-order"},
 		{published && len(c.Text) > 2, "--text names one column, or two for pairs"},
 		{published && hasONNXName(c.Out), "--out is a folder for a published model, and not ONNX"},
-		{c.Merge && c.Out == "", "--merge needs a folder to write: add --out"},
-		{c.Merge && c.Weights != 0, "--merge needs the weights as they were published: leave out --weights"},
+		{c.Merge && c.Out == "", "--merge needs somewhere to write: add --out"},
+		{published && c.Merge && c.Weights != 0,
+			"--merge needs the weights as they were published: leave out --weights"},
 		{len(c.Unfreeze) > 0 && !isGraph(c.Model), "--unfreeze needs a --model that is an ONNX file"},
 		{!isOneOf(c.Optimizer, Optimizers()...), "--optimizer: choose one of " + strings.Join(Optimizers(), " ")},
 		{!isOneOf(c.Schedule, "constant", "cosine", "linear", "step"),

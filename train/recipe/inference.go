@@ -102,12 +102,14 @@ func Open(ctx context.Context, path string, input Input, purpose data.Purpose) (
 		}
 		return in, nil
 	}
-	if len(input.Text) > 0 || input.Label != "" || input.Length != 0 || input.Weights != 0 {
-		return nil, configErrorf("--text, --label, --length and --weights are for a model's folder or hf:OWNER/NAME")
+	if len(input.Text) > 0 || input.Label != "" || input.Length != 0 {
+		return nil, configErrorf("--text, --label and --length are for a model's folder or hf:OWNER/NAME")
 	}
 	open := in.openBuiltIn
 	if onnxfile.IsPath(path) {
-		open = in.openGraph
+		open = func(path string, s Source) error { return in.openGraph(path, s, input.Weights) }
+	} else if input.Weights != 0 {
+		return nil, configErrorf("--weights is for an ONNX file, a model's folder or hf:OWNER/NAME")
 	}
 	if err := open(path, source); err != nil {
 		return nil, err

@@ -25,9 +25,10 @@ import (
 
 // graphRecipe fine-tunes an ONNX file.
 type graphRecipe struct {
-	path   string
-	graph  *graphFile
-	record graphRecord
+	path     string
+	graph    *graphFile
+	record   graphRecord
+	unfrozen map[string]bool // the tensors that --unfreeze names
 }
 
 // graphRecord is what a checkpoint records of the model. The graph is not stored in it, so
@@ -38,7 +39,9 @@ type graphRecord struct {
 	Constants string `json:"constants,omitempty"`
 	Kind      string `json:"kind"`
 	// Version is 0 if the weights are those of [onnx.Verbatim], as in the releases up to 322bf27.
-	Version int `json:"version,omitempty"`
+	Version int    `json:"version,omitempty"`
+	LoRA    int    `json:"lora,omitempty"`
+	Weights string `json:"weights,omitempty"`
 }
 
 const graphVersion = 2
@@ -70,8 +73,15 @@ func (g *graphRecipe) Open(r *Run, source Source) (err error) {
 	if r.Hidden != nil {
 		return configErrorf("an ONNX model is trained as it stands: leave out --hidden")
 	}
+	if err := checkAdapters(r); err != nil {
+		return err
+	}
 	if err := g.load(r); err != nil {
 		return err
+	}
+	if g.graph.Quantized() {
+		return fmt.Errorf("%s rounds its activations to integers, which no gradient passes; "+
+			"tune the file that it was made from, and quantize the result", g.path)
 	}
 	if r.Augment && g.graph.hasWholeTargets() {
 		return configErrorf("--augment would move the images and not their targets, of which %s has one for each pixel",
@@ -91,6 +101,18 @@ func (g *graphRecipe) Open(r *Run, source Source) (err error) {
 	return source.blameEncoding(err)
 }
 
+func checkAdapters(r *Run) error {
+	switch {
+	case r.Merge && r.LoRA == 0:
+		return configErrorf("--merge needs adapters: add --lora 8")
+	case r.Weights != 0 && r.LoRA == 0:
+		return configErrorf("--weights is for the weights that are not trained: add --lora 8")
+	case r.Weights != 0 && r.Init != "":
+		return configErrorf("--init would replace weights that --weights has quantized: leave out one of them")
+	}
+	return nil
+}
+
 // load opens the graph with the parameters that the run is to have.
 func (g *graphRecipe) load(r *Run) error {
 	options, err := g.oldOptions(r)
@@ -101,12 +123,15 @@ func (g *graphRecipe) load(r *Run) error {
 		g.record.Version = graphVersion
 	}
 	if len(r.Unfreeze) > 0 {
-		chosen, err := matchConstants(g.path, r.Unfreeze)
+		g.unfrozen, err = matchConstants(g.path, r.Unfreeze)
 		if err != nil {
 			return err
 		}
-		choose := func(name string, trained bool) bool { return trained || chosen[name] }
+		choose := func(name string, trained bool) bool { return trained || g.unfrozen[name] }
 		options = append(options, onnx.WithParameters(choose))
+	}
+	if r.Weights != 0 {
+		options, g.record.Weights = append(options, onnx.WithWeights(r.Weights)), r.Weights.String()
 	}
 	g.graph, err = openGraph(g.path, options...)
 	if err != nil {
@@ -144,9 +169,15 @@ func matchConstants(path string, patterns []string) (map[string]bool, error) {
 
 // Build fits the graph and the data to each other.
 func (g *graphRecipe) Build(r *Run) (err error) {
+	loaded := g.graph.Parameters
 	if !r.start.Earlier.Old {
 		if err := g.graph.fitHead(r); err != nil {
 			return err
+		}
+	}
+	if r.LoRA > 0 {
+		if err := g.adapt(r, loaded); err != nil {
+			return fmt.Errorf("--lora: %s: %w", g.path, err)
 		}
 	}
 	predictor, err := g.graph.fitTo(r.Logger, r.Rows)
@@ -161,7 +192,9 @@ func (g *graphRecipe) Build(r *Run) (err error) {
 	if r.Parameters == 0 {
 		return fmt.Errorf("%s has no weights to train; see pdev inspect", g.path)
 	}
-	g.showGuesses(r)
+	if r.LoRA == 0 {
+		g.showGuesses(r)
+	}
 	if err := cmp.Or(r.checkMemory(float64(r.Parameters)), g.checkOut(r.Out)); err != nil {
 		return err
 	}
@@ -171,6 +204,22 @@ func (g *graphRecipe) Build(r *Run) (err error) {
 		return err
 	}
 	r.About.Description, err = json.Marshal(g.record)
+	return err
+}
+
+// adapt gives the graph adapters. It trains whole only a new last layer, and what --unfreeze names.
+func (g *graphRecipe) adapt(r *Run, loaded onnx.Parameters) (err error) {
+	var whole []string
+	for name, p := range g.graph.Parameters {
+		if loaded[name] != p || g.unfrozen[name] {
+			whole = append(whole, name)
+		}
+	}
+	g.record.LoRA = r.LoRA
+	model, err := g.graph.WithLoRA(nn.NewInitializer(r.Seed+1), r.LoRA, 2*float64(r.LoRA), whole...)
+	if err == nil {
+		g.graph.Model = model
+	}
 	return err
 }
 

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/onnx"
 )
 
 // openGraph is [Open] for an ONNX file.
-func (in *Inference) openGraph(path string, s Source) error {
-	g, err := openGraph(path)
+func (in *Inference) openGraph(path string, s Source, weights eager.DType) error {
+	g, err := openGraph(path, onnx.WithWeights(weights))
 	if err != nil {
 		return err
 	}

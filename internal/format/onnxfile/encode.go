@@ -36,15 +36,31 @@ func WriteFrom(w io.Writer, m *Model, elements func(*Tensor) (array.Array, error
 			continue
 		}
 		content, err := elements(p.tensor)
+		var raw []byte
+		if err == nil {
+			raw, err = p.tensor.Type.encode(content)
+		}
 		if err != nil {
 			return fmt.Errorf("the tensor %s: %w", message.Quote(p.tensor.Name), err)
 		}
-		reorder(array.Bytes(content), content.DType.Size())
-		if _, err := out.Write(array.Bytes(content)); err != nil {
+		if _, err := out.Write(raw); err != nil {
 			return err
 		}
 	}
 	return out.Flush()
+}
+
+// encode returns elements as a file has them. It may change them.
+func (t Type) encode(x array.Array) ([]byte, error) {
+	if !t.IsNarrow() {
+		reorder(array.Bytes(x), x.DType.Size())
+		return array.Bytes(x), nil
+	}
+	raw, fits := t.narrow(x)
+	if !fits {
+		return nil, fmt.Errorf("it has grown too large for %v", t)
+	}
+	return raw, nil
 }
 
 // Size returns the bytes that Write would write.
@@ -211,7 +227,7 @@ func (e *encoder) tensor(t *Tensor) {
 	e.integer(tensorType, int64(t.Type))
 	e.text(tensorName, t.Name)
 	e.raw(t.other)
-	bytes := int64(array.ByteSize(t.Spec()))
+	bytes := t.Type.bytes(array.Size(t.Shape))
 	e.head(tensorRaw, protowire.BytesType, bytes)
 	e.pieces[len(e.pieces)-1].tensor, e.size = t, e.size+bytes
 }

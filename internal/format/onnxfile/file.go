@@ -173,7 +173,7 @@ func (f *File) locateExternal(t *Tensor) error {
 	if err != nil {
 		return err
 	}
-	numbers := map[string]int64{"offset": 0, "length": int64(elements * t.Type.DType().Size())}
+	numbers := map[string]int64{"offset": 0, "length": t.Type.bytes(elements)}
 	for key := range numbers {
 		if text := Lookup(t.source.external, key); text != "" {
 			numbers[key], err = strconv.ParseInt(text, 10, 64)

@@ -1,10 +1,6 @@
 package onnxfile
 
-import (
-	"strconv"
-
-	"github.com/pdev/pdev/internal/runtime/array"
-)
+import "github.com/pdev/pdev/internal/runtime/array"
 
 // Model is a ModelProto.
 type Model struct {
@@ -129,41 +125,6 @@ type Tensor struct {
 
 	source source
 	other  []byte
-}
-
-// Type is an element type.
-type Type int64
-
-var dtypes = map[Type]array.DType{
-	1: array.Float32, 2: array.Uint8, 6: array.Int32, 7: array.Int64, 9: array.Bool, 11: array.Float64,
-}
-
-// DType returns the type as a dtype, or 0 if there is no such.
-func (t Type) DType() array.DType { return dtypes[t] }
-
-// IsHalf reports float16 and bfloat16.
-func (t Type) IsHalf() bool { return t == 10 || t == 16 }
-
-// TypeOf returns the type of a dtype.
-func TypeOf(dtype array.DType) Type {
-	for t, d := range dtypes {
-		if d == dtype {
-			return t
-		}
-	}
-	return 0
-}
-
-func (t Type) String() string {
-	names := [...]string{
-		"undefined", "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "string", "bool", "float16",
-		"float64", "uint32", "uint64", "complex64", "complex128", "bfloat16", "float8e4m3fn", "float8e4m3fnuz",
-		"float8e5m2", "float8e5m2fnuz", "uint4", "int4", "float4e2m1", "float8e8m0", "uint2", "int2",
-	}
-	if t >= 0 && int(t) < len(names) {
-		return names[t]
-	}
-	return "number " + strconv.FormatInt(int64(t), 10)
 }
 
 // Tensors calls visit with each tensor of a graph, of its nodes, and of the graphs within.

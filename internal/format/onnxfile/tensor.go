@@ -30,21 +30,24 @@ type source struct {
 // Zeros returns a tensor that is in no file, and reads as zeros.
 func Zeros(t Type, shape ...int) *Tensor { return &Tensor{Type: t, Shape: shape} }
 
-// Spec returns the tensor's dtype, which is 0 if there is none for its type, and its shape.
-func (t *Tensor) Spec() array.Spec { return array.Spec{DType: t.Type.DType(), Shape: t.Shape} }
+// Spec returns the dtype that the tensor is read as, which is 0 if there is none for its type, and its shape.
+func (t *Tensor) Spec() array.Spec { return array.Spec{DType: t.Type.Held(), Shape: t.Shape} }
 
 // check reports a tensor whose elements do not fill its shape, before any memory is taken for them.
 func (t *Tensor) check() error {
 	want, err := format.Elements(t.Shape)
-	size := int64(t.Type.DType().Size())
-	if err != nil || size == 0 { // a type that is not supported is named with all else that is not
+	if err != nil || t.Type.Bits() == 0 { // a type that is not supported is named with all else that is not
 		return err
 	}
+	size := t.Type.bytes(want)
 	if t.source.file != nil {
-		if have := t.source.raw.size(); have != int64(want)*size {
-			return fmt.Errorf("it has %d bytes, and %v needs %d", have, t.Spec(), int64(want)*size)
+		if have := t.source.raw.size(); have != size {
+			return fmt.Errorf("it has %d bytes, and %v%v needs %d", have, t.Type, t.Shape, size)
 		}
 		return nil
+	}
+	if t.Type.Bits() < 8 { // an item of the list is then a byte of them
+		want = int(size)
 	}
 	have := 0
 	for range t.listed() {
@@ -54,7 +57,7 @@ func (t *Tensor) check() error {
 		return d.err
 	}
 	if have != want {
-		return fmt.Errorf("it has %d elements, and %v needs %d", have, t.Spec(), want)
+		return fmt.Errorf("it has %d elements, and %v%v needs %d", have, t.Type, t.Shape, want)
 	}
 	return nil
 }
@@ -63,7 +66,7 @@ func (t *Tensor) check() error {
 func (t *Tensor) listed() iter.Seq[uint64] {
 	var number protowire.Number
 	wire := protowire.VarintType
-	switch t.Type.DType() {
+	switch dtypes[t.Type] {
 	case array.Float32:
 		number, wire = tensorFloats, protowire.Fixed32Type
 	case array.Float64:
@@ -93,7 +96,8 @@ func (t *Tensor) listed() iter.Seq[uint64] {
 
 // Read fills an array of the tensor's [Tensor.Spec], while the tensor's [File] is open.
 func (t *Tensor) Read(dst array.Array) (err error) {
-	memory, size := array.Bytes(dst), dst.DType.Size()
+	memory, size := array.Bytes(dst), max(t.Type.Bits()/8, 1)
+	memory = memory[int64(len(memory))-t.Type.bytes(dst.Size()):]
 	if t.source.file != nil {
 		err = readAt(t.source.file, memory, t.source.raw.start)
 	} else if t.source.lists != nil {
@@ -109,6 +113,10 @@ func (t *Tensor) Read(dst array.Array) (err error) {
 	}
 	if err != nil {
 		return fmt.Errorf("the tensor %s: %w", message.Quote(t.Name), err)
+	}
+	if t.Type.IsNarrow() {
+		t.Type.widen(dst, memory)
+		return nil
 	}
 	if dst.DType == array.Bool {
 		for i, b := range memory {

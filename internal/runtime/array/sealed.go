@@ -23,6 +23,12 @@ type seal struct {
 // Sealed reports whether a's memory is never written.
 func Sealed(a Array) bool { return a.sealed != nil }
 
+// Seal returns a, which the caller will not write again, as a sealed array.
+func Seal(a Array) Array {
+	a.sealed = new(seal)
+	return a
+}
+
 // Source is a file from which arrays are taken. It may be closed once they have been, and then be
 // removed, or replaced by renaming another over it.
 type Source struct {
@@ -76,8 +82,7 @@ func (s *Source) Take(offset int64, spec Spec) (Array, error) {
 		}
 		return Array{}, err
 	}
-	a.sealed = new(seal)
-	return a, nil
+	return Seal(a), nil
 }
 
 func (s *Source) check() error {

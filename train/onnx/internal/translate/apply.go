@@ -31,6 +31,8 @@ type run struct {
 	tracing bool
 	looped  int           // nodes applied within Loops
 	draws   *atomic.Int64 // of noise
+
+	adapters map[*eager.Tensor]*nn.LoRA // by the weights that they adapt
 }
 
 // scope holds the values of one graph.
@@ -87,11 +89,7 @@ func (r *run) graph(c *eager.Context, g *graph, outer *scope, inputs []*value) [
 		s.values[name] = inputs[i]
 	}
 	for _, t := range g.stored {
-		if stored := r.Stored[t]; stored.Parameter != nil {
-			s.values[t.Name] = newValue(c.Read(stored.Parameter.Variable))
-		} else {
-			s.values[t.Name] = known(stored.Constant)
-		}
+		s.values[t.Name] = r.initializer(c, r.Stored[t])
 	}
 	for _, n := range g.nodes {
 		if err := r.node(c, n, s); err != nil {
@@ -107,6 +105,9 @@ func (r *run) graph(c *eager.Context, g *graph, outer *scope, inputs []*value) [
 	outputs := make([]*value, len(g.outputs))
 	for i, name := range g.outputs {
 		outputs[i] = s.find(name)
+		if g.results != nil {
+			outputs[i] = (&call{Context: c, run: r}).widened(outputs[i], g.results[i])
+		}
 	}
 	return outputs
 }
@@ -127,7 +128,7 @@ func (r *run) node(c *eager.Context, source *node, s *scope) (err error) {
 	if onHost {
 		n.Context = r.host
 	}
-	out := source.def.apply(n)
+	out := n.applied()
 	for i, name := range source.Outputs {
 		switch {
 		case name == "":
@@ -135,6 +136,8 @@ func (r *run) node(c *eager.Context, source *node, s *scope) (err error) {
 			failShape("it has no output %d", i+1)
 		case onHost:
 			s.values[name] = n.finished(out[i])
+		case out[i].opaque:
+			s.values[name] = out[i]
 		case r.tracing && source.bodies == nil && source.Op != "SequenceAt" && !slices.Contains(n.in, out[i]):
 			s.values[name] = n.fuse(out[i])
 		default:

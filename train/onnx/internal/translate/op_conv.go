@@ -8,7 +8,7 @@ import (
 )
 
 var (
-	_ = define("Conv", 1, "xw?w", windowAttributes+"kernel_shape:ints group:int", conv)
+	_ = define("Conv", 1, "xw?w", convAttributes, conv)
 	_ = define("ConvTranspose", 1, "xw?w",
 		windowAttributes+"kernel_shape:ints group:int output_padding:ints output_shape:ints", convTranspose)
 )

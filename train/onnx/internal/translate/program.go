@@ -28,6 +28,8 @@ type Program struct {
 // graph is the main graph, a branch of an If, or the body of a Scan or a Loop.
 type graph struct {
 	inputs, outputs []string
+	declared        []*onnxfile.Value // the inputs
+	results         []onnxfile.Type   // the outputs' narrow types; nil in a stage that others follow
 	stored          []*onnxfile.Tensor
 	nodes           []*node        // each after those that it reads
 	captures        []string       // the values of outer graphs that it reads
@@ -38,9 +40,11 @@ type node struct {
 	*onnxfile.Node
 	def     *definition // nil if the op is not supported
 	bodies  map[string]*graph
-	reads   []string // its inputs, and what its bodies capture
-	settled bool     // an output's elements are needed while tracing
-	direct  bool     // it cannot be part of a plan
+	types   []onnxfile.Type // of each input if that is narrow, and else 0
+	result  onnxfile.Type   // likewise, of its first output
+	reads   []string        // its inputs, and what its bodies capture
+	settled bool            // an output's elements are needed while tracing
+	direct  bool            // it cannot be part of a plan
 }
 
 // Compile prepares a model. It is an error if the graph is not well formed. What is
@@ -65,6 +69,7 @@ func Compile(m *onnxfile.Model) (*Program, error) {
 	p := &Program{Opset: c.opset, main: main, settled: map[string]bool{},
 		Unsupported: slices.Sorted(maps.Keys(c.unsupported))}
 	p.Inputs = fed(m.Graph)
+	main.inferTypes(nil)
 	p.origins = originsOf(main, p.Inputs)
 	p.settle(main)
 	return p, nil
@@ -91,7 +96,7 @@ const mostCaptures = 1 << 21
 
 func (c *compiler) graph(source *onnxfile.Graph, inner bool) (*graph, error) {
 	c.checkTypes(source, inner)
-	g := &graph{stored: source.Initializers, readers: map[string]int{}}
+	g := &graph{declared: fed(source), stored: source.Initializers, readers: map[string]int{}}
 	makers := map[string]*node{} // nil for an input or an initializer
 	var err error
 	define := func(name string, maker *node) {
@@ -100,7 +105,7 @@ func (c *compiler) graph(source *onnxfile.Graph, inner bool) (*graph, error) {
 		}
 		makers[name] = maker
 	}
-	for _, v := range fed(source) {
+	for _, v := range g.declared {
 		g.inputs = append(g.inputs, v.Name)
 		define(v.Name, nil)
 	}

@@ -201,7 +201,7 @@ func (b stager) stage(nodes []*node, direct, last bool) *stage {
 		add(n)
 	}
 	if last {
-		s.outputs, unread = b.main.outputs, append(unread, b.main.outputs...)
+		s.outputs, s.results, unread = b.main.outputs, b.main.results, append(unread, b.main.outputs...)
 	}
 	for i := 0; i < len(unread); i++ {
 		name := unread[i]

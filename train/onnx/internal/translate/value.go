@@ -23,6 +23,8 @@ type value struct {
 
 	// elements is set if they are at hand for a shape, though the value is not known.
 	elements *eager.Tensor
+
+	coding
 }
 
 func newValue(t *eager.Tensor) *value { return permuted(t, nil) }

@@ -146,15 +146,15 @@ func (j *Judge) useBy(n *node, i int, after use) use {
 
 // IsWeight reports whether an initializer of the main graph, with these elements, is something to learn.
 func (j *Judge) IsWeight(t *onnxfile.Tensor, elements eager.Buffer) bool {
-	if !elements.DType.IsFloat() || !j.MayBeWeight(t) {
+	if !elements.DType.IsFloat() || !j.mayBeWeight(t) {
 		return false
 	}
 	isNamed := weightName.MatchString(t.Name) || j.pytorch && pytorch.IsLayers(t.Name)
 	return j.declared[t.Name] || isNamed || !isMask(elements) && !isSinusoid(elements)
 }
 
-// MayBeWeight is [Judge.IsWeight] for floats whose elements are not at hand.
-func (j *Judge) MayBeWeight(t *onnxfile.Tensor) bool {
+// mayBeWeight is the part of [Judge.IsWeight] that needs no elements.
+func (j *Judge) mayBeWeight(t *onnxfile.Tensor) bool {
 	uses, size := j.uses[t.Name], array.Size(t.Shape)
 	if size == 0 || uses&asStatistic != 0 {
 		return false

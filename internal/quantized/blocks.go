@@ -1,0 +1,91 @@
+package quantized
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/kernels"
+)
+
+// BlockProduct takes (floats, packed weights, scales, zero points), and multiplies the last axis of the floats by
+// what the weights stand for. The scales are [blocks, columns], with the columns padded to whole panels.
+// The zero points are floats of that shape, or one row for all blocks.
+type BlockProduct struct {
+	Matrix kernels.BlockMatrix
+	steps  op.Epilogue
+}
+
+// Name implements [eager.Op].
+func (BlockProduct) Name() string { return "BlockMatMul" }
+
+// Traits implements [op.Builtin].
+func (BlockProduct) Traits() op.Traits { return op.Traits{} }
+
+// Epilogue implements [op.Host].
+func (o BlockProduct) Epilogue() op.Epilogue { return o.steps }
+
+// WithEpilogue implements [op.Host].
+func (o BlockProduct) WithEpilogue(e op.Epilogue) (op.Op, bool) {
+	return BlockProduct{o.Matrix, e}, !e.Mask
+}
+
+// Infer implements [eager.Op].
+func (o BlockProduct) Infer(in []eager.Spec) ([]eager.Spec, error) {
+	m := o.Matrix
+	if err := checkTypes(in, eager.Float32, eager.Uint8, eager.Float32, eager.Float32); err != nil {
+		return nil, err
+	}
+	if err := checkLayout(m, in[1], Layout.PackedBytes); err != nil {
+		return nil, err
+	}
+	x, table := in[0].Shape, []int{m.Blocks(), m.Panels() * kernels.PanelRows}
+	if len(x) == 0 || x[len(x)-1] != m.Depth || !slices.Equal(in[2].Shape, table) ||
+		!slices.Equal(in[3].Shape, table) && !slices.Equal(in[3].Shape, []int{1, table[1]}) {
+		return nil, fmt.Errorf("%w: the weights have %d inputs, in %d blocks, and %d outputs", eager.ErrShape, m.Depth,
+			m.Blocks(), m.Cols)
+	}
+	return one(eager.Float32, array.WithDim(x, len(x)-1, m.Cols)...), nil
+}
+
+// Along implements [op.AxisRule].
+func (o BlockProduct) Along(in, _ []eager.Spec, input, axis int) (op.Along, bool) {
+	return alongRows(len(in), axis, o.steps), input == 0 && axis < len(in[0].Shape)-1
+}
+
+// Work implements [op.Divisible]. It is cut on both axes, since each part decodes the weights that it meets.
+func (o BlockProduct) Work(_, out []eager.Spec) op.Work {
+	const multiplyAddsPerAddition = 6
+	m := o.Matrix
+	return op.Work{Units: blockUnits, Cost: m.Depth*m.Cols + out[0].Size()*m.Depth/multiplyAddsPerAddition}
+}
+
+// Eval implements [eager.Op].
+func (o BlockProduct) Eval(env *eager.Env, in, out []eager.Buffer) error {
+	m, e := o.Matrix, kernels.Epilogue[float32]{Relu: o.steps.Relu}
+	e.Bias, e.Add = addends(o.steps, in[4:])
+	lo, hi := op.Range(env)
+	rows := array.Len(out[0]) / m.Cols
+	kernels.GemmBlocks(env.Kernels, env.Workspace, kernels.Dense(floats(out[0]), rows, m.Cols),
+		kernels.Dense(floats(in[0]), rows, m.Depth),
+		&kernels.Blocks{BlockMatrix: m, Data: bytes(in[1]), Scales: floats(in[2]), Zeros: floats(in[3])},
+		e, kernels.Part{Lo: lo, Hi: hi, Of: blockUnits})
+	return nil
+}
+
+// Composite implements [eager.CompositeOp], so that what comes before the product can be trained.
+func (o BlockProduct) Composite(c *eager.Context, in []*eager.Tensor) []*eager.Tensor {
+	m := o.Matrix
+	m.ByColumn, m.Dense = false, false // which leaves the packed form as it is
+	blocks := c.Div(c.Range(eager.Int32, 0, float64(m.Depth), 1), eager.Scalar(int32(m.Block)))
+	spread := func(table *eager.Tensor) *eager.Tensor {
+		if table.Shape()[0] > 1 {
+			table = c.Gather(table, blocks, 0)
+		}
+		return c.Slice(table, 1, 0, m.Cols)
+	}
+	weights := c.Mul(c.Sub(c.Cast(Unpack(c, m, in[1], m.Depth, m.Cols), eager.Float32), spread(in[3])), spread(in[2]))
+	return []*eager.Tensor{c.Squeeze(c.MatMul(c.ExpandDims(in[0], 0), weights), 0)}
+}
