@@ -41,6 +41,10 @@ type (
 func (passer) Passes(int) int            { return 1 }
 func (reducer) Reduction() collective.Op { return collective.Sum }
 
+func (product) Infer(in []array.Spec) ([]array.Spec, error) {
+	return []array.Spec{{DType: in[0].DType, Shape: []int{in[0].Shape[1], in[1].Shape[1]}}}, nil
+}
+
 func (product) Along(in, _ []array.Spec, _, axis int) (op.Along, bool) {
 	return op.Axes(2, 0, 0, op.Whole), axis == 0
 }

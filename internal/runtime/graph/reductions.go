@@ -105,6 +105,10 @@ func SummedRows(n *Node) (cut []bool, ok bool) {
 	if _, builtin := n.Op.(op.Builtin); first < 0 || len(n.Out) != 1 || !builtin {
 		return nil, false
 	}
+	// With one row on each leaf, a result that has a row for each can look like a sum over them.
+	if out, err := op.Infer(n.Op, specs); err != nil || len(out) != 1 || !array.Same(out[0], n.Out[0].Content.Spec) {
+		return nil, false
+	}
 	along, ok := op.AlongOf(n.Op, specs, []array.Spec{n.Out[0].Content.Spec}, first, 0)
 	return cut, ok && along.SumsRows(cut)
 }
