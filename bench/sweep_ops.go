@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/tape"
@@ -48,18 +49,27 @@ func unaryOps(c *eager.Context) map[string]func(*eager.Tensor) *eager.Tensor {
 		"Asin": moved(c.Asin, -1), "Acos": moved(c.Acos, -1), "Atanh": moved(c.Atanh, -1), "Acosh": moved(c.Acosh, 1),
 		"Sign": c.Sign, "Floor": c.Floor, "IsFinite": c.IsFinite,
 		"ToFloat64": cast(eager.Float64), "ToInt32": cast(eager.Int32), "ToBool": cast(eager.Bool),
-		"Clip":          func(x *eager.Tensor) *eager.Tensor { return c.Clip(x, 0.75, 1.25) },
-		"Scale":         func(x *eager.Tensor) *eager.Tensor { return c.Scale(x, 3) },
-		"AddScalar":     func(x *eager.Tensor) *eager.Tensor { return c.AddScalar(x, 3) },
-		"RandomUniform": func(x *eager.Tensor) *eager.Tensor { return c.RandomUniformLike(key, x) },
-		"RandomNormal":  func(x *eager.Tensor) *eager.Tensor { return c.RandomNormalLike(key, x) },
+		"Selu": c.Selu, "HardSigmoid": c.HardSigmoid, "HardSwish": c.HardSwish, "Mish": c.Mish, "Softsign": c.Softsign,
+		"Ceil": c.Ceil, "IsNaN": c.IsNaN, "IsInf": c.IsInf,
+		"LeakyRelu":      func(x *eager.Tensor) *eager.Tensor { return c.LeakyRelu(x, 0.01) },
+		"Elu":            func(x *eager.Tensor) *eager.Tensor { return c.Elu(x, 1) },
+		"Celu":           func(x *eager.Tensor) *eager.Tensor { return c.Celu(x, 1) },
+		"Triu":           func(x *eager.Tensor) *eager.Tensor { return c.Triu(x, 0) },
+		"Tril":           func(x *eager.Tensor) *eager.Tensor { return c.Tril(x, 0) },
+		"PixelShuffle":   func(x *eager.Tensor) *eager.Tensor { return c.PixelShuffle(x, 2) },
+		"PixelUnshuffle": func(x *eager.Tensor) *eager.Tensor { return c.PixelUnshuffle(x, 2) },
+		"Clip":           func(x *eager.Tensor) *eager.Tensor { return c.Clip(x, 0.75, 1.25) },
+		"Scale":          func(x *eager.Tensor) *eager.Tensor { return c.Scale(x, 3) },
+		"AddScalar":      func(x *eager.Tensor) *eager.Tensor { return c.AddScalar(x, 3) },
+		"RandomUniform":  func(x *eager.Tensor) *eager.Tensor { return c.RandomUniformLike(key, x) },
+		"RandomNormal":   func(x *eager.Tensor) *eager.Tensor { return c.RandomNormalLike(key, x) },
 	}
 }
 
 func binaryOps(c *eager.Context) map[string]func(a, b *eager.Tensor) *eager.Tensor {
 	return map[string]func(a, b *eager.Tensor) *eager.Tensor{
 		"Add": c.Add, "Sub": c.Sub, "Mul": c.Mul, "Div": c.Div, "Maximum": c.Maximum,
-		"Minimum": c.Minimum, "Pow": c.Pow, "Mod": c.Mod,
+		"Minimum": c.Minimum, "Pow": c.Pow, "Mod": c.Mod, "Fmod": c.Fmod, "DivTrunc": c.DivTrunc, "PRelu": c.PRelu,
 		"Equal": c.Equal, "Less": c.Less, "GreaterEqual": c.GreaterEqual, "MatMul": c.MatMul,
 		"SigmoidCrossEntropy": c.SigmoidCrossEntropy,
 		"RMSNorm":             func(x, gain *eager.Tensor) *eager.Tensor { return c.RMSNorm(x, gain, 1e-7) },
@@ -75,6 +85,19 @@ func opsOnAxes(c *eager.Context) map[string]func(*eager.Tensor, ...int) *eager.T
 		"Sum": c.Sum, "Mean": c.Mean, "Max": c.Max, "Min": c.Min, "LogSumExp": c.LogSumExp,
 		"Transpose": c.Transpose, "BroadcastTo": c.BroadcastTo,
 		"ArgMax": one(c.ArgMax), "CumSum": one(c.CumSum), "Softmax": one(c.Softmax), "LogSoftmax": one(c.LogSoftmax),
+		"Prod": c.Prod, "Norm": c.Norm, "Flip": c.Flip, "ArgMin": one(c.ArgMin),
+		"TopK": one(func(x *tensor, axis int) *tensor {
+			values, _ := c.TopK(x, axis, 3, true)
+			return values
+		}),
+		"StridedSlice":     one(func(x *tensor, axis int) *tensor { return c.StridedSlice(x, axis, 0, math.MaxInt, 2) }),
+		"PadReflect":       one(func(x *tensor, axis int) *tensor { return c.PadWith(x, axis, 2, 2, eager.PadReflect) }),
+		"PadValue":         one(func(x *tensor, axis int) *tensor { return c.PadValue(x, axis, 1, 1, 3) }),
+		"Tile":             one(func(x *tensor, axis int) *tensor { return c.Tile(x, 2-axis, 1+axis) }),
+		"RepeatInterleave": one(func(x *tensor, axis int) *tensor { return c.RepeatInterleave(x, axis, 2) }),
+		"Resize": func(x *tensor, args ...int) *tensor { // the mode, the side, and whether to antialias
+			return c.Resize(x, eager.ResizeOptions{Mode: eager.ResizeMode(args[0]), Antialias: args[2] == 1}, args[1], args[1])
+		},
 		"ArgSort":   one(func(x *tensor, axis int) *tensor { return c.ArgSort(x, axis, false) }),
 		"PowScalar": one(func(x *tensor, n int) *tensor { return c.Pow(x, eager.Scalar(float32(n))) }),
 		"Slice":     one(func(x *tensor, axis int) *tensor { return c.Slice(x, axis, 1, 1+x.Shape()[axis]/2) }),
@@ -111,6 +134,22 @@ func otherOp(c *eager.Context, op string, in []*eager.Tensor, args []int) func()
 			scatter = c.ScatterSet
 		}
 		return func() *eager.Tensor { return scatter(x, at, in[1], args[0]) }
+	case "TakeAlong", "PutAlong", "PutAlongAdd", "PutAlongMax":
+		at := c.ReshapeLike(scattered(eager.Spec{Shape: shape}.Size(), shape[args[0]]), x)
+		if op == "TakeAlong" {
+			return func() *eager.Tensor { return c.TakeAlong(x, at, args[0]) }
+		}
+		how := map[string]eager.Combination{"PutAlongAdd": eager.CombineAdd, "PutAlongMax": eager.CombineMax}[op]
+		return func() *eager.Tensor { return c.PutAlong(x, at, in[1], args[0], how) }
+	case "Index", "IndexPut":
+		rows, columns := c.ExpandDims(scattered(shape[0], shape[0]), 1), scattered(shape[1], shape[1])
+		if op == "Index" {
+			return func() *eager.Tensor { return c.Index(x, rows, columns) }
+		}
+		return func() *eager.Tensor { return c.IndexPut(x, x, eager.CombineAdd, rows, columns) }
+	case "Einsum":
+		equation := []string{"bqhd,bkhd->bhqk", "bqhd,bqhd->bqh", "bqhd,bqhe->de", "bqhd,bqgd->bqhg"}[args[0]]
+		return func() *eager.Tensor { return c.Einsum(equation, in...) }
 	case "Concat":
 		return func() *eager.Tensor { return c.Concat(args[0], in...) }
 	case "Stack":

@@ -110,6 +110,24 @@ func (modRule) chainB(c *Context, g, a, b, y *Tensor) *Tensor {
 	return c.Neg(c.Mul(g, quotient))
 }
 
+// DivTrunc returns a / b, rounded towards zero as Go rounds integers. It has no gradient.
+func (c *Context) DivTrunc(a, b *Tensor) *Tensor {
+	if a.DType().IsInteger() {
+		return c.apply(integerOp{loop.TruncatedQuotient}, a, b)
+	}
+	quotient := c.Div(a, b)
+	return c.Mul(c.Sign(quotient), c.Floor(c.Abs(quotient)))
+}
+
+// Fmod returns the remainder of [Context.DivTrunc], which has the sign of a.
+func (c *Context) Fmod(a, b *Tensor) *Tensor {
+	if a.DType().IsInteger() {
+		return c.apply(integerOp{loop.TruncatedRemainder}, a, b)
+	}
+	sign := c.Where(c.Less(a, constantLike(a, 0)), constantLike(a, -1), constantLike(a, 1)) // Sign is 0 at 0
+	return c.Mul(sign, c.Mod(c.Mul(sign, a), c.Abs(b)))
+}
+
 // Pow returns aᵇ. A negative integer exponent is an error.
 func (c *Context) Pow(a, b *Tensor) *Tensor {
 	if a.DType().IsInteger() {
@@ -141,10 +159,14 @@ func (powRule) chainB(c *Context, g, a, b, y *Tensor) *Tensor {
 // the compiler fuses only ops that cannot.
 type integerOp struct{ f loop.Partial }
 
-var _ = register(integerOp{loop.Quotient}, integerOp{loop.Remainder}, integerOp{loop.Power})
+var _ = register(integerOp{loop.Quotient}, integerOp{loop.Remainder}, integerOp{loop.Power},
+	integerOp{loop.TruncatedQuotient}, integerOp{loop.TruncatedRemainder})
 
 func (o integerOp) Name() string {
-	return [...]string{loop.Quotient: "IntegerDiv", loop.Remainder: "IntegerMod", loop.Power: "IntegerPow"}[o.f]
+	return [...]string{
+		loop.Quotient: "IntegerDiv", loop.Remainder: "IntegerMod", loop.Power: "IntegerPow",
+		loop.TruncatedQuotient: "IntegerDivTrunc", loop.TruncatedRemainder: "IntegerFmod",
+	}[o.f]
 }
 
 func (integerOp) Traits() op.Traits               { return op.Traits{Fallible: true} }

@@ -39,6 +39,17 @@ func differentiableOps() map[string]pairFunc {
 	scattered := func(f func(c *context, x, indices, updates *tensor, axis int) *tensor) pairFunc {
 		return func(c *context, x, y *tensor) *tensor { return f(c, x, at, c.Mul(x, y), 1) }
 	}
+	put := func(how eager.Combination) pairFunc {
+		return func(c *context, x, y *tensor) *tensor {
+			return c.PutAlong(x, c.BroadcastLike(at, x), c.Mul(x, y), 1, how)
+		}
+	}
+	resized := func(mode eager.ResizeMode) pairFunc {
+		return signed(func(c *context, x *tensor) *tensor {
+			return c.Resize(c.Stack(2, x, c.Sin(x)), eager.ResizeOptions{Mode: mode}, 5)
+		})
+	}
+	square := func(c *context, y *tensor) *tensor { return c.Einsum("i,j", y, c.Cos(y)) }
 	return map[string]pairFunc{
 		"Neg": signed((*context).Neg), "Abs": signed((*context).Abs), "Square": signed((*context).Square),
 		"Exp": signed((*context).Exp), "Sin": signed((*context).Sin), "Cos": signed((*context).Cos),
@@ -62,7 +73,42 @@ func differentiableOps() map[string]pairFunc {
 		"Add": (*context).Add, "Sub": (*context).Sub, "Mul": (*context).Mul, "Div": (*context).Div,
 		"Mod": (*context).Mod,
 		"Pow": (*context).Pow, "Maximum": (*context).Maximum, "Minimum": (*context).Minimum,
-		"BiasAdd": (*context).BiasAdd,
+		"BiasAdd": (*context).BiasAdd, "Fmod": (*context).Fmod,
+
+		"Selu": signed((*context).Selu), "Mish": signed((*context).Mish), "Softsign": signed((*context).Softsign),
+		"HardSigmoid": signed(func(c *context, x *tensor) *tensor { return c.HardSigmoid(c.Scale(x, 3)) }),
+		"HardSwish":   signed(func(c *context, x *tensor) *tensor { return c.HardSwish(c.Scale(x, 3)) }),
+		"Celu":        signed(func(c *context, x *tensor) *tensor { return c.Celu(x, 2) }),
+		"LeakyRelu":   signed(func(c *context, x *tensor) *tensor { return c.LeakyRelu(x, 0.2) }),
+		"PRelu":       func(c *context, x, y *tensor) *tensor { return c.PRelu(c.Sub(x, y), y) },
+		"Ceil":        signed(func(c *context, x *tensor) *tensor { return c.Mul(x, c.Ceil(x)) }),
+		"DivTrunc": signed(func(c *context, x *tensor) *tensor {
+			whole, by := c.Cast(c.Scale(x, 3), eager.Int32), eager.Scalar[int32](2)
+			return c.Mul(x, c.Cast(c.Add(c.DivTrunc(whole, by), c.Fmod(whole, by)), x.DType()))
+		}),
+		"Prod": reduced(eager.ReduceProd, false, 1), "Prod of rows": reduced(eager.ReduceProd, true, 0),
+		"Norm": reduced(eager.ReduceNorm, true, -1),
+		"Flip": signed(func(c *context, x *tensor) *tensor { return c.Mul(x, c.Flip(x)) }),
+		"StridedSlice": signed(func(c *context, x *tensor) *tensor {
+			return c.StridedSlice(c.StridedSlice(x, 0, -1, math.MinInt, -2), 1, 0, 9, 2)
+		}),
+		"PadWith":  signed(func(c *context, x *tensor) *tensor { return c.PadWith(x, 1, 2, 4, eager.PadReflect) }),
+		"PadValue": signed(func(c *context, x *tensor) *tensor { return c.PadValue(x, 1, 1, 2, 0.5) }),
+		"Triu":     signed(func(c *context, x *tensor) *tensor { return c.Triu(c.Stack(1, x, c.Sin(x)), 1) }),
+		"Tril":     signed(func(c *context, x *tensor) *tensor { return c.Tril(x, -1) }),
+		"Tile":     signed(func(c *context, x *tensor) *tensor { return c.RepeatInterleave(c.Tile(x, 2, 2), 1, 2) }),
+		"TopK":     signed(func(c *context, x *tensor) *tensor { top, _ := c.TopK(x, 1, 2, true); return top }),
+		"PutAlong": put(eager.CombineSet), "PutAlongAdd": put(eager.CombineAdd), "PutAlongMul": put(eager.CombineMul),
+		"PutAlongMax": put(eager.CombineMax), "PutAlongMin": put(eager.CombineMin),
+		"Einsum":        func(c *context, x, y *tensor) *tensor { return c.Einsum("bi,j,bj,ck->bk", x, y, x, square(c, y)) },
+		"ResizeNearest": resized(eager.ResizeNearest), "Resize": resized(eager.ResizeCubic),
+		"WeightedGather": func(c *context, x, y *tensor) *tensor {
+			return c.WeightedGather(x, eager.FromSlice([]int32{2, 0, 2, 1, 1, 0, 0, 1, 2}, 3, 3), square(c, y), 1)
+		},
+		"GroupNorm": func(c *context, x, y *tensor) *tensor {
+			wide := c.Concat(0, y, c.Sin(y))
+			return c.GroupNorm(c.Stack(1, c.Concat(1, x, c.Sin(x)), c.Concat(1, c.Cos(x), x)), wide, wide, 2, 0.1)
+		},
 
 		"Sum":       reduced(eager.ReduceSum, false, 0),
 		"Mean":      reduced(eager.ReduceMean, true, -1),

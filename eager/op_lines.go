@@ -28,6 +28,17 @@ func linesFollowRows(outer, n int) bool { return outer > 1 || n == 1 }
 // first of equals, with NaN as the greatest. An empty axis is an error.
 func (c *Context) ArgMax(x *Tensor, axis int) *Tensor { return c.apply(argMaxOp{eachLine{axis}}, x) }
 
+// ArgMin is [Context.ArgMax] for the least element, with NaN as the least.
+func (c *Context) ArgMin(x *Tensor, axis int) *Tensor {
+	switch dtype := x.DType(); {
+	case dtype == Bool:
+		return c.ArgMax(c.Not(x), axis)
+	case dtype.IsInteger(): // -x-1 reverses the order of all integers, where -x does not
+		return c.ArgMax(c.Sub(c.Neg(x), constantLike(x, 1)), axis)
+	}
+	return c.ArgMax(c.Neg(x), axis)
+}
+
 type argMaxOp struct{ eachLine }
 
 var _ = register(argMaxOp{})

@@ -3,6 +3,7 @@ package eager
 import (
 	"cmp"
 	"fmt"
+	"math"
 
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/loop"
@@ -104,6 +105,17 @@ func (notOp) Infer(in []Spec) ([]Spec, error) { return in, boolTypes.checkAll(in
 func (notOp) Eval(env *Env, in, out []Buffer) error {
 	loop.Map(env, in, out[0], func(dst Buffer, x loop.Operands) { loop.Not(dst, x[0]) })
 	return nil
+}
+
+// IsNaN returns bools that tell which elements are NaN.
+func (c *Context) IsNaN(x *Tensor) *Tensor { return c.NotEqual(x, x) }
+
+// IsInf returns bools that tell which elements are infinite, of either sign.
+func (c *Context) IsInf(x *Tensor) *Tensor {
+	if !x.DType().IsFloat() {
+		return c.Not(c.IsFinite(x))
+	}
+	return c.Equal(c.Abs(x), constantLike(x, math.Inf(1)))
 }
 
 // IsFinite returns bools that tell which elements are neither infinite nor NaN.

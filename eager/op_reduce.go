@@ -22,6 +22,8 @@ const (
 	ReduceMax
 	ReduceMin
 	ReduceLogSumExp
+	ReduceProd
+	ReduceNorm
 )
 
 // Sum adds up x along the axes, or along all if none is given. Floats are added
@@ -47,6 +49,17 @@ func (c *Context) LogSumExp(x *Tensor, axes ...int) *Tensor {
 	return c.Reduce(x, ReduceLogSumExp, false, axes...)
 }
 
+// Prod multiplies the elements along the axes, or along all. The product of nothing is 1. Where a
+// factor is zero, only its first derivatives are exact.
+func (c *Context) Prod(x *Tensor, axes ...int) *Tensor {
+	return c.Reduce(x, ReduceProd, false, axes...)
+}
+
+// Norm returns the Euclidean norm of floats along the axes, or along all. Its gradient at zero is zero.
+func (c *Context) Norm(x *Tensor, axes ...int) *Tensor {
+	return c.Reduce(x, ReduceNorm, false, axes...)
+}
+
 // Reduce combines the elements of x along the axes, or along all if none is given.
 // With keepDims those axes stay, with size 1, so that the result broadcasts to x.
 func (c *Context) Reduce(x *Tensor, kind Reduction, keepDims bool, axes ...int) *Tensor {
@@ -60,6 +73,15 @@ func (c *Context) Reduce(x *Tensor, kind Reduction, keepDims bool, axes ...int) 
 		shift := c.apply(shiftOp{reducedAxes{Axes: over.Axes, KeepDims: true}}, x)
 		rest := c.Log(c.apply(sumOp{reducedAxes: over}, c.Exp(c.Sub(x, shift))))
 		return c.Add(rest, c.ReshapeLike(shift, rest))
+	case ReduceProd:
+		return c.apply(prodOp{over}, x)
+	case ReduceNorm:
+		if !x.DType().IsFloat() {
+			return c.refuse("Norm", floatTypes.refuse(x.DType()), x)
+		}
+		squares, zero := c.apply(sumOp{reducedAxes: over}, c.Square(x)), constantLike(x, 0)
+		isZero := c.Equal(squares, zero) // where the root's slope is infinite
+		return c.Where(isZero, zero, c.Sqrt(c.Where(isZero, constantLike(x, 1), squares)))
 	}
 	return c.refuse("Reduce", fmt.Errorf("%w: %d is not a Reduction", ErrValue, kind), x)
 }

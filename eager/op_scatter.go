@@ -1,6 +1,8 @@
 package eager
 
 import (
+	"fmt"
+
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/loop"
 	"github.com/pdev/pdev/internal/runtime/op"
@@ -9,47 +11,69 @@ import (
 // ScatterSet is [Context.ScatterAdd] where each slice of updates replaces that of x.
 // Of slices with equal indices, the last stays.
 func (c *Context) ScatterSet(x, indices, updates *Tensor, axis int) *Tensor {
-	return c.apply(combineOp{axis, combineSet}, x, indices, updates)
+	return c.apply(combineOp{axis, CombineSet}, x, indices, updates)
 }
 
 // ScatterMul is [Context.ScatterAdd] with products in place of sums. Where a factor
 // is zero, only its first derivatives are exact.
 func (c *Context) ScatterMul(x, indices, updates *Tensor, axis int) *Tensor {
-	return c.apply(combineOp{axis, combineMul}, x, indices, updates)
+	return c.apply(combineOp{axis, CombineMul}, x, indices, updates)
 }
 
 // ScatterMax is [Context.ScatterAdd] that keeps the greatest element. Ties share the gradient.
 func (c *Context) ScatterMax(x, indices, updates *Tensor, axis int) *Tensor {
-	return c.apply(combineOp{axis, combineMax}, x, indices, updates)
+	return c.apply(combineOp{axis, CombineMax}, x, indices, updates)
 }
 
 // ScatterMin is [Context.ScatterMax] for the least element.
 func (c *Context) ScatterMin(x, indices, updates *Tensor, axis int) *Tensor {
-	return c.apply(combineOp{axis, combineMin}, x, indices, updates)
+	return c.apply(combineOp{axis, CombineMin}, x, indices, updates)
 }
 
-// combination is how an update meets the element that it lands on. It is also the op's name.
-type combination string
+// Combination is how an update meets the element that it lands on.
+type Combination uint8
 
+// The combinations, each as the Scatter of that name has it.
 const (
-	combineSet combination = "ScatterSet"
-	combineMul combination = "ScatterMul"
-	combineMax combination = "ScatterMax"
-	combineMin combination = "ScatterMin"
+	CombineSet = Combination(loop.CombineSet)
+	CombineAdd = Combination(loop.CombineAdd)
+	CombineMul = Combination(loop.CombineMul)
+	CombineMax = Combination(loop.CombineMax)
+	CombineMin = Combination(loop.CombineMin)
 )
+
+func (how Combination) check() error {
+	if how > CombineMin {
+		return fmt.Errorf("%w: %d is not a Combination", ErrValue, how)
+	}
+	return nil
+}
+
+// scatter is the Scatter of a combination.
+func (c *Context) scatter(x, indices, updates *Tensor, axis int, how Combination) *Tensor {
+	if how == CombineAdd {
+		return c.ScatterAdd(x, indices, updates, axis)
+	}
+	return c.apply(combineOp{axis, how}, x, indices, updates)
+}
 
 // combineOp is a scatter that is not linear in the way that ScatterAdd is.
 type combineOp struct {
 	Axis int `json:"axis"`
-	how  combination
+	how  Combination
 }
 
 var _ = register(
-	combineOp{how: combineSet}, combineOp{how: combineMul},
-	combineOp{how: combineMax}, combineOp{how: combineMin},
+	combineOp{how: CombineSet}, combineOp{how: CombineMul},
+	combineOp{how: CombineMax}, combineOp{how: CombineMin},
 )
 
-func (o combineOp) Name() string                    { return string(o.how) }
+func (o combineOp) Name() string {
+	return [...]string{
+		CombineSet: "ScatterSet", CombineMul: "ScatterMul", CombineMax: "ScatterMax", CombineMin: "ScatterMin",
+	}[o.how]
+}
+
 func (combineOp) Traits() op.Traits                 { return op.Traits{Fallible: true} }
 func (o combineOp) Infer(in []Spec) ([]Spec, error) { return scatterOp{Axis: o.Axis}.Infer(in) }
 
@@ -82,11 +106,11 @@ func combineSlices[T array.Number](o combineOp, env *Env, out, x Buffer, places 
 	for k := lo; k < hi; k++ {
 		dst, src := Data[T](out)[k*n*inner:], Data[T](updates)[k*len(places)*inner:]
 		switch {
-		case o.how == combineSet && inner == 1:
+		case o.how == CombineSet && inner == 1:
 			for j, place := range places {
 				dst[place] = src[j]
 			}
-		case o.how == combineSet:
+		case o.how == CombineSet:
 			for j, place := range places {
 				copy(dst[int(place)*inner:], src[j*inner:][:inner])
 			}
@@ -98,13 +122,13 @@ func combineSlices[T array.Number](o combineOp, env *Env, out, x Buffer, places 
 	}
 }
 
-func combine[T array.Number](how combination, to, from []T) {
+func combine[T array.Number](how Combination, to, from []T) {
 	switch how {
-	case combineMul:
+	case CombineMul:
 		for i, v := range from {
 			to[i] *= v
 		}
-	case combineMax:
+	case CombineMax:
 		for i, v := range from {
 			to[i] = max(to[i], v)
 		}
@@ -136,25 +160,39 @@ func (o combineOp) stays(c *Context, x, indices *Tensor) *Tensor {
 }
 
 func (o combineOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
-	x, indices, updates, g := a.In[0], a.In[1], a.In[2], upstream[0]
-	zero, one := constantLike(g, 0), constantLike(g, 1)
-	pick := func(t *Tensor) *Tensor { return c.Gather(t, indices, o.Axis) }
-	switch o.how {
-	case combineSet:
-		dx := c.apply(o, g, indices, c.ZerosLike(updates))
-		return []*Tensor{dx, nil, c.Where(o.stays(c, x, indices), pick(g), zero)}
-	case combineMul:
-		// A factor's derivative is the product of the others, so zeros are counted and not divided by.
-		isZero := func(t *Tensor) *Tensor { return c.Cast(c.Equal(t, zero), g.DType()) }
-		orOne := func(t *Tensor) *Tensor { return c.Where(c.Equal(t, zero), one, t) }
-		zeros := c.ScatterAdd(isZero(x), indices, isZero(updates), o.Axis)
-		product := c.Mul(g, c.apply(o, orOne(x), indices, orOne(updates)))
-		others := func(t, zeros, product *Tensor) *Tensor {
-			return c.Where(c.Equal(zeros, isZero(t)), c.Div(product, orOne(t)), zero)
+	indices := a.In[1]
+	return scattering{
+		pick:  func(t *Tensor) *Tensor { return c.Gather(t, indices, o.Axis) },
+		put:   func(x, updates *Tensor, how Combination) *Tensor { return c.scatter(x, indices, updates, o.Axis, how) },
+		stays: func() *Tensor { return o.stays(c, a.In[0], indices) },
+	}.vjp(c, a, upstream[0], o.how)
+}
+
+// scattering is what the derivative of a combination needs to know of its indices.
+type scattering struct {
+	pick  func(t *Tensor) *Tensor // the elements that the updates land on
+	put   func(x, updates *Tensor, how Combination) *Tensor
+	stays func() *Tensor // which updates no later one replaces
+}
+
+// vjp is that of an op that takes (x, indices, updates).
+func (s scattering) vjp(c *Context, a Application, g *Tensor, how Combination) []*Tensor {
+	x, updates := a.In[0], a.In[2]
+	switch how {
+	case CombineAdd:
+		return neededOnly(a, []*Tensor{g, nil, s.pick(g)})
+	case CombineSet:
+		grads := firstGradient(a, func() *Tensor { return s.put(g, c.ZerosLike(updates), how) })
+		if a.Needed[2] {
+			grads[2] = c.Where(s.stays(), s.pick(g), constantLike(g, 0))
 		}
-		return []*Tensor{others(x, zeros, product), nil, others(updates, pick(zeros), pick(product))}
+		return grads
+	case CombineMul:
+		zeros := s.put(c.isZero(x), c.isZero(updates), CombineAdd)
+		product := c.Mul(g, s.put(c.orOne(x), c.orOne(updates), how))
+		return []*Tensor{c.otherFactors(x, zeros, product), nil, c.otherFactors(updates, s.pick(zeros), s.pick(product))}
 	}
-	xWon, updateWon := c.Cast(c.Equal(x, a.Out[0]), g.DType()), c.Cast(c.Equal(updates, pick(a.Out[0])), g.DType())
-	share := c.Div(g, c.ScatterAdd(xWon, indices, updateWon, o.Axis))
-	return []*Tensor{c.Mul(xWon, share), nil, c.Mul(updateWon, pick(share))}
+	xWon, updateWon := c.Cast(c.Equal(x, a.Out[0]), g.DType()), c.Cast(c.Equal(updates, s.pick(a.Out[0])), g.DType())
+	share := c.Div(g, s.put(xWon, updateWon, CombineAdd))
+	return []*Tensor{c.Mul(xWon, share), nil, c.Mul(updateWon, s.pick(share))}
 }

@@ -2,6 +2,7 @@ package eager
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
@@ -11,10 +12,16 @@ import (
 )
 
 // ArgSort returns, as int64, the places along the axis that put x in order. Equal
-// elements keep their order, and NaN is the greatest. The first k of a descending
-// order are the top k.
+// elements keep their order, and NaN is the greatest.
 func (c *Context) ArgSort(x *Tensor, axis int, descending bool) *Tensor {
 	return c.apply(argSortOp{axis, descending}, x)
+}
+
+// TopK returns the k greatest elements along the axis in falling order, or else the k least in rising
+// order, and their places as int64. Ties and NaN are as in [Context.ArgSort].
+func (c *Context) TopK(x *Tensor, axis, k int, greatest bool) (values, indices *Tensor) {
+	indices = c.apply(topKOp{argSortOp{axis, greatest}, k}, x)
+	return c.TakeAlong(x, indices, axis), indices
 }
 
 type argSortOp struct {
@@ -34,10 +41,14 @@ func (o argSortOp) Infer(in []Spec) ([]Spec, error) {
 	return []Spec{{DType: Int64, Shape: in[0].Shape}}, nil
 }
 
+func (o argSortOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return besideAxis(o.Axis, in, out, input, axis)
+}
+
 // Work counts the lines along the axis.
-func (o argSortOp) Work(in, _ []Spec) op.Work {
+func (o argSortOp) Work(in, out []Spec) op.Work {
 	outer, _, inner := array.Around(in[0].Shape, o.Axis)
-	return op.Work{Units: outer * inner, Cost: in[0].Size() * 8 * costScalar}
+	return op.Work{Units: outer * inner, Cost: (in[0].Size() + 7*out[0].Size()) * costScalar, InOrder: true}
 }
 
 func (o argSortOp) Eval(env *Env, in, out []Buffer) error {
@@ -91,7 +102,10 @@ func stableOrder(keys, scratch []int64, count int) []int64 {
 	if count <= mostForInsertion {
 		return leastFew(keys, scratch[:count])
 	}
-	if len(keys) >= fewestForRadix {
+	order := scratch[:len(keys)]
+	if count <= len(keys)/16 {
+		order = leastMany(keys, scratch[:count])
+	} else if len(keys) >= fewestForRadix {
 		if least, greatest := slices.Min(keys), slices.Max(keys); uint64(greatest-least) < math.MaxInt {
 			for i := range keys {
 				keys[i] -= least
@@ -99,8 +113,7 @@ func stableOrder(keys, scratch []int64, count int) []int64 {
 			return sortedOrder(keys, int(greatest-least)+1, scratch)[:count]
 		}
 	}
-	order := scratch[:len(keys)]
-	for i := range order {
+	for i := 0; len(order) == len(keys) && i < len(order); i++ {
 		order[i] = int64(i)
 	}
 	slices.SortFunc(order, func(i, j int64) int { return cmp.Or(cmp.Compare(keys[i], keys[j]), cmp.Compare(i, j)) })
@@ -109,18 +122,48 @@ func stableOrder(keys, scratch []int64, count int) []int64 {
 
 // leastFew fills order by insertion. Once that is full, most keys take one comparison.
 func leastFew(keys, order []int64) []int64 {
-	for i, key := range keys {
-		at := min(i, len(order))
+	var bar int64 // the last key of the order
+	for i := 0; i < len(keys) && len(order) > 0; i++ {
+		key := keys[i]
+		if key >= bar && i >= len(order) {
+			continue
+		}
+		last := min(i, len(order)-1)
+		at := last
 		for ; at > 0 && keys[order[at-1]] > key; at-- {
-			if at < len(order) {
-				order[at] = order[at-1]
-			}
+			order[at] = order[at-1]
 		}
-		if at < len(order) {
-			order[at] = int64(i)
-		}
+		order[at] = int64(i)
+		bar = keys[order[last]]
 	}
 	return order
+}
+
+// leastMany fills a heap with the positions of the least keys. Its top is the last of them in order.
+func leastMany(keys, heap []int64) []int64 {
+	after := func(i, j int64) bool { return keys[i] > keys[j] || keys[i] == keys[j] && i > j }
+	sink := func(at int, position int64) {
+		for child := 2*at + 1; child < len(heap); at, child = child, 2*child+1 {
+			if child+1 < len(heap) && after(heap[child+1], heap[child]) {
+				child++
+			}
+			if !after(heap[child], position) {
+				break
+			}
+			heap[at] = heap[child]
+		}
+		heap[at] = position
+	}
+	for at := len(heap) - 1; at >= 0; at-- {
+		sink(at, int64(at))
+	}
+	for i, bar := len(heap), keys[heap[0]]; i < len(keys); i++ {
+		if keys[i] < bar {
+			sink(0, int64(i))
+			bar = keys[heap[0]]
+		}
+	}
+	return heap
 }
 
 // sortOnlyFirst joins an ArgSort and a Slice from its start, as in a top k, so that only those places are sorted.
@@ -131,19 +174,28 @@ func sortOnlyFirst(e *graph.Editor, n *graph.Node) []*graph.Value {
 		return nil
 	}
 	if sort, is := p.Op.(argSortOp); is && (sort.Axis-slice.Axis)%len(p.In[0].Content.Shape) == 0 {
-		return e.Replace(n, firstSortedOp{sort, slice}, p.In[0])
+		return e.Replace(n, topKOp{sort, slice.End}, p.In[0])
 	}
 	return nil
 }
 
-// firstSortedOp gives the first places of argSortOp.
-type firstSortedOp struct {
+// topKOp gives the first places of argSortOp.
+type topKOp struct {
 	argSortOp
-	first sliceOp
+	K int `json:"k"`
 }
 
-func (firstSortedOp) Name() string { return "ArgSort+Slice" }
+var _ = register(topKOp{})
 
-func (o firstSortedOp) Infer(in []Spec) ([]Spec, error) {
-	return o.first.Infer([]Spec{{DType: Int64, Shape: in[0].Shape}})
+func (topKOp) Name() string { return "TopK" }
+
+func (o topKOp) Infer(in []Spec) ([]Spec, error) {
+	axis, err := inferAxis(in, 1, numberTypes, o.Axis)
+	if err != nil {
+		return nil, err
+	}
+	if n := in[0].Shape[axis]; o.K < 0 || n >= 0 && o.K > n {
+		return nil, fmt.Errorf("%w: k is %d, and axis %d has %d elements", ErrValue, o.K, axis, n)
+	}
+	return []Spec{{DType: Int64, Shape: array.WithDim(in[0].Shape, axis, o.K)}}, nil
 }

@@ -56,7 +56,8 @@ func (o *scanOp) LoopVJP(c *Context, a Application, upstream []*Tensor, pull pul
 			seeds[seeded[i]] = g
 		}
 		grads, err := pull(c, operands, needed, seeds, func(in []*Tensor) []*Tensor {
-			results, err := replayNodes(c, o.body.graph, o.body.captures, o.body.graph.Inputs, in, o.body.graph.Outputs)
+			body := o.withoutPrints().body // the forward loop has printed
+			results, err := replayNodes(c, body.graph, body.captures, body.graph.Inputs, in, body.graph.Outputs)
 			if err != nil {
 				return failed(err)
 			}

@@ -39,8 +39,9 @@ func (s script) vjp(c *eager.Context, a eager.Application, upstream []*eager.Ten
 			sources[i] = in[i]
 		}
 	}
-	grads, err := pullBack(c, sources, seeds, reduceLater, func() ([]*eager.Tensor, error) {
-		return s.run(c, in, wanted)
+	grads, err := pullBack(c, sources, seeds, reduceLater, func() (out []*eager.Tensor, err error) {
+		c.Quietly(func() { out, err = s.run(c, in, wanted) })
+		return out, err
 	})
 	if err != nil {
 		return failures(err, len(a.In))

@@ -39,6 +39,13 @@ def difference_of_halves(x: Tensor, axis: int) -> Tensor:
     return torch.sub(*x.chunk(2, axis))
 
 
+def reflected(x: Tensor, axis: int) -> Tensor:
+    if x.dim() == 4:
+        return on_images(F.pad, x, (2, 2, 0, 0), "reflect")()
+    return F.pad(x[None], (2, 2) if axis else (0, 0, 2, 2), "reflect")[0]
+
+
+EQUATIONS = ["bqhd,bkhd->bhqk", "bqhd,bqhd->bqh", "bqhd,bqhe->de", "bqhd,bqgd->bqhg"]
 PLAIN: dict[str, Callable[..., Tensor]] = {
     "Silu": F.silu, "Softplus": F.softplus, "GeluExact": F.gelu, "Gelu": lambda x: F.gelu(x, approximate="tanh"),
     "Clip": lambda x: x.clamp(0.75, 1.25), "Scale": lambda x: x * 3, "AddScalar": lambda x: x + 3,
@@ -55,6 +62,13 @@ PLAIN: dict[str, Callable[..., Tensor]] = {
     "LayerNorm": lambda x, gain, bias: F.layer_norm(x, gain.shape, gain, bias),
     "RMSNorm": lambda x, gain: F.rms_norm(x, gain.shape, gain),
     "Attention": lambda q, k, v, causal: F.scaled_dot_product_attention(q[None], k[None], v[None], is_causal=bool(causal)),
+    "LeakyRelu": F.leaky_relu, "Elu": F.elu, "HardSigmoid": F.hardsigmoid, "HardSwish": F.hardswish, "Mish": F.mish,
+    "Softsign": F.softsign, "DivTrunc": lambda a, b: a.div(b, rounding_mode="trunc"),
+    "Norm": lambda x, axis: torch.linalg.vector_norm(x, dim=axis), "TopK": lambda x, axis: x.topk(3, axis).values,
+    "Flip": lambda x, axis: x.flip(axis), "StridedSlice": lambda x, axis: x[:, ::2] if axis else x[::2],
+    "PadValue": lambda x, axis: F.pad(x, (1, 1) if axis else (0, 0, 1, 1), value=3), "PadReflect": reflected,
+    "Tile": lambda x, axis: x.tile(2 - axis, 1 + axis), "RepeatInterleave": lambda x, axis: x.repeat_interleave(2, axis),
+    "Einsum": lambda a, b, which: torch.einsum(EQUATIONS[which], a, b),
 }  # fmt: skip
 
 
@@ -71,6 +85,18 @@ def prepare(op: str, inputs: list[Tensor], args: list[int]) -> Call:
         case "ScatterAdd" | "ScatterSet":
             f = torch.index_add if op == "ScatterAdd" else torch.index_copy
             return applied(f, x, args[0], scattered(x.shape[args[0]], x.shape[args[0]]), inputs[1])
+        case "TakeAlong" | "PutAlong" | "PutAlongAdd" | "PutAlongMax":
+            at = scattered(x.numel(), x.shape[args[0]]).view_as(x)
+            f = {"TakeAlong": torch.gather, "PutAlong": torch.scatter, "PutAlongAdd": torch.scatter_add}.get(op)
+            return applied(f or torch.scatter_reduce, x, args[0], at, *inputs[1:], *([] if f else ["amax"]))
+        case "Index" | "IndexPut":
+            pair = (scattered(x.shape[0], x.shape[0])[:, None], scattered(x.shape[1], x.shape[1]))
+            return (lambda: x[pair]) if op == "Index" else applied(torch.index_put, x, pair, x, True)
+        case "PixelShuffle" | "PixelUnshuffle":
+            return on_images(F.pixel_shuffle if op == "PixelShuffle" else F.pixel_unshuffle, x, 2)
+        case "Resize":
+            mode = ["nearest", "bilinear", "bicubic"][args[0]]
+            return on_images(F.interpolate, x, (args[1], args[1]), mode=mode, antialias=bool(args[2]))
         case "OneHot":
             labels = scattered(*x.shape)
             return lambda: F.one_hot(labels, x.shape[1]).float()

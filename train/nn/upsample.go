@@ -1,10 +1,6 @@
 package nn
 
-import (
-	"cmp"
-
-	"github.com/pdev/pdev/eager"
-)
+import "github.com/pdev/pdev/eager"
 
 // Upsample resizes NHWC images, as PyTorch's layer does in the modes nearest and bilinear.
 type Upsample struct {
@@ -31,35 +27,11 @@ func (l Upsample) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := checkResize("Upsample", x, l.Size); err != nil {
 		return p.fail(err)
 	}
-	// The rows come last, since whole lines are the cheaper to copy.
-	return l.resize(p, l.resize(p, x, 2), 1)
-}
-
-func (l Upsample) resize(p *Pass, x *eager.Tensor, axis int) *eager.Tensor {
-	if x.Err() != nil {
-		return x
+	o := eager.ResizeOptions{AlignCorners: l.AlignCorners}
+	if l.Bilinear {
+		o.Mode = eager.ResizeLinear
 	}
-	size, n := x.Shape()[axis], l.Size[axis-1]
-	before, after, shares := make([]int64, n), make([]int64, n), make([]float64, n)
-	for i := range n {
-		at := float64(i * size / n)
-		if l.AlignCorners {
-			at = float64(i*(size-1)) / float64(cmp.Or(n-1, 1))
-		} else if l.Bilinear {
-			at = max((float64(i)+0.5)*float64(size)/float64(n)-0.5, 0)
-		}
-		before[i] = int64(at)
-		after[i], shares[i] = min(before[i]+1, int64(size-1)), at-float64(before[i])
-	}
-	y := p.Gather(x, eager.FromSlice(before), axis)
-	if !l.Bilinear {
-		return y
-	}
-	share := p.Cast(eager.FromSlice(shares, []int{n, 1, 1}[:4-axis]...), x.DType())
-	if axis == 2 && x.Shape()[3] > 0 { // whole lines multiply faster than single pixels
-		share = p.Mul(share, p.Fill(x.DType(), 1, x.Shape()[3]))
-	}
-	return p.Add(p.Mul(y, p.Sub(constant(x, 1), share)), p.Mul(p.Gather(x, eager.FromSlice(after), axis), share))
+	return p.Resize(x, o, l.Size[:]...)
 }
 
 // maxSide bounds the lists of places that a resizing layer makes.

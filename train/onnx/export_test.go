@@ -113,6 +113,48 @@ func exportedOps() map[string]formula {
 				c.ScatterMul(x, at, picked, 2),
 				c.ScatterMax(x, at, c.Neg(picked), 2), c.OneHot(c.ArgMax(x, 2), 6, eager.Float32))
 		},
+		"more activations": func(c *context, x *tensor) *tensor {
+			x = c.Scale(x, 5)
+			return c.Stack(0, c.LeakyRelu(x, 0.2), c.PRelu(x, random(1, 6)), c.Elu(x, 0.5), c.Celu(x, 2), c.Selu(x),
+				c.HardSigmoid(x), c.HardSwish(x), c.Mish(x), c.Softsign(x), c.Ceil(x), c.Fmod(x, number(-2)))
+		},
+		"truncation": func(c *context, x *tensor) *tensor {
+			by := eager.FromSlice([]int32{1, -2, 3, -4, 5, 2})
+			return c.Stack(0, c.DivTrunc(whole(c, x), by), c.Fmod(whole(c, x), by))
+		},
+		"more reductions": func(c *context, x *tensor) *tensor {
+			return c.Stack(0, c.Prod(x, 2), c.Norm(x, -1), c.Cast(c.ArgMin(x, 2), eager.Float32))
+		},
+		"paths": func(c *context, x *tensor) *tensor {
+			return c.Concat(2, c.Flip(x), c.StridedSlice(x, 2, 1, math.MaxInt, 2), c.StridedSlice(x, 2, -2, 0, -3),
+				c.PadWith(x, 2, 2, 3, eager.PadReflect), c.PadWith(x, -1, 1, 0, eager.PadReplicate),
+				c.PadWith(x, 2, 0, 4, eager.PadCircular), c.PadValue(x, 2, 1, 1, 7), c.Triu(x, 1), c.Tril(x, -2),
+				c.Tile(x, 2), c.RepeatInterleave(x, 2, 3))
+		},
+		"indices along an axis": func(c *context, x *tensor) *tensor {
+			top, places := c.TopK(x, 2, 2, false)
+			weights := random(4, 2, 2)
+			results := []*tensor{top, c.WeightedGather(x, at, weights, 2)}
+			for how := range eager.CombineMin + 1 {
+				results = append(results, c.PutAlong(x, places, c.Neg(top), 2, how))
+			}
+			return c.Concat(2, results...)
+		},
+		"indices for several axes": func(c *context, x *tensor) *tensor {
+			rows, columns := c.Range(eager.Int64, 0, float64(x.Shape()[0]), 1), c.ArgMax(c.Sum(x, 2), 1)
+			return c.IndexPut(x, c.Sin(c.Index(x, rows, columns)), eager.CombineAdd, rows, columns)
+		},
+		"einsum": func(c *context, x *tensor) *tensor { return c.Einsum("bqd,bkd,bke->beq", x, x, c.Sin(x)) },
+		"resizing": func(c *context, x *tensor) *tensor {
+			var results []*tensor
+			for _, o := range []eager.ResizeOptions{
+				{}, {Mode: eager.ResizeLinear}, {Mode: eager.ResizeCubic}, {Mode: eager.ResizeLinear, AlignCorners: true},
+				{Mode: eager.ResizeLinear, Antialias: true}, {Mode: eager.ResizeCubic, Antialias: true},
+			} {
+				results = append(results, c.Resize(c.Stack(3, x, c.Sin(x)), o, 2*x.Shape()[1], 4))
+			}
+			return c.PixelUnshuffle(c.PixelShuffle(c.Concat(3, results...), 2), 2)
+		},
 		"loss": func(c *context, x *tensor) *tensor {
 			return c.SparseSoftmaxCrossEntropy(x, c.ArgMax(c.Abs(x), 2))
 		},

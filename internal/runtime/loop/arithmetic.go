@@ -97,13 +97,19 @@ const (
 	Quotient  Partial = iota // rounded down
 	Remainder                // with the divisor's sign
 	Power
+	TruncatedQuotient  // rounded towards zero
+	TruncatedRemainder // with the dividend's sign
 )
 
 // Check reports the first second operand that has no result.
 func (p Partial) Check(b array.Array) error {
-	for i := range array.Len(b) {
-		if v := array.Float(b, i); p == Power && v < 0 {
-			return fmt.Errorf("%w: the integer exponent %.0f at position %d is negative", array.ErrValue, v, i)
+	return array.ByInteger(b.DType, checkPartial[int32], checkPartial[int64], checkPartial[uint8])(p, b)
+}
+
+func checkPartial[T integer](p Partial, b array.Array) error {
+	for i, v := range elements[T](b) {
+		if p == Power && v < 0 {
+			return fmt.Errorf("%w: the integer exponent %d at position %d is negative", array.ErrValue, v, i)
 		} else if p != Power && v == 0 {
 			return fmt.Errorf("%w: integer division by zero, at position %d of the divisor", array.ErrValue, i)
 		}
@@ -133,6 +139,10 @@ func partial[T integer](p Partial, dst, a, b []T) {
 			dst[i], _ = divideDown(u, v)
 		case Remainder:
 			_, dst[i] = divideDown(u, v)
+		case TruncatedQuotient:
+			dst[i] = u / v
+		case TruncatedRemainder:
+			dst[i] = u % v
 		default:
 			dst[i] = power(u, v)
 		}

@@ -9,11 +9,14 @@ import (
 	"github.com/pdev/pdev/kernels"
 )
 
-// Reduce folds x along the axes with f, which is Add, Maximum or Minimum. Its
-// units are the elements of dst. With nothing to fold, they are 0.
+// Reduce folds x along the axes with f, which is Add, Mul, Maximum or Minimum. Its
+// units are the elements of dst. With nothing to fold, they are 0, or 1 for Mul.
 func Reduce(env *op.Env, f kernels.BinaryOp, dst, x array.Array, axes Axes) {
 	if array.Len(x) == 0 {
-		clear(array.Bytes(Part(env, dst)))
+		if part := Part(env, dst); array.Len(part) > 0 {
+			Set(part, 0, float64(bit(f == kernels.Mul)))
+			repeat(array.Bytes(part), part.DType.Size())
+		}
 		return
 	}
 	var r reduction
@@ -166,6 +169,13 @@ func (r *reduction) foldColumns(dst, x array.Array, rows, stride int) {
 }
 
 func foldFloatColumns[T kernels.Float](r *reduction, dst, x []T, rows, stride int) {
+	if r.f == kernels.Mul { // which FoldRows does not take
+		copy(dst, x)
+		for i := 1; i < rows; i++ {
+			kernels.Binary(r.env.Kernels, r.f, dst, dst, x[i*stride:][:len(dst)])
+		}
+		return
+	}
 	block := kernels.Matrix[T]{Data: x, Rows: rows, Cols: len(dst), Stride: stride}
 	kernels.FoldRows(r.env.Kernels, r.env.Workspace, r.f, dst, block)
 }
@@ -196,7 +206,7 @@ func foldFloats[T kernels.Float](r *reduction, dst, x []T) {
 			count := min(most, len(dst)-i)
 			columns := kernels.Dense(elements[T](r.spare), n, count)
 			kernels.Transpose(s, columns, kernels.Dense(x[i*n:], count, n))
-			kernels.FoldRows(s, r.env.Workspace, r.f, dst[i:i+count], columns)
+			foldFloatColumns(r, dst[i:i+count], columns.Data, n, count)
 		}
 		return
 	}
@@ -204,12 +214,36 @@ func foldFloats[T kernels.Float](r *reduction, dst, x []T) {
 		switch row := x[i*n:][:n]; r.f {
 		case kernels.Add:
 			dst[i] = kernels.Sum(s, row)
+		case kernels.Mul:
+			dst[i] = product(s, row, elements[T](r.spare))
 		case kernels.Maximum:
 			dst[i] = kernels.Max(s, row)
 		default:
 			dst[i] = kernels.Min(s, row)
 		}
 	}
+}
+
+// product multiplies the halves of x with each other, until so few elements are left that a loop is faster.
+func product[T kernels.Float](s *kernels.Set, x, spare []T) T {
+	if half := len(x) / 2; half > len(spare) {
+		return product(s, x[:half], spare) * product(s, x[half:], spare)
+	}
+	result := T(1)
+	for half := len(x) / 2; half >= worthAKernel; half /= 2 {
+		if len(x)%2 == 1 {
+			result *= x[2*half]
+		}
+		kernels.Binary(s, kernels.Mul, spare[:half], x[:half], x[half:][:half])
+		x = spare[:half]
+	}
+	for ; len(x) >= 4; x = x[4:] {
+		result *= x[0] * x[1] * (x[2] * x[3])
+	}
+	for _, v := range x {
+		result *= v
+	}
+	return result
 }
 
 func foldIntegers[T integer](f kernels.BinaryOp, dst, x []T) {
@@ -220,6 +254,8 @@ func foldIntegers[T integer](f kernels.BinaryOp, dst, x []T) {
 			switch f {
 			case kernels.Add:
 				result += v
+			case kernels.Mul:
+				result *= v
 			case kernels.Maximum:
 				result = max(result, v)
 			default:

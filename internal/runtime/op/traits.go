@@ -9,6 +9,9 @@ type Traits struct {
 	Fallible bool
 	// Effect says that the op runs even if nothing uses its outputs.
 	Effect bool
+	// InTurn says that such effects must come in the order of the program. The compiler gives each of
+	// these ops the output of the one before it as a last input.
+	InTurn bool
 	// Checks says that the op only looks at the elements of its one input that are in its Range, and
 	// gives true. A core can then check what it has just computed.
 	Checks bool

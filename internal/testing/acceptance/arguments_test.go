@@ -301,8 +301,9 @@ func TestWildArgumentsGiveOneResultEagerlyAndTraced(t *testing.T) {
 	dev, failures, successes := newDevice(t, 2), 0, 0
 	for _, e := range entries() {
 		typ := e.function.Type()
-		// tape.Check needs elements, which a trace does not have.
-		if typ.NumIn() == 0 || typ.In(0) != reflect.TypeFor[*eager.Context]() || e.name == "tape.Check" {
+		// tape.Check needs elements, which a trace does not have. Print has no result, and would fill the log.
+		if typ.NumIn() == 0 || typ.In(0) != reflect.TypeFor[*eager.Context]() ||
+			e.name == "tape.Check" || e.name == "Context.Print" {
 			continue
 		}
 		for seed := range uint64(60) {

@@ -30,6 +30,11 @@ type attrs struct {
 	Window, Stride, Padding, Dilation       [2]int
 	KeepDims, Causal                        bool
 	Eps                                     float64
+	Step, K, Diagonal, Times, Side          int
+	Alpha                                   float64
+	Greatest, Antialias                     bool
+	AlignCorners                            bool `json:"align_corners"`
+	Mode, How, Equation                     string
 	TransposeA                              bool `json:"transpose_a"`
 	TransposeB                              bool `json:"transpose_b"`
 }

@@ -81,6 +81,60 @@ var ops = map[string]row{
 		return c.Attention(x[0], x[1], x[2], optional(x, 3), a.Causal)
 	}},
 
+	"Selu": unary((*context).Selu), "HardSigmoid": unary((*context).HardSigmoid),
+	"HardSwish": unary((*context).HardSwish), "Mish": unary((*context).Mish), "Softsign": unary((*context).Softsign),
+	"Ceil": rounding(unary((*context).Ceil)), "DivTrunc": rounding(binary((*context).DivTrunc)),
+	"IsNaN": unary((*context).IsNaN), "IsInf": unary((*context).IsInf),
+	"LeakyRelu": curved((*context).LeakyRelu), "Elu": curved((*context).Elu), "Celu": curved((*context).Celu),
+	"PRelu": binary((*context).PRelu), "Fmod": binary((*context).Fmod),
+	"Prod": reduction((*context).Prod, eager.ReduceProd), "Norm": reduction((*context).Norm, eager.ReduceNorm),
+	"ArgMin": along((*context).ArgMin),
+
+	"Flip":           {run: func(c *context, x []*tensor, a attrs) *tensor { return c.Flip(x[0], a.Axes...) }},
+	"Triu":           {run: func(c *context, x []*tensor, a attrs) *tensor { return c.Triu(x[0], a.Diagonal) }},
+	"Tril":           {run: func(c *context, x []*tensor, a attrs) *tensor { return c.Tril(x[0], a.Diagonal) }},
+	"Tile":           {run: func(c *context, x []*tensor, a attrs) *tensor { return c.Tile(x[0], a.Shape...) }},
+	"Einsum":         {run: func(c *context, x []*tensor, a attrs) *tensor { return c.Einsum(a.Equation, x...) }},
+	"Index":          {run: func(c *context, x []*tensor, _ attrs) *tensor { return c.Index(x[0], x[1:]...) }},
+	"TakeAlong":      {run: func(c *context, x []*tensor, a attrs) *tensor { return c.TakeAlong(x[0], x[1], a.Axis) }},
+	"PixelShuffle":   {run: func(c *context, x []*tensor, a attrs) *tensor { return c.PixelShuffle(x[0], a.Side) }},
+	"PixelUnshuffle": {run: func(c *context, x []*tensor, a attrs) *tensor { return c.PixelUnshuffle(x[0], a.Side) }},
+	"RepeatInterleave": {run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.RepeatInterleave(x[0], a.Axis, a.Times)
+	}},
+	"StridedSlice": {run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.StridedSlice(x[0], a.Axis, a.Start, a.End, a.Step)
+	}},
+	"PadValue": {run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.PadValue(x[0], a.Axis, a.Before, a.After, a.Alpha)
+	}},
+	"PadWith": {run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.PadWith(x[0], a.Axis, a.Before, a.After, map[string]eager.PadMode{
+			"reflect": eager.PadReflect, "replicate": eager.PadReplicate, "circular": eager.PadCircular,
+		}[a.Mode])
+	}},
+	"TopK": {run: func(c *context, x []*tensor, a attrs) *tensor {
+		values, _ := c.TopK(x[0], a.Axis, a.K, a.Greatest)
+		return values
+	}},
+	"PutAlong": {run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.PutAlong(x[0], x[1], x[2], a.Axis, a.combination())
+	}},
+	"IndexPut": {run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.IndexPut(x[0], x[1], a.combination(), x[2:]...)
+	}},
+	"WeightedGather": {run: func(c *context, x []*tensor, _ attrs) *tensor {
+		return c.WeightedGather(x[0], x[1], x[2], 0)
+	}},
+	"Resize": {run: func(c *context, x []*tensor, a attrs) *tensor {
+		mode := map[string]eager.ResizeMode{"linear": eager.ResizeLinear, "cubic": eager.ResizeCubic}[a.Mode]
+		o := eager.ResizeOptions{Mode: mode, AlignCorners: a.AlignCorners, Antialias: a.Antialias}
+		return c.Resize(x[0], o, a.Shape...)
+	}},
+	"GroupNorm": {run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.GroupNorm(x[0], x[1], x[2], a.Groups, a.Eps)
+	}},
+
 	"SparseSoftmaxCrossEntropy": {run: func(c *context, x []*tensor, _ attrs) *tensor {
 		return c.SparseSoftmaxCrossEntropy(x[0], x[1])
 	}},
@@ -120,4 +174,21 @@ func optional(x []*tensor, i int) *tensor {
 		return x[i]
 	}
 	return nil
+}
+
+func curved(f func(*context, *tensor, float64) *tensor) row {
+	return row{elementwise: true, run: func(c *context, x []*tensor, a attrs) *tensor { return f(c, x[0], a.Alpha) }}
+}
+
+// rounding gives a step function a path to its inputs, whose gradients PyTorch has as zeros.
+func rounding(r row) row {
+	return row{elementwise: true, run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.Add(r.run(c, x, a), c.Scale(c.Add(x[0], x[len(x)-1]), 0))
+	}}
+}
+
+func (a attrs) combination() eager.Combination {
+	return map[string]eager.Combination{
+		"sum": eager.CombineAdd, "prod": eager.CombineMul, "amax": eager.CombineMax, "amin": eager.CombineMin,
+	}[a.How]
 }

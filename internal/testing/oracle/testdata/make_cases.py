@@ -39,6 +39,33 @@ def reduction(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda x, axes, keepdims: op(x, axes or list(range(x.ndim)), keepdims)
 
 
+def pad(x: Tensor, axis: int, before: int, after: int, **how: Any) -> Tensor:
+    lines = x.movedim(axis, -1)
+    padded = F.pad(lines.reshape(1, -1, x.shape[axis]), (before, after), **how)
+    return padded.reshape(*lines.shape[:-1], -1).movedim(-1, axis)
+
+
+def strided_slice(x: Tensor, axis: int, start: int, end: int, step: int) -> Tensor:
+    """By way of a list, since PyTorch's slices cannot go backwards."""
+    return x.index_select(axis, torch.tensor(range(x.shape[axis])[start:end:step]).long())
+
+
+def product(x: Tensor, axes: list[int], keepdims: bool) -> Tensor:
+    for axis in sorted((a % x.ndim for a in axes), reverse=True):
+        x = x.prod(axis, keepdims)
+    return x
+
+
+def put_along(x: Tensor, at: Tensor, updates: Tensor, axis: int, how: str) -> Tensor:
+    return x.scatter(axis, at, updates) if how == "set" else x.scatter_reduce(axis, at, updates, how)
+
+
+def resize(x: Tensor, shape: list[int], mode: str, align_corners: bool, antialias: bool) -> Tensor:
+    options = {} if mode == "nearest" else {"align_corners": align_corners, "antialias": antialias}
+    name = mode if mode == "nearest" else ["", "bi", "tri"][len(shape) - 1] + mode
+    return F.interpolate(x.movedim(-1, 1), shape, mode=name, **options).movedim(1, -1)
+
+
 UNARY = {
     "Neg": torch.neg,
     "Abs": torch.abs,
@@ -53,6 +80,10 @@ UNARY = {
     "Silu": F.silu,
     "Softplus": F.softplus,
     "Gelu": lambda x: F.gelu(x, approximate="tanh"),
+    "Selu": F.selu,
+    "Mish": F.mish,
+    "Softsign": F.softsign,
+    "Ceil": torch.ceil,
 }
 POSITIVE = {
     "Log": torch.log,
@@ -76,11 +107,13 @@ REDUCE = {
     "Max": reduction(torch.amax),
     "Min": reduction(torch.amin),
     "LogSumExp": reduction(torch.logsumexp),
+    "Norm": reduction(lambda x, axes, keep: torch.linalg.vector_norm(x, 2, axes, keep)),
 }
 ALONG = {
     "Softmax": lambda x, axis: x.softmax(axis),
     "LogSoftmax": lambda x, axis: x.log_softmax(axis),
     "ArgMax": lambda x, axis: x.argmax(axis),
+    "ArgMin": lambda x, axis: x.argmin(axis),
     "CumSum": lambda x, axis: x.cumsum(axis),
 }
 OPS: dict[str, Callable[..., Tensor]] = (
@@ -126,6 +159,37 @@ OPS: dict[str, Callable[..., Tensor]] = (
             lambda x, window, stride, padding: F.avg_pool2d(x, window, stride, padding)
         ),
         "Attention": attention,
+        # F.hardsigmoid's gradient has its 1/6 in float32, even for float64.
+        "HardSigmoid": lambda x: F.relu6(x + 3) / 6,
+        "HardSwish": F.hardswish,
+        "LeakyRelu": lambda x, alpha: F.leaky_relu(x, alpha),
+        "Elu": F.elu,
+        "Celu": F.celu,
+        "PRelu": lambda x, slope: F.prelu(x.reshape(-1, x.shape[-1]), slope).reshape(x.shape),
+        "IsNaN": torch.isnan,
+        "IsInf": torch.isinf,
+        "Fmod": torch.fmod,
+        "DivTrunc": lambda a, b: torch.div(a, b, rounding_mode="trunc"),
+        "Prod": reduction(product),
+        "Flip": lambda x, axes: x.flip(axes),
+        "StridedSlice": strided_slice,
+        "PadWith": pad,
+        "PadValue": lambda x, alpha, **where: pad(x, **where, value=alpha),
+        "Triu": torch.triu,
+        "Tril": torch.tril,
+        "Tile": lambda x, shape: x.tile(shape),
+        "RepeatInterleave": lambda x, axis, times: x.repeat_interleave(times, axis),
+        "PixelShuffle": nhwc(lambda x, side: F.pixel_shuffle(x, side)),
+        "PixelUnshuffle": nhwc(lambda x, side: F.pixel_unshuffle(x, side)),
+        "TopK": lambda x, axis, k, greatest: x.topk(k, axis, greatest).values,
+        "TakeAlong": lambda x, at, axis: x.gather(axis, at),
+        "PutAlong": put_along,
+        "Index": lambda x, *at: x[at],
+        "IndexPut": lambda x, updates, *at, how: x.index_put(at, updates, how == "sum"),
+        "WeightedGather": lambda x, at, weights: F.embedding_bag(at, x, mode="sum", per_sample_weights=weights),
+        "Einsum": lambda *xs, equation: torch.einsum(equation, *xs),
+        "Resize": resize,
+        "GroupNorm": nhwc(lambda x, gain, bias, groups, eps: F.group_norm(x, groups, gain, bias, eps)),
     }
 )
 
@@ -246,6 +310,73 @@ def random_cases(largest: int) -> Iterator[Case]:
     )
 
 
+EQUATIONS = (
+    "ij,jk ij,kj->ki bij,bjk->bik bqhd,bkhd->bhqk bhqk,bkhd->bqhd ii->i ii iji->j ij->ji ij-> i,j bd,bd->b bd,d->b "
+    "i,ij->j ...ij,...jk->...ik a...,...->... bi,oij,bj->bo abc,cde->abde ijk,kji-> Ba,aA"
+).split()
+
+
+def distinct(*shape: int) -> Tensor:
+    """With no ties, among which PyTorch chooses freely."""
+    return torch.randperm(math.prod(shape)).reshape(shape).double() / 64 - 1
+
+
+def moving_cases(largest: int) -> Iterator[Case]:
+    """The ops that move or pick elements, and others that need inputs of their own."""
+    choice, between = random.choice, random.randint
+    s = [between(1, 4) for _ in range(between(1, 3))]
+    s[random.randrange(len(s))] = between(1, largest)
+    axis = random.randrange(-len(s), len(s))
+    x, n = values(*s), s[axis]
+    margins = {"axis": axis, "before": between(0, n - 1), "after": between(0, n - 1)}
+    ends = {"start": between(-n - 2, n + 2), "end": between(-n - 2, n + 2)}
+    axes = random.sample(range(len(s)), between(1, len(s)))
+    yield from ((op, {}, [2 * x]) for op in ("HardSigmoid", "HardSwish"))
+    yield from ((op, {"alpha": choice([0.25, 1, 2])}, [x]) for op in ("LeakyRelu", "Elu", "Celu"))
+    yield "PRelu", {}, [x, values(choice([1, s[-1]]))]
+    yield from ((op, {}, [x, values(*s, low=0.5) * choice([1, -1])]) for op in ("Fmod", "DivTrunc"))
+    yield "Prod", {"axes": axes, "keepdims": choice([True, False])}, [values(*s, low=0.75, high=1.25) * x.sign()]
+    yield "Flip", {"axes": axes}, [x]
+    for sign in (1, -1):
+        first, last = sorted(ends.values(), key=lambda at: sign * (at + n * (at < 0)))
+        yield "StridedSlice", {"axis": axis, "start": first, "end": last, "step": sign * between(1, 3)}, [x]
+    yield from (("PadWith", margins | {"mode": mode}, [x]) for mode in ("reflect", "replicate", "circular"))
+    yield "PadValue", margins | {"alpha": 1.5}, [x]
+    yield choice(["Triu", "Tril"]), {"diagonal": between(-4, 4)}, [values(*s, between(1, 5))]
+    yield "Tile", {"shape": [between(1, 2) for _ in range(between(1, 4))]}, [x]
+    yield "RepeatInterleave", {"axis": axis, "times": between(0, 3)}, [x]
+    yield "TopK", {"axis": axis, "k": between(0, n), "greatest": choice([True, False])}, [distinct(*s)]
+
+    picked = [choice([size, size, between(1, size)]) for size in s]
+    picked[axis] = between(1, 2 * n)
+    at = torch.randint(n, picked)
+    yield "TakeAlong", {"axis": axis}, [x, at]
+    yield "PutAlong", {"axis": axis, "how": choice(["sum", "prod", "amax", "amin"])}, [x, at, values(*picked) / 2]
+    once = distinct(*s).argsort(axis).narrow(axis, 0, between(1, n))  # PyTorch's gradient is wrong for repeats
+    yield "PutAlong", {"axis": axis, "how": "set"}, [x, once, values(*once.shape)]
+    places = [torch.randint(size, choice([(3,), (2, 1), (2, 3)])) for size in s[: between(1, len(s))]]
+    yield "Index", {}, [x, *places]
+    yield "IndexPut", {"how": "sum"}, [x, values(*x[tuple(places)].shape[between(0, 1) :]), *places]
+    bags = (between(1, 5), between(1, 4))
+    yield "WeightedGather", {}, [values(n, between(1, largest)), torch.randint(n, bags), values(*bags)]
+
+    for equation in random.sample(EQUATIONS, 3):
+        sizes = {label: between(1, 3) for label in equation} | {choice(equation): between(1, min(largest, 40))}
+        terms = equation.split("->")[0].replace("...", ".").split(",")
+        yield "Einsum", {"equation": equation}, [values(*(sizes[label] for label in term)) for term in terms]
+
+    side, channels = between(1, 3), between(1, max(3, largest // 2))
+    yield "PixelShuffle", {"side": side}, [values(1, 2, 3, 2 * side * side)]
+    yield "PixelUnshuffle", {"side": side}, [values(2, side, 2 * side, 2)]
+    yield "GroupNorm", {"groups": side, "eps": 1e-5}, [values(2, 2, 3, side * channels), *values(2, side * channels)]
+    for mode in ("nearest", "linear", "cubic"):
+        flag = "" if mode == "nearest" else choice(["", "align_corners", "antialias"])
+        rank = 2 if mode == "cubic" or flag == "antialias" else between(1, 3)
+        sides = [[between(2, (12, 6, 3)[rank - 1]) for _ in range(rank)] for _ in "io"]
+        attrs = {"shape": sides[1], "mode": mode} | {name: flag == name for name in ("align_corners", "antialias")}
+        yield "Resize", attrs, [values(between(1, 2), *sides[0], channels)]
+
+
 def edge_cases() -> Iterator[Case]:
     wide = exact([-1e4, -100, -88, -20, -1e-6, 0, 1e-6, 20, 80] * 3)
     yield from (
@@ -290,7 +421,29 @@ def edge_cases() -> Iterator[Case]:
     yield "Sum", {"axes": [0], "keepdims": False}, [values(0, 3)]
     yield "Add", {}, [values(0, 3), values(3)]
     yield "Gather", {"axis": 0}, [values(3, 2), torch.tensor([1, 1, 1, 0])]
+    kinks = exact([-1e4, -100, -3.5, -3, -1e-6, 0, 1e-6, 3, 20, 100] * 2)
+    yield from ((op, {}, [kinks]) for op in ("Selu", "Mish", "HardSigmoid", "HardSwish", "Ceil"))
+    yield from ((op, {"alpha": 0.5}, [x]) for op in ("LeakyRelu", "Elu", "Celu") for x in (kinks, special))
+    yield from ((op, {}, [special]) for op in ("IsNaN", "IsInf", "HardSigmoid"))
+    yield "Fmod", {}, [exact([0, -7, 7, -7]), exact([2, 2, -2, -2])]
+    yield "Prod", {"axes": [1], "keepdims": False}, [exact([[2, 0, 3], [0, 0, 3], [2, -1, 3]])]
+    yield "Prod", {"axes": [0], "keepdims": False}, [values(0, 3)]
+    yield "Norm", {"axes": [1], "keepdims": False}, [exact([[0, 0], [3, -4]])]
+    yield "TopK", {"axis": 0, "k": 40, "greatest": True}, [distinct(700)]
+    yield from ((op, {"diagonal": 1}, [special[:9].reshape(3, 3)]) for op in ("Triu", "Tril"))
+    yield "Einsum", {"equation": "bij,bjk->bik"}, [values(1, 2, 3), values(4, 1, 2)]
+    yield "Einsum", {"equation": "ij,jk"}, [values(2, 0), values(0, 3)]
+    for equation in EQUATIONS:
+        terms = equation.split("->")[0].replace("...", ".").split(",")
+        yield "Einsum", {"equation": equation}, [values(*(2 + ord(label) % 2 for label in term)) for term in terms]
     # PyTorch refuses each of these.
+    yield from (("TakeAlong", {"axis": 0}, [values(3), torch.tensor([at])]) for at in (3, -1))
+    yield "TakeAlong", {"axis": 0}, [values(3, 1), torch.tensor([[0, 0]])]
+    yield "PutAlong", {"axis": 0, "how": "sum"}, [values(3), torch.tensor([3]), values(1)]
+    yield "Index", {}, [values(3, 2), torch.tensor([0]), torch.tensor([2])]
+    yield "TopK", {"axis": 0, "k": 4, "greatest": True}, [values(3)]
+    yield "Triu", {"diagonal": 0}, [values(3)]
+    yield from (("Einsum", {"equation": bad}, [values(2, 3)]) for bad in ("ii", "ijk", "ij->k", "ij->ii", "i1", "i,j"))
     yield "MatMul", plain, [values(2, 3), values(4, 2)]
     yield "Add", {}, [values(2, 3), values(2)]
     yield "Reshape", {"shape": [-1, 4]}, [values(2, 3)]
@@ -354,5 +507,6 @@ if __name__ == "__main__":
         [
             *edge_cases(),
             *(case for _ in range(rounds) for case in random_cases(largest)),
+            *(case for _ in range(rounds) for case in moving_cases(largest)),
         ]
     )

@@ -11,12 +11,13 @@ var _ = func() struct{} {
 	renamed := map[string]string{
 		"BiasAdd": "Add", "Maximum": "Max", "Minimum": "Min", "ClipBelow": "Max", "ClipAbove": "Min",
 		"LessEqual": "LessOrEqual", "GreaterEqual": "GreaterOrEqual", "IntegerMod": "Mod", "IntegerPow": "Pow",
-		"GeluExact": "Gelu", "StopGradient": "Identity",
+		"IntegerDivTrunc": "Div", "GeluExact": "Gelu", "StopGradient": "Identity",
 	}
 	for _, name := range []string{
 		"Add", "Sub", "Mul", "Div", "Pow", "Neg", "Abs", "Sign", "Round", "Sqrt", "Exp", "Log", "Erf",
 		"Sin", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh",
 		"Clip", "Relu", "Sigmoid", "Softplus", "Equal", "Less", "Greater", "And", "Or", "Xor", "Not",
+		"Ceil", "HardSwish", "Mish",
 	} {
 		renamed[name] = name
 	}
@@ -46,6 +47,20 @@ var _ = define(map[string]func(n *operation) string{
 		rest, zero := n.with("Mod", "fmod", true, n.all()...), n.number(0)
 		opposed := n.op("Less", n.op("Mul", n.op("Sign", rest), n.op("Sign", n.x(1))), zero)
 		return n.op("Where", opposed, n.op("Add", rest, n.x(1)), rest)
+	},
+	"IntegerFmod": func(n *operation) string { return n.with("Mod", "fmod", true, n.all()...) },
+	"HardSigmoid": func(n *operation) string { return n.with("HardSigmoid", "alpha", 1.0/6, n.x(0)) },
+	"Elu": func(n *operation) string {
+		if setting[float64](n, "rate") != 1 {
+			return n.with("Celu", "alpha", setting[float64](n, "alpha"), n.x(0))
+		}
+		return n.with("Elu", "alpha", setting[float64](n, "alpha"), n.x(0))
+	},
+	"PRelu": func(n *operation) string {
+		if n.in[0] == n.in[1] {
+			return n.op("PRelu", n.x(0), n.x(2))
+		}
+		return n.op("Where", n.op("Greater", n.x(1), n.number(0)), n.x(0), n.op("Mul", n.x(0), n.x(2)))
 	},
 	"IntegerDiv": func(n *operation) string { // ONNX's rounds towards zero
 		return n.op("Div", n.op("Sub", n.x(0), n.op("Mod", n.all()...)), n.x(1))

@@ -15,13 +15,13 @@ var _ = define(map[string]func(n *operation) string{
 		// that there can be.
 		most := []int{strides[0] - 1, strides[1] - 1}
 		y := n.onImages("ConvTranspose", append(n.convolution(), attribute("output_padding", most)), n.x(1))
-		cut := make([]int, 4)
+		cut := make([]int, 8)
 		for axis := range most {
 			whole := (n.in[0].Shape()[1+axis]-1)*strides[axis] - 2*padding[axis] +
 				dilations[axis]*(n.in[1].Shape()[2+axis]-1) + 1 + most[axis]
-			cut[2+axis] = n.out[0].Shape()[1+axis] - whole
+			cut[5+axis] = n.out[0].Shape()[1+axis] - whole
 		}
-		return n.op("Pad", y, n.ints(cut...), "", n.ints(1, 2))
+		return n.op("Pad", y, n.ints(cut...))
 	},
 	"MaxPool2D": func(n *operation) string { return n.onImages("MaxPool", n.pool()) },
 	"AvgPool2D": func(n *operation) string {

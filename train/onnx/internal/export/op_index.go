@@ -8,21 +8,32 @@ import (
 )
 
 var _ = define(map[string]func(n *operation) string{
-	"Gather":     func(n *operation) string { return n.with("Gather", "axis", n.axis(), n.x(0), n.indices(1)) },
-	"ScatterAdd": scatter("add"),
-	"ScatterSet": scatter("none"),
-	"ScatterMul": scatter("mul"),
-	"ScatterMax": scatter("max"),
-	"ScatterMin": scatter("min"),
+	"Gather":      func(n *operation) string { return n.with("Gather", "axis", n.axis(), n.x(0), n.indices(1)) },
+	"ScatterAdd":  scatter("add"),
+	"ScatterSet":  scatter("none"),
+	"ScatterMul":  scatter("mul"),
+	"ScatterMax":  scatter("max"),
+	"ScatterMin":  scatter("min"),
+	"TakeAlong":   func(n *operation) string { return n.with("GatherElements", "axis", n.axis(), n.all()...) },
+	"PutAlong":    putAlong("none"),
+	"PutAlongAdd": putAlong("add"),
+	"PutAlongMul": putAlong("mul"),
+	"PutAlongMax": putAlong("max"),
+	"PutAlongMin": putAlong("min"),
+	"WeightedGather": func(n *operation) string {
+		weights := n.x(2)
+		if last := n.in[0].Rank() - 1; n.axis() < last {
+			weights = n.op("Unsqueeze", weights, n.ints(between(2, 2+last-n.axis())...))
+		}
+		terms := n.op("Mul", n.with("Gather", "axis", n.axis(), n.x(0), n.x(1)), weights)
+		return n.reduce("ReduceSum", terms, false, []int{n.axis() + 1})
+	},
 	"OneHot": func(n *operation) string {
 		classes := n.positions(n.ints(setting[int](n, "depth")))
 		return n.cast(n.op("Equal", n.op("Unsqueeze", n.indices(0), n.ints(-1)), classes), n.out[0].DType())
 	},
-	"ArgSort": func(n *operation) string {
-		inputs := []string{n.x(0), n.size(n.x(0), n.axis())}
-		return n.add("TopK", inputs, 2, attribute("axis", n.axis()),
-			attribute("largest", setting[bool](n, "descending")))[1]
-	},
+	"ArgSort": func(n *operation) string { return n.topK(n.size(n.x(0), n.axis())) },
+	"TopK":    func(n *operation) string { return n.topK(n.ints(setting[int](n, "k"))) },
 	"ArgMax": func(n *operation) string {
 		return n.add("ArgMax", []string{n.ordered(0)}, 1, attribute("axis", n.axis()), attribute("keepdims", false))[0]
 	},
@@ -65,4 +76,16 @@ func scatter(reduction string) func(n *operation) string {
 		y := n.add("ScatterND", []string{x, n.op("Unsqueeze", n.indices(1), n.ints(-1)), updates}, 1, attributes...)[0]
 		return n.transpose(y, slices.Insert(between(1, rank), axis, 0)...)
 	}
+}
+
+func putAlong(reduction string) func(n *operation) string {
+	return func(n *operation) string {
+		return n.add("ScatterElements", n.all(), 1, attribute("axis", n.axis()), attribute("reduction", reduction))[0]
+	}
+}
+
+// topK returns the first k places of an order.
+func (n *operation) topK(k string) string {
+	return n.add("TopK", []string{n.x(0), k}, 2, attribute("axis", n.axis()),
+		attribute("largest", setting[bool](n, "descending")))[1]
 }

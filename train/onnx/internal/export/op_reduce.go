@@ -3,6 +3,7 @@ package export
 var _ = define(map[string]func(n *operation) string{
 	"Sum":  reduction("ReduceSum"),
 	"Mean": reduction("ReduceMean"),
+	"Prod": reduction("ReduceProd"),
 	"Max":  reduction("ReduceMax"),
 	"Min":  reduction("ReduceMin"),
 	"LogSumExpShift": func(n *operation) string {

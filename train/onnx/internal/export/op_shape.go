@@ -62,8 +62,29 @@ var _ = define(map[string]func(n *operation) string{
 	"Slice": func(n *operation) string {
 		return n.op("Slice", n.x(0), n.ints(setting[int](n, "start")), n.ints(setting[int](n, "end")), n.ints(n.axis()))
 	},
+	"StridedSlice": func(n *operation) string {
+		x, r := n.x(0), setting[struct{ Start, End, Step int }](n, "route")
+		slice := func(x string, start, end, step int) string {
+			return n.op("Slice", x, n.ints(start), n.ints(end), n.ints(n.axis()), n.ints(step))
+		}
+		// Going backwards, ONNX takes a start before the first place for that place, and ONNX Runtime takes
+		// the greatest end for an open one. In both cases Python gives nothing.
+		if r.Step < 0 && (r.Start < -1 || r.End == math.MaxInt) {
+			return slice(slice(x, -1, math.MinInt, -1), -1-r.Start, -1-r.End, -max(r.Step, -math.MaxInt))
+		}
+		return slice(x, r.Start, r.End, r.Step)
+	},
+	"PadWith": func(n *operation) string {
+		r := setting[struct{ Before, After, Mode int }](n, "route")
+		mode := [...]string{eager.PadReflect: "reflect", eager.PadReplicate: "edge", eager.PadCircular: "wrap"}[r.Mode]
+		return n.with("Pad", "mode", mode, n.x(0), n.margins(r.Before, r.After))
+	},
+	"Triangle": func(n *operation) string {
+		diagonal := n.constant(eager.Scalar(setting[int64](n, "diagonal")))
+		return n.with("Trilu", "upper", setting[bool](n, "upper"), n.x(0), diagonal)
+	},
 	"Pad": func(n *operation) string {
-		return n.op("Pad", n.x(0), n.ints(setting[int](n, "before"), setting[int](n, "after")), "", n.ints(n.axis()))
+		return n.op("Pad", n.x(0), n.margins(setting[int](n, "before"), setting[int](n, "after")))
 	},
 })
 
@@ -76,6 +97,14 @@ var _ = defineMany(map[string]func(n *operation) []string{
 		return n.add("Split", []string{n.x(0), n.ints(sizes...)}, len(sizes), attribute("axis", n.axis()))
 	},
 })
+
+// margins lists those of every axis. ONNX Runtime's optimizer misreads a Pad that names its axes, if that
+// follows a Transpose.
+func (n *operation) margins(before, after int) string {
+	all := make([]int, 2*n.in[0].Rank())
+	all[n.axis()], all[n.axis()+n.in[0].Rank()] = before, after
+	return n.ints(all...)
+}
 
 func expand(n *operation) string {
 	shape := setting[[]int](n, "shape")

@@ -1,75 +1,59 @@
 package translate
 
 import (
-	"math"
+	"slices"
 
 	"github.com/pdev/pdev/eager"
 )
 
 var (
-	_ = define("Relu", 1, "x", "", unary((*call).relu))
+	_ = define("Relu", 1, "x", "", unary((*call).Relu))
 	_ = define("Sigmoid", 1, "x", "", unary((*call).Sigmoid))
 	_ = define("Softplus", 1, "x", "", unary((*call).Softplus))
-	_ = define("Softsign", 1, "x", "", unary((*call).softsign))
+	_ = define("Softsign", 1, "x", "", unary((*call).Softsign))
 	_ = define("Gelu", 20, "x", "approximate:none|tanh", unary(gelu))
 	_ = define("PRelu", 7, "xw", "", folded(pRelu))
-	_ = define("Mish", 18, "x", "", unary(func(n *call, x *eager.Tensor) *eager.Tensor {
-		return n.Mul(x, n.Tanh(n.Softplus(x)))
-	}))
+	_ = define("Mish", 18, "x", "", unary((*call).Mish))
 	_ = define("Swish", 24, "x", "alpha:float", unary(swish))
 	_ = define("LeakyRelu", 1, "x", "alpha:float", unary(func(n *call, x *eager.Tensor) *eager.Tensor {
-		return n.leakyRelu(x, n.number("alpha", 0.01))
+		return n.LeakyRelu(x, n.number("alpha", 0.01))
 	}))
 	_ = define("Elu", 1, "x", "alpha:float", unary(func(n *call, x *eager.Tensor) *eager.Tensor {
-		return n.elu(x, n.number("alpha", 1), 1)
+		return n.Elu(x, n.number("alpha", 1))
 	}))
 	_ = define("Celu", 12, "x", "alpha:float", unary(func(n *call, x *eager.Tensor) *eager.Tensor {
-		return n.elu(x, n.number("alpha", 1), 1/n.number("alpha", 1))
+		return n.Celu(x, n.number("alpha", 1))
 	}))
 	_ = define("Selu", 6, "x", "alpha:float gamma:float", unary(func(n *call, x *eager.Tensor) *eager.Tensor {
-		return n.Scale(n.elu(x, n.number("alpha", 1.67326319217681884765625), 1),
+		return n.Scale(n.Elu(x, n.number("alpha", 1.67326319217681884765625)),
 			n.number("gamma", 1.05070102214813232421875))
 	}))
 	_ = define("HardSigmoid", 1, "x", "alpha:float beta:float", unary(func(n *call, x *eager.Tensor) *eager.Tensor {
 		return n.hardSigmoid(x, n.number("alpha", 0.2), n.number("beta", 0.5))
 	}))
-	_ = define("HardSwish", 14, "x", "", unary(func(n *call, x *eager.Tensor) *eager.Tensor {
-		return n.Mul(x, n.hardSigmoid(x, 1.0/6, 0.5))
-	}))
+	_ = define("HardSwish", 14, "x", "", unary((*call).HardSwish))
 	_ = define("Softmax", 1, "x", "axis:int", func(n *call) *value { return n.softmax(n.Softmax) })
 	_ = define("LogSoftmax", 1, "x", "axis:int", func(n *call) *value { return n.softmax(n.LogSoftmax) })
 	_ = defineMany("Dropout", 7, "m?ks", "ratio:float seed:int", dropout)
 )
 
-func (n *call) relu(x *eager.Tensor) *eager.Tensor {
-	if x.DType().IsFloat() {
-		return n.Relu(x)
-	}
-	return n.Maximum(x, like(x, 0))
-}
-
-// leakyRelu has the slope alpha at 0, as in PyTorch, and needs no Where, which has no SIMD kernel.
-func (n *call) leakyRelu(x *eager.Tensor, alpha float64) *eager.Tensor {
-	return n.Add(n.Relu(x), n.Scale(n.Clip(x, math.Inf(-1), 0), alpha))
-}
-
 func pRelu(n *call, x, slope *eager.Tensor) *eager.Tensor {
 	if !x.DType().IsFloat() {
 		return n.Where(n.Less(x, like(x, 0)), n.Mul(x, slope), x)
 	}
-	return n.Add(n.Relu(x), n.Mul(n.Clip(x, math.Inf(-1), 0), slope))
+	if shape := broadcast(check(x).Shape(), check(slope).Shape()); !slices.Equal(shape, x.Shape()) {
+		x = n.BroadcastTo(x, shape...)
+	}
+	return n.PRelu(x, slope)
 }
 
-// elu is x above 0, and alpha·(exp(rate·x) - 1) below.
-func (n *call) elu(x *eager.Tensor, alpha, rate float64) *eager.Tensor {
-	return n.Add(n.Relu(x), n.scale(n.Expm1(n.scale(n.Clip(x, math.Inf(-1), 0), rate)), alpha))
-}
-
+// hardSigmoid is alpha·x + beta, limited to [0, 1]. PyTorch's has 1/6 and 1/2.
 func (n *call) hardSigmoid(x *eager.Tensor, alpha, beta float64) *eager.Tensor {
-	return n.Clip(n.AddScalar(n.Scale(x, alpha), beta), 0, 1)
+	if float32(alpha) != 1.0/6 || beta != 0.5 {
+		return n.Clip(n.AddScalar(n.Scale(x, alpha), beta), 0, 1)
+	}
+	return n.HardSigmoid(x)
 }
-
-func (n *call) softsign(x *eager.Tensor) *eager.Tensor { return n.Div(x, n.AddScalar(n.Abs(x), 1)) }
 
 func gelu(n *call, x *eager.Tensor) *eager.Tensor {
 	if n.text("approximate", "none") == "tanh" {

@@ -57,16 +57,19 @@ func eyeLike(n *call) *value {
 }
 
 func trilu(n *call) *value {
-	x, k := n.in[0], eager.Scalar[int64](0)
-	if n.input(1) != nil {
-		k = n.Reshape(n.tensor(1))
-	}
-	compare := n.GreaterEqual
+	x, k := n.in[0], n.input(1)
+	keep, compare := n.Triu, n.GreaterEqual
 	if n.integer("upper", 1) == 0 {
-		compare = n.LessEqual
+		keep, compare = n.Tril, n.LessEqual
 	}
+	if k == nil {
+		return newValue(keep(n.plain(x), 0))
+	} else if k.known {
+		return newValue(keep(n.plain(x), only(n.ints(k))))
+	}
+	// A diagonal that the graph computes needs no plan of its own.
 	diagonals := n.diagonals(x.shape[resolve(-2, x.rank())], x.shape[x.rank()-1])
-	return newValue(n.Where(compare(diagonals, k), n.plain(x), like(x.t, 0)))
+	return newValue(n.Where(compare(diagonals, n.Reshape(n.plain(k))), n.plain(x), like(x.t, 0)))
 }
 
 // oneHot gives a row of the off value for an index that is out of range.

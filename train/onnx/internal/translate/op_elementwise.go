@@ -34,7 +34,7 @@ var _ = func() struct{} {
 		"Sin": (*call).Sin, "Cos": (*call).Cos, "Tan": (*call).Tan, "Asin": (*call).Asin, "Acos": (*call).Acos,
 		"Atan": (*call).Atan, "Sinh": (*call).Sinh, "Cosh": (*call).Cosh, "Tanh": (*call).Tanh, "Asinh": (*call).Asinh,
 		"Acosh": (*call).Acosh, "Atanh": (*call).Atanh,
-		"Ceil":       func(n *call, x *eager.Tensor) *eager.Tensor { return n.Neg(n.Floor(n.Neg(x))) },
+		"Ceil":       (*call).Ceil,
 		"Reciprocal": func(n *call, x *eager.Tensor) *eager.Tensor { return n.Div(like(x, 1), x) },
 	} {
 		define(op, 1, "x", "", unary(f))
@@ -60,7 +60,7 @@ var (
 	_ = define("Min", 1, "x*", "", folded((*call).Minimum))
 	_ = define("Mean", 1, "x*", "", mean)
 	_ = define("Not", 1, "k", "", unary((*call).Not))
-	_ = define("IsNaN", 9, "k", "", unary(func(n *call, x *eager.Tensor) *eager.Tensor { return n.NotEqual(x, x) }))
+	_ = define("IsNaN", 9, "k", "", unary((*call).IsNaN))
 	_ = define("IsInf", 10, "k", "detect_negative:int detect_positive:int", unary(isInf))
 	_ = define("Where", 9, "kxx", "", where)
 	_ = define("Clip", 1, "x?kk", "min:float max:float", clip)
@@ -87,14 +87,12 @@ func (n *call) converted(v *value, dtype eager.DType) *value {
 	return v.with(n.Cast(v.t, dtype))
 }
 
-// divide rounds integers towards zero, where pdev rounds them down.
+// divide rounds integers towards zero, where Div rounds them down.
 func (n *call) divide(a, b *eager.Tensor) *eager.Tensor {
-	quotient := n.Div(a, b)
 	if a.DType().IsFloat() {
-		return quotient
+		return n.Div(a, b)
 	}
-	zero := like(quotient, 0)
-	return n.Add(quotient, n.Cast(n.And(n.Less(quotient, zero), n.NotEqual(n.Mod(a, b), zero)), a.DType()))
+	return n.DivTrunc(a, b)
 }
 
 // remainder has the sign of the divisor or, with fmod, of the dividend.
@@ -102,7 +100,7 @@ func remainder(n *call, a, b *eager.Tensor) *eager.Tensor {
 	if !n.flag("fmod") {
 		return n.Mod(a, b)
 	}
-	return n.Mul(n.Sign(a), n.Mod(n.Abs(a), n.Abs(b)))
+	return n.Fmod(a, b)
 }
 
 func power(n *call) *value {

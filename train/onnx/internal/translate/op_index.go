@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 var (
@@ -51,95 +50,103 @@ func gather(n *call) *value {
 	return n.picked(x, axis, n.Reshape(places, at.size())).unmerged(axis, at.shape...)
 }
 
-// elementPlaces returns, for indices along one axis, the places in the flattened array.
-func (n *call) elementPlaces(shape []int, at *eager.Tensor, axis int) *eager.Tensor {
-	own := check(at).Shape()
-	if len(own) != len(shape) {
-		failShape("the indices %v do not have the rank of %v", own, shape)
-	}
-	places := n.scale(n.checked(at, shape[axis]), float64(array.Size(shape[axis+1:])))
-	for i, size := range own {
-		if i != axis && size > shape[i] {
-			failShape("the indices %v are larger than %v", own, shape)
-		} else if i != axis {
-			places = n.Add(places, n.scale(n.positions(size, i, len(own)), float64(array.Size(shape[i+1:]))))
-		}
-	}
-	return places
-}
-
 // takeAlong picks an element along the axis for each index.
 func (n *call) takeAlong(x *value, at *eager.Tensor, axis int) *eager.Tensor {
-	return n.Gather(n.plain(x.reshaped(x.size())), n.elementPlaces(x.shape, at, axis), 0)
+	return n.TakeAlong(n.plain(x), n.fromStart(at, x.shape[axis]), axis)
 }
 
-// indexedRows returns x as rows, and the places of those that the indices of GatherElements or
-// ScatterElements name. A row is one element, unless the indices were broadcast along the last axes.
-func (n *call) indexedRows(x, at *value) (rows *value, places *eager.Tensor) {
-	axis, lead := resolve(n.integer("axis", 0), x.rank()), x.rank()
-	if small := at.small; small != nil && at.rank() == lead && at.size() > 0 {
-		for lead > axis+1 && small.shape[lead-1] == 1 && at.shape[lead-1] == x.shape[lead-1] {
-			lead--
-		}
-		at = n.expanded(small.reshaped(small.shape[:lead]...), at.shape[:lead])
+// rowIndices returns indices for the first axes of x, if those of GatherElements or ScatterElements were
+// broadcast along the others. Whole rows can then be moved. Otherwise it returns nil.
+func (n *call) rowIndices(x, at *value, axis int) []*eager.Tensor {
+	lead, small := x.rank(), at.small
+	if small == nil || at.rank() != lead || at.size() == 0 {
+		return nil
 	}
-	return x.merged(0, lead), n.elementPlaces(x.shape[:lead], n.plain(at), axis)
+	for lead > axis+1 && small.shape[lead-1] == 1 && at.shape[lead-1] == x.shape[lead-1] {
+		lead--
+	}
+	if lead == x.rank() {
+		return nil
+	}
+	list := make([]*eager.Tensor, lead)
+	for i := range list {
+		list[i] = n.positions(at.shape[i], i, lead)
+	}
+	list[axis] = n.fromStart(n.plain(n.expanded(small.reshaped(small.shape[:lead]...), at.shape[:lead])), x.shape[axis])
+	return list
 }
 
 func gatherElements(n *call) *value {
-	rows, places := n.indexedRows(n.in[0], n.in[1])
-	return newValue(n.Gather(n.plain(rows), places, 0))
+	x := n.in[0]
+	axis := resolve(n.integer("axis", 0), x.rank())
+	if rows := n.rowIndices(x, n.in[1], axis); rows != nil {
+		return newValue(n.Index(n.plain(x), rows...))
+	}
+	return newValue(n.takeAlong(x, n.tensor(1), axis))
 }
 
-// slicePlaces returns x with the axes that the indices' last axis covers as one, and the places in that axis.
-func (n *call) slicePlaces(x, at *value, batchAxes int) (rows *value, places *eager.Tensor) {
+// coordinates returns indices for each of the batch axes of x, and for each that the last axis of at covers.
+func (n *call) coordinates(x, at *value, batchAxes int) (list []*eager.Tensor) {
 	last := resolve(-1, at.rank())
 	end := batchAxes + at.shape[last]
-	if batchAxes < 0 || batchAxes > last || end > x.rank() || !slices.Equal(x.shape[:batchAxes], at.shape[:batchAxes]) {
+	if batchAxes < 0 || batchAxes > last || end > x.rank() || end == batchAxes ||
+		!slices.Equal(x.shape[:batchAxes], at.shape[:batchAxes]) {
 		failShape("the indices %v do not fit %v with %d batch axes", at.shape, x.shape, batchAxes)
 	}
-	places = n.Fill(eager.Int64, 0, at.shape[:last]...)
 	for axis, size := range x.shape[:end] {
-		var coordinate *eager.Tensor
 		if axis < batchAxes {
-			coordinate = n.positions(size, axis, last)
+			list = append(list, n.positions(size, axis, last))
 		} else {
-			coordinate = n.checked(n.plain(n.sliced(at, last, axis-batchAxes, axis-batchAxes+1).unmerged(last)), size)
+			column := n.sliced(at, last, axis-batchAxes, axis-batchAxes+1).unmerged(last)
+			list = append(list, n.fromStart(n.plain(column), size))
 		}
-		places = n.Add(n.Scale(places, float64(size)), coordinate)
 	}
-	return x.merged(0, end), places
+	return list
 }
 
 func gatherND(n *call) *value {
-	rows, places := n.slicePlaces(n.in[0], n.in[1], n.integer("batch_dims", 0))
-	return newValue(n.Gather(n.plain(rows), places, 0))
+	return newValue(n.Index(n.tensor(0), n.coordinates(n.in[0], n.in[1], n.integer("batch_dims", 0))...))
 }
 
-// scatter combines the updates with the rows that the places name.
-func (n *call) scatter(rows *value, places *eager.Tensor) *value {
-	combine := map[string]func(x, indices, updates *eager.Tensor, axis int) *eager.Tensor{
-		"none": n.ScatterSet, "add": n.ScatterAdd, "mul": n.ScatterMul, "max": n.ScatterMax, "min": n.ScatterMin,
+func (n *call) combination() eager.Combination {
+	return map[string]eager.Combination{
+		"none": eager.CombineSet, "add": eager.CombineAdd, "mul": eager.CombineMul,
+		"max": eager.CombineMax, "min": eager.CombineMin,
 	}[n.text("reduction", "none")]
-	dtype := rows.dtype()
+}
+
+// scatter combines the updates with the slices that the indices name.
+func (n *call) scatter(list []*eager.Tensor) *value {
+	x, updates, shape := n.in[0], n.in[2], []int{}
+	for _, at := range list {
+		shape = broadcast(shape, check(at).Shape())
+	}
+	shape = slices.Concat(shape, x.shape[len(list):])
+	if !slices.Equal(updates.shape, shape) {
+		failShape("the updates must have the shape %v, not %v", shape, updates.shape)
+	}
+	// PyTorch exports an assignment to a slice between two transposes, which this spares.
+	if len(list) == 1 && list[0].Rank() == 1 && x.dtype() != eager.Bool && n.combination() == eager.CombineSet {
+		t, perm := n.layout(x)
+		return permuted(n.ScatterSet(t, list[0], n.arranged(updates, perm), perm[0]), perm)
+	}
+	return newValue(n.IndexPut(n.plain(x), n.plain(updates), n.combination(), list...))
+}
+
+func scatterElements(n *call) *value {
+	x, dtype := n.in[0], n.in[0].dtype()
+	axis := resolve(n.integer("axis", 0), x.rank())
+	if rows := n.rowIndices(x, n.in[1], axis); rows != nil {
+		return n.scatter(rows)
+	}
 	if dtype == eager.Bool {
 		dtype = eager.Int32
 	}
-	updates := n.converted(n.in[2], dtype)
-	apply := func(t, updates *eager.Tensor, axis int) *eager.Tensor {
-		return n.cast(combine(n.cast(t, dtype), places, updates, axis), rows.dtype())
-	}
-	// PyTorch exports an assignment to a slice between two transposes, which this spares.
-	if places.Rank() == 1 && updates.rank() == rows.rank() {
-		t, perm := n.layout(rows)
-		return permuted(apply(t, n.arranged(updates, perm), perm[0]), perm).reshaped(n.in[0].shape...)
-	}
-	return newValue(apply(n.plain(rows), n.plain(updates), 0)).reshaped(n.in[0].shape...)
+	return newValue(n.cast(n.PutAlong(n.cast(n.plain(x), dtype), n.fromStart(n.tensor(1), x.shape[axis]),
+		n.cast(n.tensor(2), dtype), axis, n.combination()), x.dtype()))
 }
 
-func scatterElements(n *call) *value { return n.scatter(n.indexedRows(n.in[0], n.in[1])) }
-
-func scatterND(n *call) *value { return n.scatter(n.slicePlaces(n.in[0], n.in[1], 0)) }
+func scatterND(n *call) *value { return n.scatter(n.coordinates(n.in[0], n.in[1], 0)) }
 
 func topK(n *call) []*value {
 	x, k := n.in[0], n.integer("k", -1)
@@ -147,9 +154,6 @@ func topK(n *call) []*value {
 		k = only(n.ints(n.in[1]))
 	}
 	axis := resolve(n.integer("axis", -1), x.rank())
-	if k < 0 || k > x.shape[axis] {
-		failValue("k is %d, and axis %d has %d elements", k, axis, x.shape[axis])
-	}
-	at := n.Slice(n.ArgSort(n.plain(x), axis, n.integer("largest", 1) != 0), axis, 0, k)
-	return []*value{newValue(n.takeAlong(x, at, axis)), newValue(at)}
+	values, at := n.TopK(n.plain(x), axis, k, n.integer("largest", 1) != 0)
+	return []*value{newValue(values), newValue(at)}
 }

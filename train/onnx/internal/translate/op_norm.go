@@ -179,11 +179,12 @@ func (n *call) groupNorm(groups int) *value {
 		images = in[0]
 	}
 	if t, perm := n.layout(images); x.size() > 0 && len(perm) > 2 && perm[0] == 0 && perm[1] == len(perm)-1 {
-		gain, bias := like(t, 1), like(t, 0)
+		channels := images.shape[1]
+		gain, bias := n.Fill(x.dtype(), 1, channels), n.Fill(x.dtype(), 0, channels)
 		if weighted {
 			gain, bias = n.plain(scale.reshaped(channels)), n.plain(shift.reshaped(channels))
 		}
-		return permuted(n.normalizeGroups(t, groups, gain, bias), perm).reshaped(x.shape...)
+		return permuted(n.GroupNorm(t, gain, bias, groups, n.epsilon()), perm).reshaped(x.shape...)
 	}
 	grouped := x.reshaped(x.shape[0], groups, channels/groups*array.Size(x.shape[2:]))
 	y := n.normalize(norm{x: grouped, axes: 1, centred: true, epsilon: n.epsilon()}).reshaped(x.shape...)
@@ -191,20 +192,6 @@ func (n *call) groupNorm(groups int) *value {
 		return n.affine(y, scale, shift)
 	}
 	return y
-}
-
-// normalizeGroups takes channels-last images. A group's statistics follow from those of its channels.
-func (n *call) normalizeGroups(images *eager.Tensor, groups int, gain, bias *eager.Tensor) *eager.Tensor {
-	last := images.Rank() - 1
-	mean, variance, _ := n.Moments(images, 1, last)
-	pooled := func(t *eager.Tensor) *eager.Tensor {
-		parts := n.Reshape(t, images.Shape()[0], groups, -1)
-		return n.ReshapeLike(n.BroadcastLike(n.average(check(parts), []int{2}), parts), t)
-	}
-	centre := pooled(mean)
-	variance = pooled(n.Add(variance, n.Square(n.Sub(mean, centre))))
-	return n.Normalize(images, centre, n.Mul(gain, n.Rsqrt(n.AddScalar(variance, n.epsilon()))),
-		n.BroadcastLike(bias, centre), 1, last)
 }
 
 func lpNorm(n *call) *value {

@@ -157,7 +157,7 @@ func (n *call) activate(a activation, x *eager.Tensor) *eager.Tensor {
 	case "affine":
 		return n.AddScalar(n.Scale(x, a.alpha), a.beta)
 	case "leakyrelu":
-		return n.leakyRelu(x, a.alpha)
+		return n.LeakyRelu(x, a.alpha)
 	case "thresholdedrelu":
 		return n.Where(n.Greater(x, like(x, a.alpha)), x, like(x, 0))
 	case "scaledtanh":
@@ -165,9 +165,9 @@ func (n *call) activate(a activation, x *eager.Tensor) *eager.Tensor {
 	case "hardsigmoid":
 		return n.hardSigmoid(x, a.alpha, a.beta)
 	case "elu":
-		return n.elu(x, a.alpha, 1)
+		return n.Elu(x, a.alpha)
 	case "softsign":
-		return n.softsign(x)
+		return n.Softsign(x)
 	}
 	return n.Softplus(x)
 }

@@ -37,10 +37,8 @@ var _ = func() struct{} {
 var (
 	_ = define("GlobalAveragePool", 1, "x", "", globalPool((*call).average))
 	_ = define("GlobalMaxPool", 1, "x", "", globalPool(extreme(eager.ReduceMax, -1)))
-	_ = define("ArgMax", 1, "k", "axis:int keepdims:int select_last_index:int", func(n *call) *value {
-		return n.argMax(n.in[0])
-	})
-	_ = define("ArgMin", 1, "k", "axis:int keepdims:int select_last_index:int", argMin)
+	_ = define("ArgMax", 1, "k", "axis:int keepdims:int select_last_index:int", placeOf((*call).ArgMax))
+	_ = define("ArgMin", 1, "k", "axis:int keepdims:int select_last_index:int", placeOf((*call).ArgMin))
 	_ = define("CumSum", 11, "xs", "exclusive:int reverse:int", cumSum)
 )
 
@@ -72,10 +70,12 @@ func (n *call) average(x *eager.Tensor, axes []int) *eager.Tensor {
 	return n.cast(n.divide(n.sum(n.cast(x, eager.Int64), axes), count), x.DType())
 }
 
-// length is the Euclidean norm. Its gradient at zero is zero, as in PyTorch, and not NaN.
+// length is the Euclidean norm.
 func (n *call) length(x *eager.Tensor, axes []int) *eager.Tensor {
-	squares, zero := n.sum(n.Square(x), axes), like(x, 0)
-	return n.Sqrt(n.Where(n.Equal(squares, zero), zero, squares))
+	if len(axes) == 0 {
+		return n.Abs(x)
+	}
+	return n.reduce(x, eager.ReduceNorm, axes)
 }
 
 // extreme returns a reducer that gives an infinity of the sign, or the nearest thing, for no elements.
@@ -102,19 +102,8 @@ func inFloats(reduce reducer) reducer {
 	}
 }
 
-// product multiplies halves until one element is left, so that its gradient is right at zeros too.
 func product(n *call, x *eager.Tensor, axes []int) *eager.Tensor {
-	for _, axis := range axes {
-		size := check(x).Shape()[axis]
-		if size == 0 {
-			x = n.OnesLike(n.sum(x, []int{axis}))
-		}
-		for ; size > 1; size -= size / 2 {
-			parts := n.Split(x, axis, size/2, size/2, size%2)
-			x = n.Concat(axis, n.Mul(parts[0], parts[1]), parts[2])
-		}
-	}
-	return x
+	return n.reduce(x, eager.ReduceProd, axes)
 }
 
 func globalPool(reduce reducer) func(*call) *value {
@@ -125,27 +114,22 @@ func globalPool(reduce reducer) func(*call) *value {
 	}
 }
 
-func (n *call) argMax(x *value) *value {
-	axis, last := resolve(n.integer("axis", 0), x.rank()), n.flag("select_last_index")
-	if last {
-		x = n.flipped(x, axis)
-	}
-	return n.reduced(x, func(n *call, t *eager.Tensor, axes []int) *eager.Tensor {
-		at := n.ExpandDims(n.ArgMax(t, axes[0]), axes[0])
+// placeOf returns the op that gives the place of an extreme.
+func placeOf(find func(n *call, x *eager.Tensor, axis int) *eager.Tensor) func(*call) *value {
+	return func(n *call) *value {
+		x := n.in[0]
+		axis, last := resolve(n.integer("axis", 0), x.rank()), n.flag("select_last_index")
 		if last {
-			return n.Sub(like(at, float64(x.shape[axis]-1)), at)
+			x = n.flipped(x, axis)
 		}
-		return at
-	}, []int{axis}, n.integer("keepdims", 1) != 0)
-}
-
-func argMin(n *call) *value {
-	x := n.in[0]
-	reversed := n.Neg(x.t)
-	if !x.dtype().IsFloat() { // -x-1 reverses the order of all integers, where -x does not
-		reversed = n.Sub(reversed, like(x.t, 1))
+		return n.reduced(x, func(n *call, t *eager.Tensor, axes []int) *eager.Tensor {
+			at := n.ExpandDims(find(n, t, axes[0]), axes[0])
+			if last {
+				return n.SubFrom(float64(x.shape[axis]-1), at)
+			}
+			return at
+		}, []int{axis}, n.integer("keepdims", 1) != 0)
 	}
-	return n.argMax(x.with(reversed))
 }
 
 func cumSum(n *call) *value {

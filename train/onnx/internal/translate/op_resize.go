@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/runtime/loop"
 )
 
 var _ = define("Resize", 11, "x?sss", `mode:nearest|linear|cubic
@@ -50,8 +51,7 @@ func resize(n *call) *value {
 		if nearest {
 			x = n.picked(x, s.axis, indices(n.nearest(s, sources)))
 		} else {
-			places, weights := n.interpolation(s, sources)
-			x = n.blend(x, s.axis, places, weights, s.to)
+			x = n.interpolate(x, s, sources)
 		}
 		if slices.Contains(beyond, true) {
 			outside = append(outside, known(eager.FromSlice(beyond, alongAxis(s.to, s.axis, x.rank())...)))
@@ -161,36 +161,15 @@ func (n *call) nearest(s stretch, sources []float64) []int {
 	return places
 }
 
-// interpolation returns the tables for [call.blend].
-func (n *call) interpolation(s stretch, sources []float64) (places []int, weights []float64) {
-	radius, kernel := 1.0, func(d float64) float64 { return max(1-d, 0) }
-	if a := n.number("cubic_coeff_a", -0.75); n.text("mode", "") == "cubic" {
-		radius, kernel = 2, func(d float64) float64 {
-			if d <= 1 {
-				return ((a+2)*d-(a+3))*d*d + 1
-			}
-			d = min(d, 2)
-			return a * (((d-5)*d+8)*d - 4)
-		}
+func (n *call) interpolate(x *value, s stretch, sources []float64) *value {
+	filter := loop.Filter{
+		Cubic: n.text("mode", "") == "cubic", A: n.number("cubic_coeff_a", -0.75), Narrowing: 1,
+		Inside: n.flag("exclude_outside"),
 	}
-	narrowing := 1.0
-	if n.flag("antialias") { // a wider kernel, when shrinking
-		narrowing = min(s.scale, 1)
+	if n.flag("antialias") {
+		filter.Narrowing = min(s.scale, 1)
 	}
-	reach := int(math.Ceil(radius / narrowing))
-	tableSize(len(sources), 2*reach)
-	for _, at := range sources {
-		row, sum := len(weights), 0.0
-		for place := int(math.Floor(at)) - reach + 1; len(weights) < row+2*reach; place++ {
-			weight := kernel(math.Abs(float64(place)-at) * narrowing)
-			if n.flag("exclude_outside") && (place < 0 || place >= s.from) {
-				weight = 0
-			}
-			places, weights, sum = append(places, min(max(place, 0), s.from-1)), append(weights, weight), sum+weight
-		}
-		for i := row; i < len(weights); i++ {
-			weights[i] /= sum
-		}
-	}
-	return places, weights
+	tableSize(len(sources), filter.Taps())
+	places, weights := filter.Table(sources, s.from)
+	return n.blended(x, s.axis, eager.FromSlice(places, s.to, filter.Taps()), weights)
 }

@@ -149,16 +149,15 @@ func (n *call) expanded(v *value, shape []int) *value {
 
 // repeated repeats v along an axis: as a whole, or else each element in turn.
 func (n *call) repeated(v *value, axis, times int, whole bool) *value {
-	size := v.shape[axis]
-	if size == 1 {
-		return n.expanded(v, array.WithDim(v.shape, axis, times))
+	if v.shape[axis] == 1 || times == 1 {
+		return n.expanded(v, array.WithDim(v.shape, axis, v.shape[axis]*times))
 	}
-	from, to := []int{size, 1}, []int{size, times}
-	if whole {
-		from, to = []int{1, size}, []int{times, size}
-	}
-	wide := slices.Concat(v.shape[:axis], to, v.shape[axis+1:])
-	return n.expanded(v.unmerged(axis, from...), wide).merged(axis, axis+2)
+	return n.along(v, axis, func(t *eager.Tensor, axis int) *eager.Tensor {
+		if whole {
+			return n.Tile(t, alongAxis(times, axis, t.Rank())...)
+		}
+		return n.RepeatInterleave(t, axis, times)
+	})
 }
 
 func tile(n *call) *value {

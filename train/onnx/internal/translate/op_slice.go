@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"math"
 	"slices"
 
 	"github.com/pdev/pdev/eager"
@@ -31,7 +32,7 @@ func (n *call) flipped(v *value, axis int) *value {
 	if v.shape[axis] < 2 {
 		return v
 	}
-	return n.picked(v, axis, n.Range(eager.Int64, float64(v.shape[axis]-1), -1, -1))
+	return n.along(v, axis, func(t *eager.Tensor, axis int) *eager.Tensor { return n.Flip(t, axis) })
 }
 
 func slice(n *call) *value {
@@ -59,7 +60,12 @@ func slice(n *call) *value {
 		case step == 1:
 			x = n.sliced(x, axis, start, end)
 		default:
-			x = n.picked(x, axis, n.Range(eager.Int64, float64(start), float64(end), float64(step)))
+			if end < 0 { // before the first place, and not the last one
+				end = math.MinInt
+			}
+			x = n.along(x, axis, func(t *eager.Tensor, axis int) *eager.Tensor {
+				return n.StridedSlice(t, axis, start, end, step)
+			})
 		}
 	}
 	return x
@@ -130,7 +136,9 @@ func pad(n *call) *value {
 		if mode := n.text("mode", "constant"); mode == "constant" {
 			x = n.bordered(x, axis, max(before, 0), max(after, 0), fill)
 		} else if before > 0 || after > 0 {
-			x = n.picked(x, axis, indices(continued(mode, x.shape[axis], max(before, 0), max(after, 0))))
+			x = n.along(x, axis, func(t *eager.Tensor, axis int) *eager.Tensor {
+				return n.PadWith(t, axis, max(before, 0), max(after, 0), padModes[mode])
+			})
 		}
 	}
 	return x
@@ -154,23 +162,6 @@ func (n *call) bordered(v *value, axis, before, after int, fill *value) *value {
 	})
 }
 
-// continued returns the place that each element of a padded axis comes from.
-func continued(mode string, size, before, after int) []int {
-	if size == 0 {
-		failShape("an empty axis cannot be continued")
-	}
-	modulo := func(a, b int) int { return (a%b + b) % b }
-	places := make([]int, before+size+after)
-	for i := range places {
-		switch at := i - before; mode {
-		case "edge":
-			places[i] = min(max(at, 0), size-1)
-		case "wrap":
-			places[i] = modulo(at, size)
-		default:
-			period := max(2*(size-1), 1)
-			places[i] = min(modulo(at, period), modulo(-at, period))
-		}
-	}
-	return places
+var padModes = map[string]eager.PadMode{
+	"reflect": eager.PadReflect, "edge": eager.PadReplicate, "wrap": eager.PadCircular,
 }

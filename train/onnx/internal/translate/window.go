@@ -110,22 +110,13 @@ func perChannel(vector, x *value) *value {
 
 // blend replaces an axis with sums of its elements. The tables have a row for each sum.
 func (n *call) blend(x *value, axis int, places []int, weights []float64, rows int) *value {
+	return n.blended(x, axis, indices(places, rows, max(len(places)/max(rows, 1), 1)), weights)
+}
+
+func (n *call) blended(x *value, axis int, places *eager.Tensor, weights []float64) *value {
+	factors := n.host.Cast(eager.FromSlice(weights, check(places).Shape()...), x.dtype())
 	return n.along(x, axis, func(t *eager.Tensor, axis int) *eager.Tensor {
-		taps, last := len(places)/max(rows, 1), t.Rank()-1
-		at := indices(places, rows, taps)
-		factors := n.host.Cast(eager.FromSlice(weights,
-			append([]int{rows, taps}, slices.Repeat([]int{1}, last-axis)...)...), t.DType())
-		if taps != 2 {
-			return n.Sum(n.Mul(n.Gather(t, at, axis), factors), axis+1)
-		}
-		if axis == last-1 { // whole lines multiply faster than single pixels
-			factors = n.host.BroadcastTo(factors, rows, taps, t.Shape()[last])
-		}
-		term := func(tap int) *eager.Tensor {
-			of := func(table *eager.Tensor) *eager.Tensor { return n.host.Gather(table, eager.Scalar(int64(tap)), 1) }
-			return n.Mul(n.Gather(t, of(at), axis), of(factors))
-		}
-		return n.Add(term(0), term(1))
+		return n.WeightedGather(t, places, factors, axis)
 	})
 }
 
