@@ -39,7 +39,8 @@ func (t *Trainer) blameLoss(in []*eager.Tensor) (text string) {
 				if text != "" {
 					return nil
 				}
-				result := loss()
+				var result *eager.Tensor
+				c.Quietly(func() { result = loss() })
 				if from := b.origins[result]; from != nil {
 					text = from.text
 				}

@@ -43,6 +43,7 @@ func (t *Trainer) newPrograms() {
 	t.score = t.newProgram("evaluate", t.scoreBody, t.scoreBody)
 	t.predict = t.newProgram("predict", t.predictBody, t.predictBody)
 	t.trainWeights, t.evalWeights = t.newWeigher(true), t.newWeigher(false)
+	t.norms.program = nil
 	t.separability.steps, t.separability.next = 0, 0
 }
 
@@ -119,9 +120,12 @@ func (t *Trainer) runOnce(b body, in []*eager.Tensor) ([]*eager.Tensor, error) {
 
 var errUndo = errors.New("undo the assignments")
 
-// undone runs f, and drops what it has assigned.
+// undone runs f, and drops what it has assigned or would print.
 func undone(c *eager.Context, f func() error) error {
-	err := c.Transaction(func() error { return cmp.Or(f(), errUndo) })
+	err := c.Transaction(func() (err error) {
+		c.Quietly(func() { err = f() })
+		return cmp.Or(err, errUndo)
+	})
 	if errors.Is(err, errUndo) {
 		return nil
 	}

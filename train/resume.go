@@ -43,6 +43,9 @@ func (r *run) variables(omitted []string) map[string]*eager.Variable {
 	for name, v := range r.optimizer.State() {
 		state["optimizer/"+name] = v
 	}
+	for name, v := range r.own {
+		state["own/"+name] = v
+	}
 	for name, pair := range r.best {
 		state["best/"+name] = pair.kept
 	}
@@ -60,7 +63,7 @@ func (r *run) variables(omitted []string) map[string]*eager.Variable {
 
 // omitted returns the names of the parameters that a checkpoint leaves out.
 func (r *run) omitted() (names []string) {
-	if !r.OmitFrozen {
+	if !r.OmitFrozen || len(r.own) > 0 { // the model's own optimizer may train what is frozen
 		return nil
 	}
 	joined := r.joined()

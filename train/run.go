@@ -13,6 +13,7 @@ import (
 	"github.com/pdev/pdev/internal/iface"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/nn"
 )
 
 // run is one call of Fit.
@@ -29,8 +30,9 @@ type run struct {
 	progress progress
 	best     bestWeights
 	climb    climb
-	followed int      // the version of the model that began, best and the settings are of
-	began    []string // the names of the parameters that the run began to train
+	followed int                        // the version of the model that began, best and the settings are of
+	began    []string                   // the names of the parameters that the run began to train
+	own      map[string]*eager.Variable // what the model saves beside its weights
 	board    board
 	unlock   func() // the store, if it has been locked
 	saving   bool   // task 0 has a store
@@ -101,7 +103,8 @@ func (r *run) check() (err error) {
 	if err := r.needOptimizer(); err != nil {
 		return err
 	}
-	return cmp.Or(r.takeModel(), r.restartAverage())
+	r.own, err = nn.TrainingState(r.model)
+	return cmp.Or(err, r.takeModel(), r.restartAverage())
 }
 
 // takeModel notes the model's variables, at the start and whenever a callback has added or removed some.
@@ -127,6 +130,9 @@ func (r *run) afterCallback(err error) error {
 	err = r.followModel()
 	if err == nil && r.followed != r.version {
 		err = r.takeModel()
+	}
+	if err == nil && r.saving {
+		r.own, err = nn.TrainingState(r.model)
 	}
 	return r.together(err)
 }
@@ -207,7 +213,7 @@ func (r *run) endStep(batch *data.Batch, loss float64) error {
 	r.clocked += batch.Total
 	r.climb.add(loss)
 	event := StepEvent{Step: r.steps, Epoch: batch.Epoch + 1, Rows: batch.Total, Loss: loss, Rate: r.rate}
-	if err := r.board.step(event); err != nil || r.OnStep == nil {
+	if err := r.board.step(event, r.Norms()); err != nil || r.OnStep == nil {
 		return err
 	}
 	return r.OnStep(event)

@@ -73,7 +73,7 @@ func (t *Trainer) step(fields []*eager.Tensor) (float64, error) {
 	if err := t.keepTablesWhole(in); err != nil {
 		return 0, t.together(err)
 	}
-	out, err := t.run(t.update, in)
+	out, err := t.runUpdate(in)
 	if errors.Is(err, ErrNonFinite) && !errors.Is(err, errInterrupted) {
 		err = cmp.Or(t.explain(in), err)
 	}
@@ -123,6 +123,7 @@ func (t *Trainer) updateBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Ten
 	if err := c.AssertFinite(loss, "the loss"); err != nil {
 		return nil, err
 	}
+	measured := t.measure(c, grads)
 	if t.cfg.Clip > 0 {
 		// The norm vouches for every gradient. Were it alone infinite, it would scale them
 		// all to 0, and training would seem to go on.
@@ -138,7 +139,7 @@ func (t *Trainer) updateBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Ten
 	if err == nil {
 		err = t.updateAverage(c)
 	}
-	return []*eager.Tensor{loss}, err
+	return append([]*eager.Tensor{loss}, measured()...), err
 }
 
 func (t *Trainer) gradients(c *eager.Context, in []*eager.Tensor) (*eager.Tensor, []*eager.Tensor, error) {

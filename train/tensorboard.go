@@ -25,11 +25,17 @@ func (b *board) open(folder, first string, step int) (_ string, err error) {
 	return first, forBoard(err)
 }
 
-func (b *board) step(e StepEvent) error {
+func (b *board) step(e StepEvent, norms []LayerNorms) error {
 	if b.file == nil {
 		return nil
 	}
-	return forBoard(cmp.Or(b.file.Scalar("loss", e.Step, e.Loss), b.file.Scalar("lr", e.Step, e.Rate)))
+	err := cmp.Or(b.file.Scalar("loss", e.Step, e.Loss), b.file.Scalar("lr", e.Step, e.Rate))
+	for _, n := range norms {
+		err = cmp.Or(err, b.file.Scalar("weight_norm/"+n.Layer, e.Step, n.Weight),
+			b.file.Scalar("gradient_norm/"+n.Layer, e.Step, n.Gradient),
+			b.file.Scalar("update_norm/"+n.Layer, e.Step, n.Update))
+	}
+	return forBoard(err)
 }
 
 func (b *board) epoch(e EpochEvent) error {

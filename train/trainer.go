@@ -42,6 +42,8 @@ type Config struct {
 	EMA float64
 	// Shard says what the tasks of a cluster divide among them. By default that is the optimizer's state.
 	Shard Sharding
+	// NormsEvery, if positive, has every step whose number it divides measure [Trainer.Norms].
+	NormsEvery int
 	// Seed chooses the order of the rows and what dropout and other noise draw.
 	Seed uint64
 	// PerDevice hands the model parallel tensors, with each device's rows as a component, for
@@ -88,6 +90,7 @@ type Trainer struct {
 	optimization
 	separability separability
 	algorithms   watch // of the optimizers that were given as pointers
+	norms        norms
 	random       *eager.Variable
 	scoringNoise
 	newShare *eager.Variable // of the next step's weights in their average
@@ -132,7 +135,7 @@ func New(dev *parallel.Device, model any, cfg Config) (*Trainer, error) {
 	}
 	if t.cluster != nil {
 		all := t.settings().with("accumulation", t.cfg.Accumulate).with("eager mode", cfg.Eager).
-			with("sharding", cfg.Shard)
+			with("sharding", cfg.Shard).with("steps between norms", cfg.NormsEvery)
 		if err := t.agreeOn(all.with("number of metrics", len(cfg.Metrics))); err != nil {
 			return nil, err
 		}

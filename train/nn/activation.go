@@ -1,6 +1,10 @@
 package nn
 
-import "github.com/pdev/pdev/eager"
+import (
+	"cmp"
+
+	"github.com/pdev/pdev/eager"
+)
 
 // Func makes a module of a function that has no parameters, such as any op with one
 // input: nn.Func((*eager.Context).Softplus).
@@ -17,6 +21,38 @@ type ReLU struct{}
 // Forward implements [Module].
 func (ReLU) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	return p.Relu(x)
+}
+
+// LeakyReLU is x above 0, and Slope·x elsewhere. A Slope of 0 stands for PyTorch's 0.01.
+type LeakyReLU struct{ Slope float64 }
+
+// Forward implements [Module].
+func (l LeakyReLU) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	return p.LeakyRelu(x, cmp.Or(l.Slope, 0.01))
+}
+
+// PReLU is a [LeakyReLU] that learns its slopes.
+type PReLU struct {
+	Weight *Parameter // [1], or one for each channel of the last axis
+}
+
+// NewPReLU returns a layer with so many slopes of 0.25.
+func NewPReLU(init *Initializer, slopes int) *PReLU {
+	return &PReLU{NewParameter("weight", init.Fill(0.25, slopes))}
+}
+
+// Forward implements [Module].
+func (l *PReLU) Forward(p *Pass, x *eager.Tensor) (output *eager.Tensor) {
+	defer p.gave(l, &output)
+	return p.PRelu(x, l.Weight.Value(p))
+}
+
+// ELU is x above 0, and Alpha·(exp(x) - 1) elsewhere. An Alpha of 0 stands for 1.
+type ELU struct{ Alpha float64 }
+
+// Forward implements [Module].
+func (l ELU) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	return p.Elu(x, cmp.Or(l.Alpha, 1))
 }
 
 // GELU is the Gaussian error linear unit: exact, as PyTorch's is by default, or by

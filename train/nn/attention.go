@@ -34,7 +34,8 @@ func NewMultiheadAttention(init *Initializer, width, heads int) *MultiheadAttent
 }
 
 // Forward implements [Module]: x attends to itself.
-func (l *MultiheadAttention) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+func (l *MultiheadAttention) Forward(p *Pass, x *eager.Tensor) (output *eager.Tensor) {
+	defer p.gave(l, &output)
 	qkv := (&Linear{Weight: l.InProjWeight, Bias: l.InProjBias}).Forward(p, x)
 	return l.OutProj.Forward(p, p.SelfAttention(qkv, l.Heads, l.Causal))
 }
@@ -42,7 +43,8 @@ func (l *MultiheadAttention) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 // Attend lets x attend to memory, which may be x. The mask is nil, or one for
 // [eager.Context.Attention] that broadcasts to [batch, heads, time, memory's time]:
 // a mask for padding is bool [batch, 1, 1, memory's time], true where there is none.
-func (l *MultiheadAttention) Attend(p *Pass, x, memory, mask *eager.Tensor) *eager.Tensor {
+func (l *MultiheadAttention) Attend(p *Pass, x, memory, mask *eager.Tensor) (output *eager.Tensor) {
+	defer p.gave(l, &output)
 	weight := l.InProjWeight.Value(p)
 	if err := firstError(x, memory, weight); err != nil {
 		return p.fail(err)

@@ -17,7 +17,8 @@ func NewConv2D(init *Initializer, in, out int, window [2]int, o eager.ConvOption
 }
 
 // Forward implements [Module].
-func (l *Conv2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+func (l *Conv2D) Forward(p *Pass, x *eager.Tensor) (output *eager.Tensor) {
+	defer p.gave(l, &output)
 	return addBias(p, p.Conv2D(x, l.Weight.Value(p), l.Options), l.Bias)
 }
 
@@ -39,7 +40,8 @@ func NewConv1D(init *Initializer, in, out, taps int, o Conv1DOptions) *Conv1D {
 }
 
 // Forward implements [Module].
-func (l *Conv1D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+func (l *Conv1D) Forward(p *Pass, x *eager.Tensor) (output *eager.Tensor) {
+	defer p.gave(l, &output)
 	if x.Err() == nil && x.Rank() != 3 {
 		return p.misshapen("Conv1D takes [batch, time, channels], not %v", x.Shape())
 	}
@@ -69,7 +71,8 @@ func NewConvTranspose2D(init *Initializer, in, out int, window [2]int, o eager.C
 }
 
 // Forward implements [Module].
-func (l *ConvTranspose2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+func (l *ConvTranspose2D) Forward(p *Pass, x *eager.Tensor) (output *eager.Tensor) {
+	defer p.gave(l, &output)
 	return addBias(p, p.ConvTranspose2D(x, l.Weight.Value(p), l.Options, l.OutputPadding), l.Bias)
 }
 

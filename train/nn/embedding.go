@@ -17,7 +17,8 @@ func NewEmbedding(init *Initializer, count, width int) *Embedding {
 }
 
 // Forward implements [Module].
-func (e *Embedding) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+func (e *Embedding) Forward(p *Pass, x *eager.Tensor) (output *eager.Tensor) {
+	defer p.gave(e, &output)
 	return p.Gather(e.Weight.Value(p), x, 0)
 }
 
@@ -43,7 +44,8 @@ func (e *EmbeddingBag) Forward(p *Pass, ids *eager.Tensor) *eager.Tensor {
 
 // Weighted is Forward with each vector multiplied by a weight first. The weights have
 // the shape of ids, or are nil. The mode must be the sum.
-func (e *EmbeddingBag) Weighted(p *Pass, ids, weights *eager.Tensor) *eager.Tensor {
+func (e *EmbeddingBag) Weighted(p *Pass, ids, weights *eager.Tensor) (output *eager.Tensor) {
+	defer p.gave(e, &output)
 	table := e.Weight.Value(p)
 	if err := firstError(ids, table); err != nil {
 		return p.fail(err)

@@ -40,7 +40,8 @@ func (l *GroupedQueryAttention) Forward(p *Pass, x *eager.Tensor) *eager.Tensor 
 }
 
 // Masked is Forward with a mask as for [MultiheadAttention.Attend].
-func (l *GroupedQueryAttention) Masked(p *Pass, x, mask *eager.Tensor) *eager.Tensor {
+func (l *GroupedQueryAttention) Masked(p *Pass, x, mask *eager.Tensor) (output *eager.Tensor) {
+	defer p.gave(l, &output)
 	if l.QProj == nil || l.KProj == nil || l.VProj == nil || l.OProj == nil {
 		return p.invalid("a projection is nil; make layers with their New functions")
 	}

@@ -19,6 +19,7 @@ func (s Sequential) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 		if y.Err() != nil && x.Err() == nil {
 			return p.fail(s.locate(i, y.Err()))
 		}
+		p.gave(&s[i], &y)
 		x = y
 	}
 	return x
@@ -57,7 +58,8 @@ func NewLinear(init *Initializer, in, out int) *Linear {
 }
 
 // Forward implements [Module].
-func (l *Linear) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+func (l *Linear) Forward(p *Pass, x *eager.Tensor) (output *eager.Tensor) {
+	defer p.gave(l, &output)
 	y := addBias(p, p.MatMulT(x, l.Weight.Value(p), false, true), l.Bias)
 	if l.LoRA == nil {
 		return y

@@ -23,7 +23,8 @@ func NewLayerNorm(init *Initializer, width int) *LayerNorm {
 }
 
 // Forward implements [Module].
-func (l *LayerNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+func (l *LayerNorm) Forward(p *Pass, x *eager.Tensor) (output *eager.Tensor) {
+	defer p.gave(l, &output)
 	gain := l.Weight.Value(p)
 	return p.LayerNorm(x, gain, biasOrZeros(p, l.Bias, gain), l.Eps)
 }
@@ -44,7 +45,8 @@ func NewRMSNorm(init *Initializer, width int) *RMSNorm {
 }
 
 // Forward implements [Module].
-func (l *RMSNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+func (l *RMSNorm) Forward(p *Pass, x *eager.Tensor) (output *eager.Tensor) {
+	defer p.gave(l, &output)
 	return p.RMSNorm(x, l.Weight.Value(p), l.Eps)
 }
 
@@ -72,7 +74,8 @@ func NewBatchNorm(init *Initializer, channels int) *BatchNorm {
 }
 
 // Forward implements [Module].
-func (l *BatchNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+func (l *BatchNorm) Forward(p *Pass, x *eager.Tensor) (output *eager.Tensor) {
+	defer p.gave(l, &output)
 	gain := l.Weight.Value(p)
 	if err := firstError(x, gain); err != nil {
 		return p.fail(err)
@@ -149,7 +152,8 @@ func NewGroupNorm(init *Initializer, groups, channels int) *GroupNorm {
 }
 
 // Forward implements [Module].
-func (l *GroupNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+func (l *GroupNorm) Forward(p *Pass, x *eager.Tensor) (output *eager.Tensor) {
+	defer p.gave(l, &output)
 	gain := l.Weight.Value(p)
 	if err := firstError(x, gain); err != nil {
 		return p.fail(err)
@@ -159,18 +163,7 @@ func (l *GroupNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 		return p.misshapen("GroupNorm with %v channels in %d groups needs them on the last of two or more axes, "+
 			"and was given %v", gain.Shape(), l.Groups, shape)
 	}
-	if last == 1 {
-		return p.Squeeze(l.Forward(p, p.ExpandDims(x, 1)), 1)
-	}
-	// The channels' statistics take the one pass over x, and those of a group follow from them.
-	mean, variance, _ := p.Moments(x, 1, last)
-	ofGroup := func(t *eager.Tensor) *eager.Tensor {
-		t = p.Reshape(t, -1, l.Groups, shape[last]/l.Groups)
-		return p.Flatten(p.BroadcastLike(p.Reduce(t, eager.ReduceMean, true, 2), t), 1)
-	}
-	centre := ofGroup(mean)
-	scale := p.Mul(gain, p.Rsqrt(p.AddScalar(ofGroup(p.Add(variance, p.Square(p.Sub(mean, centre)))), l.Eps)))
-	return p.Normalize(x, centre, scale, p.BroadcastLike(biasOrZeros(p, l.Bias, gain), centre), 1, last)
+	return p.GroupNorm(x, gain, biasOrZeros(p, l.Bias, gain), l.Groups, l.Eps)
 }
 
 func biasOrZeros(p *Pass, bias *Parameter, gain *eager.Tensor) *eager.Tensor {

@@ -74,10 +74,7 @@ func Parameters(model any) ([]NamedParameter, error) {
 // without those that are frozen.
 func Trainable(model any) ([]*eager.Variable, error) {
 	entries, err := walk(model)
-	skip := map[*eager.Variable]bool{}
-	for _, e := range entries {
-		skip[e.variable] = skip[e.variable] || e.parameter != nil && e.parameter.Frozen
-	}
+	skip := frozenIn(entries)
 	var vars []*eager.Variable
 	for _, e := range entries {
 		if e.parameter != nil && !skip[e.variable] {
@@ -85,6 +82,15 @@ func Trainable(model any) ([]*eager.Variable, error) {
 		}
 	}
 	return vars, err
+}
+
+// frozenIn marks each variable that is frozen under any of its names.
+func frozenIn(entries []entry) map[*eager.Variable]bool {
+	frozen := map[*eager.Variable]bool{}
+	for _, e := range entries {
+		frozen[e.variable] = frozen[e.variable] || e.parameter != nil && e.parameter.Frozen
+	}
+	return frozen
 }
 
 // Freeze sets Frozen on every parameter of a model, or of a part of one.

@@ -48,6 +48,7 @@ func (l *LSTM) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 // lengths is nil, or says how many steps of each sequence are not padding, as in
 // [eager.RecurrentOptions].
 func (l *LSTM) Run(p *Pass, x, lengths *eager.Tensor, first State) (outputs *eager.Tensor, last State) {
+	defer p.gave(l, &outputs)
 	return recurrent{p, l.RecurrentWeights, l.Options, lengths, lstmDirection}.run(x, first)
 }
 
@@ -83,6 +84,7 @@ func (l *GRU) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 
 // Run is [LSTM.Run] for a state with no Cell.
 func (l *GRU) Run(p *Pass, x, lengths *eager.Tensor, first State) (outputs *eager.Tensor, last State) {
+	defer p.gave(l, &outputs)
 	return recurrent{p, l.RecurrentWeights, l.Options, lengths, gruDirection}.run(x, first)
 }
 

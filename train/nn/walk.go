@@ -31,6 +31,15 @@ type walker struct {
 	names   map[string]bool
 	open    map[reference]bool // being searched, so meeting one again is a cycle
 	err     error
+
+	visited func(name string, v reflect.Value) // if set, is told of each value on the way
+	keeping int                                // how many values that are Stateful the search is within
+	private []named[uintptr]                   // the variables in their unexported fields
+}
+
+type named[T any] struct {
+	name  string
+	value T
 }
 
 type reference struct {
@@ -44,12 +53,15 @@ func walk(model any) ([]entry, error) {
 }
 
 // search returns a walker that has visited all of a model.
-func search(model any) (walker, error) {
+func search(model any) (walker, error) { return searchWith(model, nil) }
+
+func searchWith(model any, visited func(name string, v reflect.Value)) (walker, error) {
 	v := reflect.ValueOf(model)
 	if !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
 		return walker{}, errors.New("nn: the model is nil")
 	}
 	w := walker{names: map[string]bool{}, layers: map[*Linear][]string{}, open: map[reference]bool{}}
+	w.visited = visited
 	w.visit("", "", v)
 	if w.err != nil {
 		return walker{}, fmt.Errorf("nn: %w", w.err)
@@ -74,6 +86,13 @@ func (w *walker) visit(owner, key string, v reflect.Value) {
 		}
 	}
 	name := join(owner, key)
+	if w.visited != nil {
+		w.visited(name, v)
+	}
+	if asStateful(v) != nil {
+		w.keeping++
+		defer func() { w.keeping-- }()
+	}
 	switch v.Type() {
 	case reflect.TypeFor[*Parameter](), reflect.TypeFor[*eager.Variable]():
 		w.add(owner, name, v)
@@ -134,6 +153,10 @@ func (w *walker) visitFields(name string, v reflect.Value) {
 }
 
 func (w *walker) add(owner, name string, v reflect.Value) {
+	if !v.CanInterface() && w.keeping > 0 && v.Type() == reflect.TypeFor[*eager.Variable]() {
+		w.private = append(w.private, named[uintptr]{name, v.Pointer()})
+		return
+	}
 	if !v.CanInterface() {
 		w.err = fmt.Errorf("%q lies in an unexported field; export the field, or tag it `nn:\"-\"`", name)
 		return

@@ -17,6 +17,8 @@ type Notes struct {
 	Piece *Piece
 	// Scoring is a pointer so that a copy of the pass reports to the trainer too.
 	Scoring *Scoring
+	// Gave, if set, is told each layer's output, for a summary. A layer is known by a pointer to it.
+	Gave func(layer any, output *eager.Tensor)
 }
 
 // Piece lets a pass over some rows of a batch give what it would have given as part of a pass over
