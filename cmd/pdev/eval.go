@@ -21,7 +21,7 @@ func newEvalCommand(a *app) *cobra.Command {
 		Use:   "eval MODEL --data PATH",
 		Short: "Score a model, with a confusion matrix",
 		Long: `Score a model or checkpoint on the data's test split, or on all rows if it has none.
-Of the model's own table or images, or a changed copy, it scores only rows that were not trained on.`,
+Of the model's own data, or a changed copy of it, it scores the rows that were not trained on.`,
 		Example: "  pdev eval penguins.safetensors --data penguins.csv",
 	}, data.Scoring, evaluate)
 }

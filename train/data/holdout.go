@@ -76,6 +76,9 @@ func (b *Bundle) holdOut(o *Options) error {
 		if train, test := h.split(all.Len(), all.Len()/5); len(test) > 0 {
 			b.Train, b.Test = &subset{Dataset: all, rows: train}, &subset{Dataset: all, rows: test}
 		}
+		if err := b.followTrail(o, h); err != nil {
+			return err
+		}
 	}
 	if o.Purpose == Training {
 		b.Encoding.Holdout = h
