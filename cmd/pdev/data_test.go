@@ -62,6 +62,7 @@ func TestSeveralFilesAreOneSet(t *testing.T) {
 	}
 	expectRefusal(t, pdev(t, "train", "--data", a, "--data", b, "--out", b), 2, "overwrite")
 	expectRefusal(t, pdev(t, "train", "--data", a, "--test", b, "--out", b), 2, "overwrite", "--test")
+	expectRefusal(t, pdev(t, "train", "--data", a, "--test", b, "--test", a), 2, "--test", "one file")
 }
 
 func TestTheTestRowsMayBeChosen(t *testing.T) {

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -104,6 +106,19 @@ func textFlag(cmd *cobra.Command, p *string, name, form, usage string) {
 		}
 		return nil
 	}}, name, usage)
+}
+
+// onlyOneFile makes a flag refuse a second file, since one would expect it to read both, as --data does.
+func onlyOneFile(cmd *cobra.Command, name string) {
+	flag, earlier := cmd.Flag(name).Value.(*checkedFlag), ""
+	set := flag.parse
+	flag.parse = func(text string) error {
+		if _, err := os.Stat(earlier); err == nil && text != earlier {
+			return errors.New("it takes one file, and has been given another before")
+		}
+		earlier = text
+		return set(text)
+	}
 }
 
 func devicesFlag(cmd *cobra.Command, p *int) {

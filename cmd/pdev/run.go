@@ -38,6 +38,7 @@ A model of one input also takes an npy file. Without --out, print a summary of e
 		RunE:    a.onFirstTask(func(_ context.Context, args []string) error { return r.run(args[0]) }),
 	}
 	pathFlag(cmd, &r.inputsPath, "inputs", "the inputs, as np.savez writes them")
+	onlyOneFile(cmd, "inputs")
 	pathFlag(cmd, &r.outPath, "out", "write the outputs to this npz file, under the graph's names")
 	weightsFlag(cmd, &r.weights)
 	devicesFlag(cmd, &r.device.Devices)

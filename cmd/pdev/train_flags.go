@@ -96,6 +96,7 @@ func dataFlag(cmd *cobra.Command, paths *[]string, usage string) {
 
 func testFlag(cmd *cobra.Command, test *string, usage string) {
 	textFlag(cmd, test, "test", "PATH|last|random|none", usage)
+	onlyOneFile(cmd, "test")
 }
 
 // pixelFlags say how an image becomes a model's input.
