@@ -91,31 +91,49 @@ type Description struct {
 // maxLayers bounds the work that a damaged description can ask for.
 const maxLayers = 10_000
 
+// descriptionFields is a Description without its methods.
+type descriptionFields Description
+
 // Parse reads the description in a model file.
 func Parse(text json.RawMessage) (Description, error) {
-	var d struct {
-		Description
+	var file struct {
+		descriptionFields
 		Defaults int `json:"defaults"` // of a checkpoint's run, which do not concern the model
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&d); err != nil {
-		return d.Description, fmt.Errorf("the file does not describe a model that this pdev knows: %s",
+	err := decoder.Decode(&file)
+	d := Description(file.descriptionFields)
+	if err != nil {
+		return d, fmt.Errorf("the file does not describe a model that this pdev knows: %s",
 			message.Printable(err.Error()))
 	}
 	if d.Kind == CNN {
 		d.Flatten = cmp.Or(d.Flatten, FlattenNHWC)
 	}
-	return d.Description, nil
+	return d, nil
+}
+
+// UnmarshalJSON implements json.Unmarshaler with [Parse].
+func (d *Description) UnmarshalJSON(text []byte) (err error) {
+	*d, err = Parse(text)
+	return err
+}
+
+// MarshalJSON implements json.Marshaler. A CNN's order of features has another default in files than in Go, and
+// in the wrong order its weights would still load.
+func (d Description) MarshalJSON() ([]byte, error) {
+	if d.Flatten == FlattenNHWC {
+		d.Flatten = ""
+	} else if d.Kind == CNN {
+		d.Flatten = cmp.Or(d.Flatten, FlattenNCHW)
+	}
+	return json.Marshal(descriptionFields(d))
 }
 
 // JSON returns the description, with every size filled in, for a model file.
 func (d Description) JSON() json.RawMessage {
-	d = d.Complete()
-	if d.Flatten == FlattenNHWC {
-		d.Flatten = ""
-	}
-	text, _ := json.Marshal(d) // numbers and a string cannot fail
+	text, _ := json.Marshal(d.Complete()) // numbers and a string cannot fail
 	return text
 }
 
