@@ -92,9 +92,8 @@ func (t *transcriber) hide(x *eager.Tensor) {
 
 // release turns the block's intermediates into errors, wherever they have been stored.
 func (t *transcriber) release() {
-	ended := eager.Fail(leakError{})
 	for _, y := range t.hidden {
-		*y = *ended
+		*y = *eager.Fail(leakError{})
 	}
 }
 

@@ -27,3 +27,8 @@ func (c *climb) from(batchLoss float64) float64 {
 	}
 	return batchLoss
 }
+
+// blownUp is a loss that is still finite. It matches [ErrNonFinite], which a few more steps would give.
+type blownUp struct{ error }
+
+func (blownUp) Unwrap() error { return ErrNonFinite }

@@ -21,7 +21,7 @@ func TestARunThatBlowsUpByDegreesFailsAndAnOutlierDoesNot(t *testing.T) {
 		_, err := trainer.Fit(t.Context(), rows, train.FitConfig{Batch: 1, NoShuffle: true})
 		return err
 	}
-	expect.Error(t, fit(5.5, 0, 0, 0, 0), "step 4 diverged", "from 1 to 1e+08")
+	expect.ErrorIs(t, fit(5.5, 0, 0, 0, 0), train.ErrNonFinite, "step 4 diverged", "from 1 to 1e+08")
 	expect.Error(t, fit(50.5, 0, 0), "step 2 diverged", "from 1 to 1e+08")
 	expect.Must(0, fit(0.01, 0, 0, 0, 1e5))
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/pdev/pdev/train/optim"
 )
 
-// ErrNonFinite matches a loss, a gradient or a weight that is infinite or not a number.
+// ErrNonFinite matches a loss, a gradient or a weight that is infinite or not a number, and a run that
+// is stopped on its way there.
 var ErrNonFinite = eager.ErrNonFinite
 
 // checkGradients fails a step that has a gradient which is not finite.
@@ -126,8 +127,8 @@ func (t *Trainer) checkUpdate(fields []*eager.Tensor, before float64) error {
 	case !isFinite(after):
 		return fmt.Errorf("step %d diverged: after it the loss is %w; %s", t.steps, ErrNonFinite, divergenceAdvice)
 	case after > blowUp*max(math.Abs(before), 1):
-		return fmt.Errorf("step %d diverged: the loss has gone from %.3g to %.3g; %s", t.steps,
-			before, after, divergenceAdvice)
+		return blownUp{fmt.Errorf("step %d diverged: the loss has gone from %.3g to %.3g; %s", t.steps,
+			before, after, divergenceAdvice)}
 	}
 	return err
 }
