@@ -53,9 +53,9 @@ type Cluster interface {
 
 	// Offer lets the other tasks fetch the bytes that read returns. All tasks get the same number.
 	Offer(read func() []byte) (offer int, err error)
-	// Fetch fills dst from another task's offer. That task takes no action: it answers while it is in
-	// its next collective, or closes the cluster.
-	Fetch(dst []byte, task, offer, offset int) error
+	// Fetch fills each piece from another task's offer. The others take no action: they answer while
+	// they are in their next collective, or close the cluster.
+	Fetch(pieces []Piece) error
 	// Withdraw says that this task will fetch no more of an offer. Once all have, it is dropped.
 	Withdraw(offer int)
 
@@ -71,6 +71,12 @@ type Cluster interface {
 type Divided struct {
 	Whole, Part any
 	Rows        int
+}
+
+// Piece is some bytes of a task's offer.
+type Piece struct {
+	Bytes               []byte
+	Task, Offer, Offset int
 }
 
 // FirstRow returns the first row of one of so many parts. The first parts take one more each,

@@ -3,7 +3,6 @@ package eager
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"runtime"
 	"sync/atomic"
 
@@ -195,7 +194,8 @@ func (d *division) splitValue(devices *layout.Topology, part Buffer) layout.Valu
 	})
 }
 
-// fetch returns the whole. The caller holds the variable's lock, so no task can commit a step meanwhile.
+// fetch returns the whole. It is of one step if the variable's version is the same before and after, since no
+// task commits a step that this one has not begun.
 func (d *division) fetch(own Buffer) (Buffer, error) {
 	if whole := d.fetched.Load(); whole != nil {
 		return *whole, nil
@@ -204,29 +204,32 @@ func (d *division) fetch(own Buffer) (Buffer, error) {
 		return Buffer{}, err
 	}
 	whole := array.New(d.whole)
+	var pieces []collective.Piece
 	for task := range d.cluster.Tasks() {
-		rows := array.Bytes(rowsOfTask(whole, d.cluster, task))
-		if task == d.cluster.Task() {
+		if rows := array.Bytes(rowsOfTask(whole, d.cluster, task)); task == d.cluster.Task() {
 			copy(rows, array.Bytes(own))
-		} else if err := d.cluster.Fetch(rows, task, d.offer, 0); err != nil {
-			return Buffer{}, fmt.Errorf("it is divided over the tasks: %w", err)
+		} else {
+			pieces = append(pieces, collective.Piece{Bytes: rows, Task: task, Offer: d.offer})
 		}
+	}
+	if err := d.cluster.Fetch(pieces); err != nil {
+		return Buffer{}, fmt.Errorf("it is divided over the tasks: %w", err)
 	}
 	return whole, nil
 }
 
-var errStepped = fmt.Errorf("%w: it is divided over the tasks, and they have taken a step while it was being read; "+
-	"read it between steps, as in a callback", ErrValue)
-
-// withVersion runs f, unless the variable has changed since it had this version.
-func (v *Variable) withVersion(version uint64, f func() error) error {
+// checkVersion follows a fetch.
+func (v *Variable) checkVersion(version uint64) error {
 	v.lock.RLock()
 	defer v.lock.RUnlock()
 	if v.version != version {
 		return errStepped
 	}
-	return f()
+	return nil
 }
+
+var errStepped = fmt.Errorf("%w: it is divided over the tasks, and they have taken a step while it was being read; "+
+	"read it between steps, as in a callback", ErrValue)
 
 // contentOf returns what a read gives for a value that the variable has had.
 func (c *Context) contentOf(v *Variable, held heldValue) (content layout.Value, err error) {
@@ -237,34 +240,13 @@ func (c *Context) contentOf(v *Variable, held heldValue) (content layout.Value, 
 	if devices := c.runner().Topology(); c.readsParts && v.dividedOver(devices) {
 		return d.splitValue(devices, held.value.Array), nil
 	}
-	err = v.withVersion(held.version, func() (err error) {
-		content.Array, err = d.fetch(held.value.Array)
-		return err
-	})
-	return content, err
-}
-
-// writeParts writes the whole variable, given this task's part of some version.
-// The other parts pass through the buffer.
-func (v *Variable) writeParts(w io.Writer, held heldValue, buffer []byte) error {
-	d := v.division.Load()
-	for task := range d.cluster.Tasks() {
-		part, _ := partSpec(d.whole, d.cluster, task)
-		for at, size := 0, array.ByteSize(part); at < size; at += len(buffer) {
-			piece := buffer[:min(len(buffer), size-at)]
-			if task == d.cluster.Task() {
-				piece = array.Bytes(held.value.Array)[at:][:len(piece)]
-			} else if err := v.withVersion(held.version, func() error {
-				return d.cluster.Fetch(piece, task, d.offer, at)
-			}); err != nil {
-				return err
-			}
-			if _, err := w.Write(piece); err != nil {
-				return err
-			}
-		}
+	v.lock.RLock() // which makes a step on another goroutine wait, and not spoil the read
+	defer v.lock.RUnlock()
+	if v.version != held.version {
+		return content, errStepped
 	}
-	return nil
+	content.Array, err = d.fetch(held.value.Array)
+	return content, err
 }
 
 // operand returns a divided variable in the form of a plan's state. The caller holds its lock.

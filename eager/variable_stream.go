@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/internal/iface"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
@@ -15,13 +16,24 @@ import (
 // variable. It copies only those of a snapshot that is still open.
 // It belongs to one goroutine at a time.
 type Snapshot struct {
-	reads  snapshot
-	buffer []byte // for the parts of other tasks
+	reads snapshot
+	order []*Variable
+
+	ahead  []fetched // what is expected to be written next
+	buffer []byte    // which holds that
 }
 
-// NewSnapshot returns a snapshot, which needs closing.
+// fetched is a piece of a divided variable.
+type fetched struct {
+	collective.Piece
+	variable *Variable
+	version  uint64
+	size     int
+}
+
+// NewSnapshot returns a snapshot, which needs closing. Divided variables are written fastest in this order.
 func NewSnapshot(variables ...*Variable) *Snapshot {
-	s := &Snapshot{reads: snapshot{brief: true}}
+	s := &Snapshot{reads: snapshot{brief: true}, order: slices.Clone(variables)}
 	for _, v := range variables {
 		if v.Err() == nil {
 			s.reads.read(v)
@@ -66,16 +78,72 @@ func (s *Snapshot) WriteElements(w io.Writer, v *Variable) error {
 		return err
 	}
 	if v.isPart(&held.value) {
-		const bufferBytes = 4 << 20
-		size := min(bufferBytes, array.ByteSize(v.typ.Spec))
-		s.buffer = slices.Grow(s.buffer[:0], size)[:size]
-		return v.writeParts(w, held, s.buffer)
+		return s.writeParts(w, v, held)
 	}
 	whole, err := newTensor(held.value).buffer()
 	if err == nil {
 		_, err = w.Write(array.Bytes(whole))
 	}
 	return cmp.Or(err, array.Intact(whole))
+}
+
+func (s *Snapshot) writeParts(w io.Writer, v *Variable, held heldValue) error {
+	d := v.division.Load()
+	for task := range d.cluster.Tasks() {
+		part, _ := partSpec(d.whole, d.cluster, task)
+		for at := 0; at < array.ByteSize(part); {
+			piece := array.Bytes(held.value.Array)
+			if task != d.cluster.Task() {
+				if len(s.ahead) == 0 || s.ahead[0].variable != v || s.ahead[0].Task != task || s.ahead[0].Offset != at {
+					if err := s.fetchFrom(v, task, at); err != nil {
+						s.ahead = nil
+						return fmt.Errorf("variable %q: %w", v.name, err)
+					}
+				}
+				piece, s.ahead = s.ahead[0].Bytes, s.ahead[1:]
+			}
+			if _, err := w.Write(piece); err != nil {
+				return err
+			}
+			at += len(piece)
+		}
+	}
+	return nil
+}
+
+// fetchFrom fills the buffer from a place in a task's part on, and goes on into the next variables.
+// All tasks take part in a fetch, so one for each part would be slow.
+func (s *Snapshot) fetchFrom(first *Variable, task, at int) error {
+	const bufferBytes = 16 << 20
+	cluster, used := first.division.Load().cluster, 0
+	var pieces []collective.Piece
+	s.ahead = nil
+	for _, v := range s.order[slices.Index(s.order, first):] {
+		held, err := s.find(v)
+		if err != nil || used == bufferBytes {
+			break
+		}
+		if d := v.division.Load(); v.isPart(&held.value) && d.cluster == cluster {
+			for ; task < cluster.Tasks() && used < bufferBytes; task, at = task+1, 0 {
+				if part, _ := partSpec(d.whole, cluster, task); task != cluster.Task() {
+					size := min(array.ByteSize(part)-at, bufferBytes-used)
+					pieces = append(pieces, collective.Piece{Task: task, Offer: d.offer, Offset: at})
+					s.ahead, used = append(s.ahead, fetched{variable: v, version: held.version, size: size}), used+size
+				}
+			}
+			task = 0
+		}
+	}
+	s.buffer = slices.Grow(s.buffer[:0], used)[:used]
+	for i, rest := 0, s.buffer; i < len(pieces); i++ {
+		pieces[i].Bytes, rest = rest[:s.ahead[i].size], rest[s.ahead[i].size:]
+		s.ahead[i].Piece = pieces[i]
+	}
+	err := cluster.Fetch(pieces)
+	for _, p := range s.ahead {
+		err = cmp.Or(err, p.variable.checkVersion(p.version))
+	}
+	return err
 }
 
 // ReadElements overwrites a shared variable with what [Snapshot.WriteElements] has written, and needs no memory

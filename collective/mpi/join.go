@@ -141,9 +141,7 @@ func setOff(wait func() error) func() error {
 func (c *Cluster) Offer(read func() []byte) (offer int, err error) { return c.protocol.Offer(read) }
 
 // Fetch implements [collective.Cluster].
-func (c *Cluster) Fetch(dst []byte, task, offer, offset int) error {
-	return c.protocol.Fetch(dst, task, offer, offset)
-}
+func (c *Cluster) Fetch(pieces []collective.Piece) error { return c.protocol.Fetch(pieces) }
 
 // Withdraw implements [collective.Cluster].
 func (c *Cluster) Withdraw(offer int) { c.protocol.Withdraw(offer) }

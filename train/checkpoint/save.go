@@ -80,7 +80,11 @@ func save(store Store, kind Kind, c Checkpoint) error {
 	if err != nil {
 		return err
 	}
-	now := eager.NewSnapshot(slices.Collect(maps.Values(variables))...)
+	var inOrder []*eager.Variable // of the file
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		inOrder = append(inOrder, variables[name])
+	}
+	now := eager.NewSnapshot(inOrder...)
 	defer now.Close()
 	byName := map[string]safetensors.Tensor{}
 	for name, v := range variables {

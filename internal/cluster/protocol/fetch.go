@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+
+	"github.com/pdev/pdev/collective"
 )
 
 // A fetch is a round that one task asks for and the others did not expect. They answer it, and then
@@ -97,57 +99,94 @@ func (o *offers) find(number, offset, count int) (_ []byte, ok bool) {
 	return all[offset:][:count], true
 }
 
-// wish is this task's own fetch.
-type wish struct {
-	dst           []byte
-	offer, offset int
-	granted       [1]byte
-}
+// A request has these words for each piece.
+const (
+	taskWord = iota
+	offerWord
+	offsetWord
+	lengthWord
+	pieceWords
+)
 
 // Fetch implements [collective.Cluster].
-func (c *Cluster) Fetch(dst []byte, task, offer, offset int) error {
-	if task < 0 || task >= c.Tasks() || task == c.Task() {
-		return fmt.Errorf("task:%d cannot fetch from task %d of %d", c.Task(), task, c.Tasks())
+func (c *Cluster) Fetch(pieces []collective.Piece) error {
+	var request []byte
+	for _, p := range pieces {
+		if p.Task < 0 || p.Task >= c.Tasks() || p.Task == c.Task() {
+			return fmt.Errorf("task:%d cannot fetch from task %d of %d", c.Task(), p.Task, c.Tasks())
+		}
+		request = appendWords(request, p.Task, p.Offer, p.Offset, len(p.Bytes))
 	}
 	return c.transport.Start(func() error {
 		if c.peerLeft != nil {
 			return c.peerLeft
 		}
-		if err := c.swapHeaders(header{kind: fetch, root: task, count: len(dst)}); err != nil {
+		if err := c.swapHeaders(header{kind: fetch, count: len(request)}); err != nil {
 			return err
 		}
-		mine := &wish{dst: dst, offer: offer, offset: offset}
-		if err := c.answerFetches(mine); err != nil || mine.granted[0] == 1 {
-			return err
+		lacking, err := c.answerFetches(request, pieces)
+		if task := slices.Index(lacking, 1); err == nil && task >= 0 {
+			return fmt.Errorf("task:%d does not offer the bytes that task:%d asks for", task, c.Task())
 		}
-		return fmt.Errorf("task:%d does not offer the bytes that task:%d asks for", task, c.Task())
+		return err
 	})()
 }
 
-// answerFetches follows a round in which some tasks ask for bytes. An answer is a flag, and then those bytes.
-func (c *Cluster) answerFetches(mine *wish) error {
-	tasks, me := c.Tasks(), c.Task()
-	send, recv := make([][]byte, 2*tasks), make([][]byte, 2*tasks)
-	places, place := make([]byte, 2*wordBytes*tasks), make([]byte, 2*wordBytes)
-	if mine != nil {
-		from := c.header(me).root
-		place, recv[from], recv[tasks+from] = appendWords(nil, mine.offer, mine.offset), mine.granted[:], mine.dst
+// answerFetches follows a round in which some tasks ask for bytes, which this one may be among. An answer is
+// each piece, and then a flag that says whether any was lacking. It returns the flags that it has received.
+func (c *Cluster) answerFetches(request []byte, pieces []collective.Piece) (lacking []byte, err error) {
+	requests, err := c.gather(request, func(h header) int {
+		if h.kind != fetch {
+			return 0
+		}
+		return h.count
+	})
+	if err != nil {
+		return nil, err
 	}
-	if err := c.transport.AllGather(places, place); err != nil {
-		return err
+	tasks := c.Tasks()
+	out, in, lacking := make([][][]byte, tasks), make([][][]byte, tasks), make([]byte, tasks)
+	for _, p := range pieces {
+		in[p.Task] = append(in[p.Task], p.Bytes)
 	}
 	for task := range tasks {
-		h := c.header(task)
-		if h.kind != fetch || h.root != me {
-			continue
+		flag := []byte{0}
+		for p := range slices.Chunk(requests[task], pieceWords*wordBytes) {
+			if word(p, taskWord) != c.Task() {
+				continue
+			}
+			bytes, ok := c.offers.find(word(p, offerWord), word(p, offsetWord), word(p, lengthWord))
+			if !ok {
+				bytes, flag[0] = make([]byte, word(p, lengthWord)), 1
+			}
+			out[task] = append(out[task], bytes)
 		}
-		bytes, ok := c.offers.find(word(places, 2*task), word(places, 2*task+1), h.count)
-		send[task], send[tasks+task] = []byte{1}, bytes
-		if !ok {
-			send[task], send[tasks+task] = []byte{0}, make([]byte, h.count)
+		if out[task] != nil {
+			out[task] = append(out[task], flag)
+		}
+		if in[task] != nil {
+			in[task] = append(in[task], lacking[task:task+1])
 		}
 	}
-	return c.transport.Exchange(send, recv)
+	return lacking, c.transport.Exchange(inRounds(out, in))
+}
+
+// inRounds turns the messages for each task, and those from each, into the arguments of an Exchange.
+func inRounds(out, in [][][]byte) (send, recv [][]byte) {
+	tasks, rounds := len(out), 0
+	for task := range tasks {
+		rounds = max(rounds, len(out[task]), len(in[task]))
+	}
+	send, recv = make([][]byte, rounds*tasks), make([][]byte, rounds*tasks)
+	for task := range tasks {
+		for round, message := range out[task] {
+			send[round*tasks+task] = message
+		}
+		for round, message := range in[task] {
+			recv[round*tasks+task] = message
+		}
+	}
+	return send, recv
 }
 
 const wordBytes = 8

@@ -32,7 +32,7 @@ func (c *Cluster) round(mine header, failure error) (verdict, err error) {
 			return nil, withCause(err, failure)
 		}
 		if again = c.any(fetch); again {
-			if err := c.answerFetches(nil); err != nil {
+			if _, err := c.answerFetches(nil, nil); err != nil {
 				return nil, withCause(err, failure)
 			}
 		}

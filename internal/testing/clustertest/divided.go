@@ -58,7 +58,11 @@ func answersFetches(c collective.Cluster) error {
 	}
 	fetch := func() error {
 		got := make([]byte, 80_000)
-		if err := c.Fetch(got, next, offer, 4); err != nil || slices.Equal(got, content(next)[4:][:len(got)]) {
+		err := c.Fetch([]collective.Piece{
+			{Bytes: got[7:], Task: next, Offer: offer, Offset: 11},
+			{Bytes: got[:7], Task: next, Offer: offer, Offset: 4},
+		})
+		if err != nil || slices.Equal(got, content(next)[4:][:len(got)]) {
 			return err
 		}
 		return errors.New("a fetch gave other bytes")
@@ -72,7 +76,7 @@ func answersFetches(c collective.Cluster) error {
 	if err := c.Agree(errors.Join(err, errGather, fetch())); err != nil {
 		return err
 	}
-	if c.Fetch(make([]byte, 2), next, offer, 89_999) == nil {
+	if c.Fetch([]collective.Piece{{Bytes: make([]byte, 2), Task: next, Offer: offer, Offset: 89_999}}) == nil {
 		return errors.New("a fetch went past the end")
 	}
 	if c.Task() == 0 {
