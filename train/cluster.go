@@ -16,6 +16,10 @@ func (t *Trainer) together(err error) error {
 	if t.cluster == nil {
 		return err
 	}
+	if batch := t.checkBatch(); batch != nil {
+		_ = t.cluster.Agree(batch) // every task has this error already
+		return batch
+	}
 	return t.cluster.Agree(err)
 }
 

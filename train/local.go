@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 	"slices"
 
+	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
@@ -67,26 +68,35 @@ func (t *Trainer) joinRows(fields []*eager.Tensor) ([]*eager.Tensor, error) {
 	return joined, nil
 }
 
-// agreeOnBatch checks that all tasks were given one batch, since each uses only its part of it.
-// The caller passes an error to together.
-func (t *Trainer) agreeOnBatch(fields []*eager.Tensor) error {
-	if _, err := countRows(fields); err != nil {
-		return err
-	}
-	var mine []byte
+// compareBatches begins to check that all tasks were given one batch, since each uses only its part of it.
+// The step need not wait for the answer until it is about to commit.
+func (t *Trainer) compareBatches(fields []*eager.Tensor) (wait func() error) {
+	shapes, elements := crc32.NewIEEE(), crc32.New(crc32.MakeTable(crc32.Castagnoli))
 	for _, field := range fields {
-		mine = binary.LittleEndian.AppendUint64(mine, uint64(field.Shape()[0]))
+		fmt.Fprint(shapes, field.Shape())
 		if v := layout.ValueOf(field); v.Plain() { // any other is one tensor across the tasks already
-			checksum := crc32.Checksum(array.Bytes(v.Array), crc32.MakeTable(crc32.Castagnoli))
-			mine = binary.LittleEndian.AppendUint32(mine, checksum)
+			elements.Write(array.Bytes(v.Array))
 		}
 	}
-	all, err := t.cluster.AllGather(mine)
-	for task := range all {
-		if !slices.Equal(all[task], all[0]) {
-			return disagreement{fmt.Errorf("the tasks disagree on the batch: task:%d has other rows than task:0; "+
-				"give Step the whole batch on every task, or StepLocal each task's own rows", task)}
+	mine, all := make([]int64, t.cluster.Tasks()), make([]int64, t.cluster.Tasks())
+	mine[t.cluster.Task()] = int64(shapes.Sum32())<<32 | int64(elements.Sum32())
+	arrived := t.cluster.StartAllReduce(all, mine, collective.Sum)
+	return func() error {
+		if err := arrived(); err != nil {
+			return interruption{err}
 		}
+		task := slices.IndexFunc(all, func(checksum int64) bool { return checksum != all[0] })
+		if task < 0 {
+			return nil
+		}
+		return interruption{disagreement{fmt.Errorf("the tasks disagree on the batch: task:%d has other rows "+
+			"than task:0; give Step the whole batch on every task, or StepLocal each task's own rows", task)}}
 	}
-	return err
+}
+
+func (t *Trainer) checkBatch() error {
+	if t.sameBatch == nil {
+		return nil
+	}
+	return t.sameBatch()
 }

@@ -58,13 +58,15 @@ func (t *Trainer) measure(c *eager.Context, grads []*eager.Tensor) (measured fun
 		return func() []*eager.Tensor { return nil }
 	}
 	before := make([]*eager.Tensor, len(t.vars))
+	members := t.byVariable()
 	for i, v := range t.vars {
-		before[i] = c.Read(v)
+		before[i] = members[v].read(c, v)
 	}
 	return func() []*eager.Tensor {
 		var sums []*eager.Tensor
 		for i, v := range t.vars {
-			for _, x := range []*eager.Tensor{before[i], cmp.Or(grads[i], eager.Scalar(0.0)), c.Sub(c.Read(v), before[i])} {
+			update := c.Sub(members[v].read(c, v), before[i])
+			for _, x := range []*eager.Tensor{before[i], cmp.Or(grads[i], eager.Scalar(0.0)), update} {
 				sums = append(sums, c.Cast(c.Sum(c.Square(x)), eager.Float64))
 			}
 		}

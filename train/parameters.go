@@ -192,6 +192,14 @@ func (t *Trainer) joined() map[*eager.Variable]bool {
 	return joined
 }
 
+func (t *Trainer) byVariable() map[*eager.Variable]member {
+	members := make(map[*eager.Variable]member, len(t.members))
+	for _, m := range t.members {
+		members[m.variable] = m
+	}
+	return members
+}
+
 // byMember puts the trained parameters' gradients in the optimizer's order, with nil for the frozen.
 func (t *Trainer) byMember(grads []*eager.Tensor) []*eager.Tensor {
 	of := make(map[*eager.Variable]*eager.Tensor, len(grads))

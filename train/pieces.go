@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/runtime/placement"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train/data"
 )
@@ -18,7 +19,7 @@ func (t *Trainer) newContext(more ...eager.Option) *eager.Context {
 	if t.dev == nil {
 		return eager.NewContext(options...)
 	}
-	return t.dev.Context(options...)
+	return t.dev.Context(append(options, placement.WithGuard(t.checkBatch))...)
 }
 
 // piece is consecutive rows of a batch, which are cut over all devices. So the

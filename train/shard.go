@@ -35,8 +35,8 @@ func (s Sharding) String() string {
 	return [...]string{"state", "weights", "none"}[s]
 }
 
-// leastDivided is the number of elements from which a weight repays its own messages.
-const leastDivided = 4 << 10
+// leastDivided is the number of elements from which a weight repays the latency of two collectives.
+const leastDivided = 32 << 10
 
 // divides reports whether the tasks should share the work on a variable. All give the same answer.
 func (t *Trainer) divides(v *eager.Variable) bool {
@@ -103,12 +103,9 @@ func (m member) read(c *eager.Context, v *eager.Variable) *eager.Tensor {
 // scatter leaves each task its own rows of the gradients whose update is divided.
 // A plan then never sends it the others.
 func (t *Trainer) scatter(c *eager.Context, grads []*eager.Tensor) []*eager.Tensor {
-	divided := map[*eager.Variable]bool{}
-	for _, m := range t.members {
-		divided[m.variable] = m.divided
-	}
+	members := t.byVariable()
 	for i, grad := range grads {
-		if grad != nil && divided[t.vars[i]] {
+		if grad != nil && members[t.vars[i]].divided {
 			grads[i] = parallel.SplitByTask(c, grad)
 		}
 	}

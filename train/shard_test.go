@@ -28,14 +28,14 @@ import (
 var dividing = []train.Sharding{train.ShardState, train.ShardWeights}
 
 // wideNumbers is the size of the weights of wide that are large enough to divide.
-const wideNumbers = 67*64 + 65*67
+const wideNumbers = 184*180 + 182*184
 
 // wide has two such weights, whose rows three tasks cannot share evenly.
 func wide(seed uint64) nn.Sequential {
 	init := nn.NewInitializer(seed)
 	return nn.Sequential{
-		nn.NewLinear(init, 4, 64), nn.Tanh{}, nn.NewLinear(init, 64, 67), nn.Tanh{},
-		nn.NewLinear(init, 67, 65), nn.Tanh{}, nn.NewLinear(init, 65, 3),
+		nn.NewLinear(init, 4, 180), nn.Tanh{}, nn.NewLinear(init, 180, 184), nn.Tanh{},
+		nn.NewLinear(init, 184, 182), nn.Tanh{}, nn.NewLinear(init, 182, 3),
 	}
 }
 
@@ -150,6 +150,7 @@ func everything(j *job) {
 	j.cfg.Optimizer, j.cfg.Clip, j.cfg.EMA = optim.Adam{Rate: 0.02, Eps: 1e-3}, 0.3, 0.5
 	j.cfg.Groups = []train.Group{{Part: model[4], Optimizer: optim.SGD{Rate: 0.2, Momentum: 0.5}}}
 	j.cfg.Loss = mixedLoss(model[2].(*nn.Linear).Weight)
+	j.cfg.NormsEvery = 2
 	j.run.Validation, j.run.Patience = blobs(9, 3), 2
 }
 
@@ -213,7 +214,7 @@ func (w *words) Forward(p *nn.Pass, ids *eager.Tensor) *eager.Tensor {
 }
 
 func TestOnlyTheRowsInUseOfATableCrossTheNetwork(t *testing.T) {
-	const rows, width = 520, 8
+	const rows, width = 520, 64
 	for _, tied := range []bool{false, true} {
 		got := expectOneProcesssRun(t, 1e-4, func(j *job) {
 			init := nn.NewInitializer(0)
@@ -346,7 +347,7 @@ func TestAGradientThatFailsOnOneTasksRowsChangesNothing(t *testing.T) {
 				model := wide(0)
 				j.model, j.cfg.Shard, j.cfg.Eager = model, shard, eagerly
 				j.cfg.Loss = func(p *nn.Pass, y, labels *eager.Tensor) *eager.Tensor {
-					last := p.Slice(model[2].(*nn.Linear).Weight.Value(p), 0, 66, 67)
+					last := p.Slice(model[2].(*nn.Linear).Weight.Value(p), 0, 183, 184)
 					return p.Add(nn.CrossEntropy(p, y, labels), p.Sum(p.Sqrt(p.Sub(last, p.StopGradient(last)))))
 				}
 				j.after = func() {

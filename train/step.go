@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/tape"
@@ -22,12 +23,19 @@ import (
 // A change to the model or the loss since the last step, such as a new layer or another weight
 // of a term, takes effect in this one. The step is then compiled again.
 func (t *Trainer) Step(fields ...*eager.Tensor) (loss float64, err error) {
-	if t.cluster != nil {
-		if err := t.agreeOnBatch(fields); err != nil {
-			return 0, t.inStep(t.together(err))
-		}
+	if t.cluster == nil {
+		return t.advance(fields)
 	}
-	return t.advance(fields)
+	if _, err := countRows(fields); err != nil {
+		return 0, t.inStep(t.together(interruption{err}))
+	}
+	t.sameBatch = sync.OnceValue(t.compareBatches(fields))
+	defer func() { t.sameBatch = nil }()
+	loss, err = t.advance(fields)
+	if err := t.checkBatch(); err != nil {
+		return 0, t.inStep(err)
+	}
+	return loss, err
 }
 
 // advance takes a step on fields of which only this task's rows need be filled in.

@@ -109,6 +109,8 @@ type Trainer struct {
 	pieces                    []piece // of the batch in hand
 	fields, rows              int     // how many it has; the rows are those from before Collate
 
+	sameBatch func() error // within Step, it waits to hear whether all tasks have this batch
+
 	// These are of the run in progress, if any.
 	loader *data.Loader
 	onJoin func() error // follows the optimizer's taking in of parameters

@@ -27,14 +27,21 @@ func TestARunBeyondTheResourceLimitEndsWithOneLine(t *testing.T) {
 			`ulimit -d 262144 && GOMAXPROCS=2 exec "$0" `+args, binary, text, table, out))
 	}
 	succeed(t, "train", "--hidden", "40000", "--steps", "1", "--optimizer", "sgd", "--out", out)
+	// Saving and resuming need no second copy, for which there would be no room.
+	for _, steps := range []string{"1", "2"} {
+		r := limited(`train --hidden 40000 --batch 16 --test none --init "$3" --checkpoint "$3.ckpt" --steps ` + steps)
+		if r.status != 0 {
+			t.Errorf("up to step %s: %.2000s", steps, r.stderr)
+		}
+	}
 	for args, advice := range map[string]string{
-		`train --data "$1" --model gpt --batch 192`:                          "--accumulate",
-		`train --data "$1" --model gpt --batch 192 --eager`:                  "--eager",
-		`train --data "$2"`:                                                  "fewer rows",
-		`train --hidden 4000,4000`:                                           "--hidden",
-		`train --model resnet --channels 2000`:                               "--channels",
-		`train --hidden 30000 --batch 1400`:                                  "--accumulate",
-		`train --hidden 40000 --batch 16 --init "$3" --checkpoint "$3.ckpt"`: "--hidden",
+		`train --data "$1" --model gpt --batch 192`:         "--accumulate",
+		`train --data "$1" --model gpt --batch 192 --eager`: "--eager",
+		`train --data "$2"`:                                 "fewer rows",
+		`train --hidden 4000,4001`:                          "--shard weights",
+		`train --hidden 4000,4000`:                          "--hidden",
+		`train --model resnet --channels 2000`:              "--channels",
+		`train --hidden 30000 --batch 1400`:                 "--accumulate",
 	} {
 		r := limited(args)
 		if last := r.stderr[strings.LastIndex(strings.TrimSpace(r.stderr), "\n")+1:]; r.status != 1 ||

@@ -16,18 +16,14 @@ func ClipNorm(c *eager.Context, grads []*eager.Tensor, limit float64) (clipped [
 		squares = eager.Fail(fmt.Errorf("optim: %w: the norm to clip to must be positive, not %v",
 			eager.ErrValue, limit))
 	}
-	var sums []*eager.Tensor
 	for _, grad := range grads {
 		if grad.IsParallel() {
 			squares = eager.Fail(fmt.Errorf("optim: %w: ClipNorm was given a per-device gradient; all-reduce it first",
 				eager.ErrPlacement))
 		}
 		if grad != nil {
-			sums = append(sums, c.Sum(c.Square(grad)))
+			squares = c.Add(squares, c.Cast(c.Sum(c.Square(grad)), eager.Float64))
 		}
-	}
-	for _, sum := range sums { // only now, so that the sums of split gradients cross the network together
-		squares = c.Add(squares, c.Cast(sum, eager.Float64))
 	}
 	norm = c.Sqrt(squares)
 	factor := c.Minimum(c.Div(eager.Scalar(limit), c.AddScalar(norm, 1e-6)), eager.Scalar(1.0))

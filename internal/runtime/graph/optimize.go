@@ -25,6 +25,7 @@ func Optimize(g *Graph, r *mesh.Runner, rules []Rule) (*Graph, error) {
 	Rewrite(g, r, append([]Rule{JoinSums, {ReduceScatter{}.Name(), JoinSums.Rewrite}}, rules...))
 	DropDead(g)
 	GatherLate(g)
+	UseSumsLate(g)
 	TakeTurns(g)
 	return g, nil
 }

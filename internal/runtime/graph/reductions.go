@@ -41,6 +41,46 @@ func HoistReductions(g *Graph) {
 	}
 }
 
+// UseSumsLate puts off the small nodes that read a sum over tasks, until something else needs them. The loss
+// then travels with the gradients, and the tasks do not wait for each other between the two passes.
+func UseSumsLate(g *Graph) {
+	const few = 16
+	summed, late := map[*Value]bool{}, map[*Value]*Node{}
+	var nodes, waiting []*Node
+	var add func(n *Node)
+	add = func(n *Node) {
+		for _, v := range n.Out {
+			delete(late, v)
+		}
+		for i, v := range n.In {
+			if late[v] != nil && n.Traits().ReadsData(i) {
+				add(late[v])
+			}
+		}
+		nodes = append(nodes, n)
+	}
+	for _, n := range g.Nodes {
+		_, reduces := n.Op.(layout.Reducer)
+		if reduces && n.Layout().Topology.Cluster != nil {
+			summed[n.Out[0]] = true
+		}
+		follows := slices.ContainsFunc(n.In, func(v *Value) bool { return summed[v] || late[v] != nil })
+		large := func(v *Value) bool { return v.Content.Layout() != nil || v.Content.Size() > few }
+		if traits := n.Traits(); !follows || traits.Fallible || traits.Effect || len(n.Out) != 1 ||
+			slices.ContainsFunc(n.In, large) || large(n.Out[0]) {
+			add(n)
+		} else {
+			late[n.Out[0]], waiting = n, append(waiting, n)
+		}
+	}
+	for _, n := range waiting {
+		if late[n.Out[0]] != nil {
+			add(n)
+		}
+	}
+	g.Nodes = nodes
+}
+
 // JoinSums rewrites an op that sums over rows on each device, followed by a sum over the devices. It joins
 // the rows of all of a task's devices and applies the op once, if those inputs take less memory than the
 // devices' results would. For a weight's gradient, memory and traffic then stay flat as devices are added.

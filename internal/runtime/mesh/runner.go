@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ type Runner struct {
 	Step *Step // the innermost transaction, or nil
 	// OneDevice makes package parallel answer as if there were one device.
 	OneDevice bool
+	// Guard, if set, is asked at the end of each step in a cluster, which fails with its error.
+	Guard func() error
 	// TileBytes, unless it is 0, is the size to which plans cut tensors for the cache.
 	TileBytes int
 
@@ -121,6 +124,9 @@ func (r *Runner) Agree(failure error) error {
 	cluster := r.Cluster()
 	if cluster == nil {
 		return failure
+	}
+	if r.Guard != nil {
+		failure = cmp.Or(r.Guard(), failure)
 	}
 	agreed := cluster.Agree(failure)
 	if errors.Is(failure, collective.ErrPeer) {
