@@ -1,0 +1,148 @@
+package spill
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/pdev/pdev/device"
+	"github.com/pdev/pdev/internal/message"
+)
+
+const (
+	largestPage = 256 << 10
+	leastPage   = 512
+)
+
+// Working returns the memory for one page of each array that is in use. It has no effect on any result.
+func Working() int { return int(min(16<<20, device.Memory()/24)) }
+
+// Store holds the pages of arrays. It is safe for concurrent use. One that is not closed gives up
+// its file when it is collected.
+type Store struct {
+	pageBytes atomic.Int64
+
+	mu   sync.Mutex
+	room int64    // the memory that pages may still take
+	file *os.File // nil until a page has not fitted
+	size int64    // of the pages in the file
+}
+
+// NewStore returns a store that keeps so many bytes in memory.
+func NewStore(memory int64) *Store {
+	s := &Store{room: memory}
+	s.pageBytes.Store(largestPage)
+	return s
+}
+
+// Expect makes pages small enough for so many arrays to be in use at once.
+func (s *Store) Expect(arrays int) {
+	s.pageBytes.Store(min(s.pageBytes.Load(), int64(max(Working()/max(arrays, 1), leastPage))))
+}
+
+// Spilled reports whether any page is in the file.
+func (s *Store) Spilled() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.file != nil
+}
+
+// Reuse lets new pages overwrite those in the file. No array that was written before may be read again.
+func (s *Store) Reuse() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.size = 0
+}
+
+// Close gives up the file.
+func (s *Store) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.file != nil {
+		s.file.Close()
+	}
+}
+
+// hold reports whether a page may stay in memory.
+func (s *Store) hold(bytes int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if int64(bytes) > s.room {
+		return false
+	}
+	s.room -= int64(bytes)
+	return true
+}
+
+// write returns the place of a page in the file.
+func (s *Store) write(page []byte) int64 {
+	offset, err := s.extend(len(page))
+	if err == nil {
+		_, err = s.file.WriteAt(page, offset)
+	}
+	s.check(err)
+	return offset
+}
+
+func (s *Store) extend(bytes int) (offset int64, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.file == nil {
+		s.file, err = create(Folder())
+	}
+	offset, s.size = s.size, s.size+int64(bytes)
+	return offset, err
+}
+
+func (s *Store) read(page []byte, offset int64) {
+	_, err := s.file.ReadAt(page, offset)
+	s.check(err)
+}
+
+// Folder returns where temporary files go. Without TMPDIR that is /var/tmp, since /tmp is often memory.
+func Folder() string {
+	if os.Getenv("TMPDIR") == "" && runtime.GOOS == "linux" && isWritable("/var/tmp") {
+		return "/var/tmp"
+	}
+	return os.TempDir()
+}
+
+// Error is a failure of a temporary file. It is no fault of the data that was being read.
+type Error struct {
+	Size int64 // that the file had, or would have had
+	Err  error
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("the data does not fit in memory, and its temporary file in %s failed at %s: %v; "+
+		"set TMPDIR to a folder on a disk with more room", message.Printable(Folder()), message.Bytes(e.Size), e.Err)
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+func (s *Store) check(err error) {
+	if err == nil {
+		return
+	}
+	if inPath, ok := errors.AsType[*fs.PathError](err); ok { // the file has no name to tell
+		err = inPath.Err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	panic(&Error{s.size, err})
+}
+
+// Catch, when deferred, sets *err to the failure of a store's file.
+func Catch(err *error) {
+	switch p := recover().(type) {
+	case nil:
+	case *Error:
+		*err = p
+	default:
+		panic(p)
+	}
+}
