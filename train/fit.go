@@ -50,6 +50,9 @@ type FitConfig struct {
 	// DataID, if set, stands for the training rows in the check that a checkpoint, or
 	// another task, has the same data. Rows that differ from one Read to the next need it.
 	DataID string
+	// Parts, if set, are the files of the rows, as [data.Bundle] lists them. A checkpoint keeps
+	// the list, and names a file that has changed since.
+	Parts []data.Part
 
 	// TensorBoard, if set, is a folder in which task 0 records each step's "loss" and "lr",
 	// and each epoch's scores, as in "test/accuracy".

@@ -111,71 +111,16 @@ func (t *Trainer) newLoader(
 	ctx context.Context, d data.Dataset, count int, cfg data.LoaderConfig,
 ) (*data.Loader, error) {
 	if t.cluster != nil && t.cfg.Collate == nil {
-		d = &ownRows{Dataset: d, c: t.dev.Context(), count: count}
+		// This task's rows lie in every piece, so they are not one range.
+		cfg.Spans = func(rows int) (spans [][2]int) {
+			for _, p := range appendPieces(nil, rows, count) {
+				lo, hi := parallel.LocalRows(t.dev.Context(), p.rows)
+				spans = append(spans, [2]int{p.first + lo, p.first + hi})
+			}
+			return spans
+		}
 	}
 	return data.NewLoader(ctx, d, cfg)
-}
-
-// ownRows is a data set that reads only the rows of a batch that this task will use.
-// They lie in every piece, so they are not the one range that a loader can choose.
-type ownRows struct {
-	data.Dataset
-	c      *eager.Context
-	count  int
-	pieces []piece
-	views  []eager.Buffer
-}
-
-func (d *ownRows) ForEpoch(seed uint64, epoch int) data.Dataset {
-	if v, ok := d.Dataset.(data.Varying); ok {
-		return &ownRows{Dataset: v.ForEpoch(seed, epoch), c: d.c, count: d.count}
-	}
-	return d
-}
-
-func (d *ownRows) Read(rows []int, dst []eager.Buffer) error {
-	d.pieces = appendPieces(d.pieces[:0], len(rows), d.count)
-	for _, p := range d.pieces {
-		lo, hi := parallel.LocalRows(d.c, p.rows)
-		lo, hi = p.first+lo, p.first+hi
-		if lo == hi {
-			continue
-		}
-		d.views = d.views[:0]
-		for _, b := range dst {
-			view, err := sliceRows(b, lo, hi)
-			if err != nil {
-				return err
-			}
-			d.views = append(d.views, view)
-		}
-		if err := d.Dataset.Read(rows[lo:hi], d.views); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// sliceRows returns a buffer on some rows of b.
-func sliceRows(b eager.Buffer, lo, hi int) (eager.Buffer, error) {
-	switch b.DType {
-	case eager.Float32:
-		return sliceRowsOf[float32](b, lo, hi)
-	case eager.Float64:
-		return sliceRowsOf[float64](b, lo, hi)
-	case eager.Int32:
-		return sliceRowsOf[int32](b, lo, hi)
-	case eager.Int64:
-		return sliceRowsOf[int64](b, lo, hi)
-	case eager.Uint8:
-		return sliceRowsOf[uint8](b, lo, hi)
-	}
-	return sliceRowsOf[bool](b, lo, hi)
-}
-
-func sliceRowsOf[T eager.Element](b eager.Buffer, lo, hi int) (eager.Buffer, error) {
-	width := b.Size() / b.Shape[0]
-	return eager.BufferOf(eager.Data[T](b)[lo*width:hi*width], append([]int{hi - lo}, b.Shape[1:]...)...)
 }
 
 // borrow appends a tensor on each of a batch's buffers.

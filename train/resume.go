@@ -12,6 +12,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/train/checkpoint"
+	"github.com/pdev/pdev/train/data"
 )
 
 // progress is a checkpoint's JSON. The place in the data follows from the step, since
@@ -28,6 +29,8 @@ type progress struct {
 
 	Parameters *selection `json:"parameters,omitempty"`
 	Curves     string     `json:"curves,omitempty"` // the run's first file in TensorBoard's folder
+
+	Parts []data.Part `json:"parts,omitempty"`
 }
 
 // migrate brings the progress of a file of an earlier version up to date.
@@ -195,6 +198,9 @@ func (r *run) accept(file *checkpoint.File) (found progress, err error) {
 		return found, fmt.Errorf("%w: it was not saved by the trainer", checkpoint.ErrMismatch)
 	}
 	found.migrate(file.Version)
+	if err := checkParts(found.Parts, r.Parts); err != nil {
+		return found, err
+	}
 	mine := r.progress.Settings
 	if found.Parameters != nil && slices.Equal(found.Parameters.Trained, r.began) {
 		// The model may be frozen as when the run began, or as when it saved.
@@ -232,6 +238,7 @@ func (r *run) write() error {
 	if r.progress.Parameters != nil || !slices.Equal(now.Trained, r.began) || !slices.Equal(now.Optimized, r.began) {
 		r.progress.Parameters = &now
 	}
+	r.progress.Parts = r.Parts
 	text, err := json.Marshal(r.progress)
 	if err == nil {
 		omitted := r.omitted()

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"os"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -15,13 +15,8 @@ func TestARunBeyondTheResourceLimitEndsWithOneLine(t *testing.T) {
 		t.Skip("the race detector maps far more than the limit")
 	}
 	folder := t.TempDir()
-	text, table, out := filepath.Join(folder, "book.txt"), filepath.Join(folder, "t.csv"), filepath.Join(folder, "m")
-	for path, content := range map[string]string{text: strings.Repeat("to be or not\n", 4000),
-		table: "a,b,y\n" + strings.Repeat("1,2,a\n3,4,b\n", 1_500_000)} {
-		if err := os.WriteFile(path, []byte(content), 0o666); err != nil {
-			t.Fatal(err)
-		}
-	}
+	text, out := writeFile(t, "book.txt", strings.Repeat("to be or not\n", 4000)), filepath.Join(folder, "m")
+	table := writeFile(t, "wide.csv", strings.Repeat(strings.Repeat("1,", 200_000)+"2\n", 3))
 	limited := func(args string) result {
 		return finish(t, exec.CommandContext(t.Context(), "sh", "-c",
 			`ulimit -d 262144 && GOMAXPROCS=2 exec "$0" `+args, binary, text, table, out))
@@ -37,7 +32,7 @@ func TestARunBeyondTheResourceLimitEndsWithOneLine(t *testing.T) {
 	for args, advice := range map[string]string{
 		`train --data "$1" --model gpt --batch 192`:         "--accumulate",
 		`train --data "$1" --model gpt --batch 192 --eager`: "--eager",
-		`train --data "$2"`:                                 "fewer rows",
+		`train --data "$2"`:                                 "fewer columns",
 		`train --hidden 4000,4001`:                          "--shard weights",
 		`train --hidden 4000,4000`:                          "--hidden",
 		`train --model resnet --channels 2000`:              "--channels",
@@ -54,4 +49,27 @@ func TestARunBeyondTheResourceLimitEndsWithOneLine(t *testing.T) {
 	if r := limited(`train --data "$1" --model gpt --batch 48 --accumulate 6 --steps 1`); r.status != 0 {
 		t.Errorf("the advice does not help: %.2000s", r.stderr)
 	}
+}
+
+func TestATableBeyondTheResourceLimitIsStreamedToTheSameBits(t *testing.T) {
+	if testenv.Race() || testing.Short() {
+		t.Skip("it takes seconds, and the race detector maps far more than the limit")
+	}
+	t.Parallel()
+	files := map[string]string{}
+	for class := range 3 {
+		row := strings.Repeat(fmt.Sprint(class, ","), 29) + fmt.Sprint(class, "\n")
+		files[fmt.Sprintf("part-%d.csv", class)] = strings.Repeat(row+"7"+row[1:], 30_000)
+	}
+	folder, temporary := t.TempDir(), t.TempDir()
+	args := []string{"train", "--json", "--data", partsOf(t, files), "--hidden", "4", "--batch", "64", "--checkpoint"}
+	state, reference := filepath.Join(folder, "streamed"), filepath.Join(folder, "whole")
+	succeed(t, with(args, state, "--steps", "5")...)
+	succeed(t, with(args, reference, "--steps", "10")...)
+	cmd := exec.CommandContext(t.Context(), "sh", with([]string{"-c", `ulimit -d 180000 && exec "$0" "$@"`, binary},
+		with(args, state, "--steps", "10")...)...)
+	cmd.Env = append(cmd.Environ(), "GOMAXPROCS=2", "TMPDIR="+temporary)
+	r := finish(t, cmd)
+	expectWords(t, r.stderr, "streamed", temporary)
+	expectSameFile(t, state, reference)
 }

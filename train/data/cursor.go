@@ -1,6 +1,7 @@
 package data
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -8,11 +9,13 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/data/order"
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 // cursor reads one batch after another.
 type cursor struct {
+	ctx      context.Context
 	data     Dataset
 	views    [][]eager.Buffer // each batch, if they are lent and not read
 	fields   []eager.Spec
@@ -23,22 +26,71 @@ type cursor struct {
 
 	at      Position
 	order   []int
-	ordered int // the epoch that order is for
+	copy    *shuffled // in place of the order, for rows on disk
+	ordered int       // the epoch that those are for
 
 	varied   Dataset // the rows of one epoch; see [Varying]
 	variedAt int     // that epoch
 }
 
 // part is this task's rows of a batch.
-type part struct{ total, lo, hi int }
+type part struct {
+	total, lo, hi int
+	spans         [][2]int // those that are read, counted from lo
+}
+
+// reads reports whether the row at a place of the batch is read.
+func (p *part) reads(place int) bool {
+	return slices.ContainsFunc(p.spans, func(span [2]int) bool { return span[0] <= place-p.lo && place-p.lo < span[1] })
+}
+
+func newPart(total int, cfg LoaderConfig) (part, error) {
+	p := part{total: total, hi: total}
+	if cfg.Rows != nil {
+		p.lo, p.hi = cfg.Rows(total)
+	}
+	if p.lo < 0 || p.lo > p.hi || p.hi > total {
+		return p, fmt.Errorf("data: rows [%d, %d) are not part of a batch of %d", p.lo, p.hi, total)
+	}
+	p.spans = [][2]int{{0, p.hi - p.lo}}
+	if cfg.Spans != nil {
+		p.spans = slices.Clone(cfg.Spans(p.hi - p.lo))
+	}
+	for _, span := range p.spans {
+		if span[0] < 0 || span[0] > span[1] || span[1] > p.hi-p.lo {
+			return p, fmt.Errorf("data: rows [%d, %d) are not part of a batch of %d", span[0], span[1], p.hi-p.lo)
+		}
+	}
+	p.spans = slices.DeleteFunc(p.spans, func(span [2]int) bool { return span[0] == span[1] })
+	return p, nil
+}
 
 // slot is a batch with the memory behind it.
 type slot struct {
 	Batch
-	buffers [2][]eager.Buffer // for each part, made on first use
+	buffers [2][]eager.Buffer   // for each part, made on first use
+	spans   [2][][]eager.Buffer // on those, for each of its spans
 }
 
-func newCursor(d Dataset, cfg LoaderConfig) (*cursor, error) {
+func (s *slot) allocate(which int, p *part, fields []eager.Spec) (err error) {
+	if s.buffers[which], err = newBuffers(fields, p.hi-p.lo); err != nil {
+		return err
+	}
+	whole := &memory{fields: fields}
+	for _, b := range s.buffers[which] {
+		whole.columns = append(whole.columns, elementsOf(b))
+	}
+	for _, span := range p.spans {
+		views, err := whole.lend(span[0], span[1]-span[0])
+		if err != nil {
+			return err
+		}
+		s.spans[which] = append(s.spans[which], views)
+	}
+	return nil
+}
+
+func newCursor(ctx context.Context, d Dataset, cfg LoaderConfig) (*cursor, error) {
 	length, fields, err := describe(d)
 	switch {
 	case err != nil:
@@ -51,32 +103,53 @@ func newCursor(d Dataset, cfg LoaderConfig) (*cursor, error) {
 	cfg.Batch = min(cfg.Batch, length)
 	c := &cursor{
 		data: d, fields: fields, length: length, cfg: cfg, perEpoch: (length-1)/cfg.Batch + 1, at: cfg.Start,
-		ordered: -1,
+		ordered: -1, ctx: ctx,
 	}
 	if c.at.Epoch < 0 || c.at.Batch < 0 || c.at.Batch >= c.perEpoch {
 		return nil, fmt.Errorf("data: cannot start at batch %d of epoch %d: an epoch has %d batches",
 			c.at.Batch, c.at.Epoch, c.perEpoch)
 	}
 	for i, total := range []int{cfg.Batch, length - (c.perEpoch-1)*cfg.Batch} {
-		p := part{total, 0, total}
 		if i > 0 && total == cfg.Batch {
-			p = c.parts[0]
-		} else if cfg.Rows != nil {
-			p.lo, p.hi = cfg.Rows(total)
-		}
-		c.parts[i] = p
-		if p.lo < 0 || p.lo > p.hi || p.hi > total {
-			return nil, fmt.Errorf("data: rows [%d, %d) are not part of a batch of %d", p.lo, p.hi, total)
+			c.parts[i] = c.parts[0]
+		} else if c.parts[i], err = newPart(total, cfg); err != nil {
+			return nil, err
 		}
 	}
 	if !cfg.Shuffle {
 		return c, c.borrow()
+	}
+	if s := onDisk(d); s != nil {
+		c.copy = &shuffled{from: s, store: spill.NewStore(0)}
+		if err := c.deal(c.at); err != nil { // now, so that a disk which is too small stops a run before its first step
+			c.close()
+			return nil, err
+		}
+		return c, nil
 	}
 	if err := array.Reserve(min(length, math.MaxInt/8)*8, "it"); err != nil {
 		return nil, fmt.Errorf("data: the order of %d shuffled rows does not fit in memory: %w", length, err)
 	}
 	c.order = make([]int, length)
 	return c, nil
+}
+
+// deal copies the rows that are yet to be read of an epoch.
+func (c *cursor) deal(from Position) error {
+	c.ordered = from.Epoch
+	return c.copy.deal(c.ctx, c.cfg.Seed, from.Epoch, func(place int) bool {
+		batch, p := place/c.cfg.Batch, &c.parts[0]
+		if batch == c.perEpoch-1 {
+			p = &c.parts[1]
+		}
+		return batch >= from.Batch && p.reads(place-batch*c.cfg.Batch)
+	})
+}
+
+func (c *cursor) close() {
+	if c.copy != nil {
+		c.copy.store.Close()
+	}
 }
 
 // borrow makes a view of every batch of rows that lie in memory in order, unless
@@ -104,37 +177,45 @@ func (c *cursor) fill(s *slot) (err error) {
 	if c.at.Batch == c.perEpoch {
 		c.at, which = Position{Epoch: at.Epoch + 1}, 1
 	}
-	p := c.parts[which]
+	p := &c.parts[which]
 	n, first := p.hi-p.lo, at.Batch*c.cfg.Batch+p.lo
 	if c.views != nil {
 		s.buffers[which] = c.views[at.Batch]
 	} else if s.buffers[which] == nil {
-		if s.buffers[which], err = newBuffers(c.fields, n); err != nil {
+		if err := s.allocate(which, p, c.fields); err != nil {
 			return err
 		}
 	}
 	rows := slices.Grow(s.Rows[:0], n)[:n]
 	s.Batch = Batch{Position: at, Last: which == 1, Total: p.total, Offset: p.lo, Rows: rows, Fields: s.buffers[which]}
-	if !c.cfg.Shuffle {
+	switch {
+	case !c.cfg.Shuffle:
 		order.Sequence(rows, first)
-	} else {
+	case c.copy != nil:
+		if c.ordered != at.Epoch {
+			if err := c.deal(at); err != nil {
+				return err
+			}
+		}
+		return c.copy.read(first, rows, s.Fields)
+	default:
 		if c.ordered != at.Epoch {
 			order.Permute(c.order, c.cfg.Seed, uint64(at.Epoch))
 			c.ordered = at.Epoch
 		}
 		copy(rows, c.order[first:])
 	}
-	if n == 0 || c.views != nil {
+	if len(p.spans) == 0 || c.views != nil {
 		return nil
 	}
 	if c.cfg.Plain {
-		return read(c.data, rows, s.Fields)
-	}
-	if c.varied == nil || c.variedAt != at.Epoch {
-		if c.varied, err = forEpoch(c.data, c.cfg.Seed, at.Epoch); err != nil {
-			return err
-		}
+		c.varied = c.data
+	} else if c.varied == nil || c.variedAt != at.Epoch {
 		c.variedAt = at.Epoch
+		c.varied, err = forEpoch(c.data, c.cfg.Seed, at.Epoch)
 	}
-	return read(c.varied, rows, s.Fields)
+	for i := 0; err == nil && i < len(p.spans); i++ {
+		err = read(c.varied, rows[p.spans[i][0]:p.spans[i][1]], s.spans[which][i])
+	}
+	return err
 }

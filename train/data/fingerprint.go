@@ -2,7 +2,6 @@ package data
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
 
 	"github.com/pdev/pdev/eager"
@@ -61,7 +60,7 @@ func FingerprintContext(ctx context.Context, d Dataset) (string, error) {
 			return "", err
 		}
 		for _, b := range buffers {
-			addBuffer(sum, b)
+			sum.Add(bytesOf(b))
 		}
 	}
 	if varies(d) && length > 0 {
@@ -80,7 +79,7 @@ func addVaried(sum digest.Sum, d Dataset, rows int, fields []eager.Spec) error {
 		err = read(d, order.Sequence(make([]int, rows), 0), buffers)
 	}
 	for _, b := range buffers {
-		addBuffer(sum, b)
+		sum.Add(bytesOf(b))
 	}
 	return err
 }
@@ -91,19 +90,19 @@ func builtIn(d Dataset) bool {
 	return ok
 }
 
-func addBuffer(d digest.Sum, b eager.Buffer) {
+// bytesOf returns a buffer's memory.
+func bytesOf(b eager.Buffer) []byte {
 	switch b.DType {
 	case eager.Float32:
-		d.Add(array.BytesOf(eager.Data[float32](b)))
+		return array.BytesOf(eager.Data[float32](b))
 	case eager.Float64:
-		d.Add(array.BytesOf(eager.Data[float64](b)))
+		return array.BytesOf(eager.Data[float64](b))
 	case eager.Int32:
-		d.Add(array.BytesOf(eager.Data[int32](b)))
+		return array.BytesOf(eager.Data[int32](b))
 	case eager.Int64:
-		d.Add(array.BytesOf(eager.Data[int64](b)))
-	case eager.Uint8:
-		d.Add(eager.Data[uint8](b))
+		return array.BytesOf(eager.Data[int64](b))
 	case eager.Bool:
-		_ = binary.Write(d, binary.LittleEndian, eager.Data[bool](b)) // a digest takes any bytes
+		return array.BytesOf(eager.Data[bool](b))
 	}
+	return eager.Data[uint8](b)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/pdev/pdev/internal/data/order"
+	"github.com/pdev/pdev/internal/format/spill"
 )
 
 // The values of [Options.Test] that are no path.
@@ -90,11 +91,17 @@ func (b *Bundle) holdOut(o *Options) error {
 
 // Split is [Split] of the training rows, as for validation. If they are InOrder, it holds out the latest.
 func (b *Bundle) Split(fraction float64, seed uint64) (rest, held Dataset, err error) {
-	rest, held, err = Split(b.Train, fraction, seed)
-	if err != nil || !b.InOrder {
-		return rest, held, err
+	if !b.InOrder {
+		return Split(b.Train, fraction, seed)
+	}
+	length, count, err := heldCount(b.Train, fraction)
+	if err != nil {
+		return nil, nil, err
 	}
 	h := cmp.Or(b.Encoding.Holdout, &Holdout{Rows: TestLast})
-	earlier, later := h.split(b.Train.Len(), held.Len())
+	if s := onDisk(b.Train); s != nil {
+		return s.divide(func(store *spill.Store) *spill.Set { return order.Tested(store, h.Rows, length, count, h.Seed) })
+	}
+	earlier, later := h.split(length, count)
 	return &subset{Dataset: b.Train, rows: earlier}, &subset{Dataset: b.Train, rows: later}, nil
 }

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"hash/crc32"
 
+	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/data/trail"
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/runtime/array"
 )
 
@@ -20,7 +22,18 @@ var errMayBeTrained = errors.New("the model may have been trained on some of the
 	`on them; set the test option (--test) to a path of other rows, to "none", to "last" if the last fifth is new, ` +
 	`or to "random" if all are`)
 
-func sumOf(hashes []uint32) uint32 { return crc32.ChecksumIEEE(array.BytesOf(hashes)) }
+// rowHashes has one for each row.
+type rowHashes = spill.Array[uint32]
+
+func sumOf(hashes *rowHashes) (sum uint32) {
+	if hashes == nil {
+		return 0
+	}
+	for at, pages := 0, hashes.Cursor(); at < hashes.Len(); at += len(pages.From(at)) {
+		sum = crc32.Update(sum, crc32.IEEETable, array.BytesOf(pages.From(at)))
+	}
+	return sum
+}
 
 // mayBeCopy reports whether the data is other than the model's own, and nobody has chosen its test rows.
 func (o *Options) mayBeCopy(h *Holdout) bool {
@@ -30,7 +43,7 @@ func (o *Options) mayBeCopy(h *Holdout) bool {
 
 // followCopy corrects the holdout for training a model further, on rows that have these hashes. Its own
 // rows keep their split when some are edited in place. Any other copy is refused.
-func (o *Options) followCopy(h *Holdout, inputs, labels []uint32) error {
+func (o *Options) followCopy(h *Holdout, inputs, labels *rowHashes) error {
 	if o.Purpose != Training || !o.mayBeCopy(h) {
 		return nil
 	}
@@ -39,13 +52,13 @@ func (o *Options) followCopy(h *Holdout, inputs, labels []uint32) error {
 	if was == nil || len(was.Trained) == 0 {
 		return errMayBeTrained
 	}
-	suspects, sameInputs := inputs, was.Inputs == sumOf(inputs)
+	var suspects *spill.Set // all rows, unless the split is kept
+	sameInputs := was.Inputs == sumOf(inputs)
 	if sameInputs || labels != nil && was.Labels == sumOf(labels) {
 		h.Rows, h.Seed = known.Rows, known.Seed
-		_, test := h.split(len(inputs), len(inputs)/5)
-		suspects = hashesAt(inputs, test)
+		suspects = order.Tested(inputs.Store(), h.Rows, inputs.Len(), inputs.Len()/5, h.Seed)
 	}
-	if !sameInputs && was.Trained.Overlaps(trail.SampleOf(suspects)) {
+	if !sameInputs && was.Trained.Overlaps(trail.SampleAt(inputs, suspects)) {
 		return errMayBeTrained
 	}
 	return nil
@@ -53,7 +66,7 @@ func (o *Options) followCopy(h *Holdout, inputs, labels []uint32) error {
 
 // untrainedRows returns which rows to score of a copy of the model's data, whose inputs have these hashes. It
 // returns nil for data that is to be scored whole.
-func (b *Bundle) untrainedRows(o *Options, h *Holdout, inputs []uint32) []int {
+func (b *Bundle) untrainedRows(o *Options, h *Holdout, inputs *rowHashes) *spill.Set {
 	if o.Purpose != Scoring || !o.mayBeCopy(h) || o.knownHoldout().Trail == nil {
 		return nil
 	}
@@ -65,12 +78,12 @@ func (b *Bundle) untrainedRows(o *Options, h *Holdout, inputs []uint32) []int {
 }
 
 // newTrail returns the trail of rows that have these hashes, of which some are trained on.
-func (o *Options) newTrail(inputs, labels, trained []uint32) *rowTrail {
+func (o *Options) newTrail(inputs, labels *rowHashes, trained *trail.Sample) *rowTrail {
 	var earlier trail.Trail
 	if known := o.knownHoldout(); known != nil && known.Trail != nil {
 		earlier = known.Trail.Trained
 	}
-	return &rowTrail{Inputs: sumOf(inputs), Labels: sumOf(labels), Trained: earlier.With(trail.SampleOf(trained))}
+	return &rowTrail{Inputs: sumOf(inputs), Labels: sumOf(labels), Trained: earlier.With(trained)}
 }
 
 func (o *Options) knownHoldout() *Holdout {
@@ -78,12 +91,4 @@ func (o *Options) knownHoldout() *Holdout {
 		return nil
 	}
 	return o.Encoding.Holdout
-}
-
-func hashesAt(hashes []uint32, rows []int) []uint32 {
-	picked := make([]uint32, len(rows))
-	for i, row := range rows {
-		picked[i] = hashes[row]
-	}
-	return picked
 }

@@ -13,7 +13,7 @@ func ImageClasses(paths []string) ([]string, error) {
 	var folders []string
 	for _, path := range paths {
 		folders = append(folders, filepath.ToSlash(path))
-		info, err := hostFS{}.Stat(path)
+		info, err := source.Host{}.Stat(path)
 		if err == nil && !info.IsDir() {
 			err = errors.New("it is a file; give a folder that has a subfolder of images for each class")
 		}
@@ -21,7 +21,7 @@ func ImageClasses(paths []string) ([]string, error) {
 			return nil, source.InFile(path, err)
 		}
 	}
-	tops, err := images.NewSearch(hostFS{}, folders, source.ProcessBudget()).List()
+	tops, err := images.NewSearch(source.Host{}, folders, source.ProcessBudget()).List()
 	if err != nil {
 		return nil, err
 	}

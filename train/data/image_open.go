@@ -5,10 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"image"
+	"math"
+	"slices"
 
 	"github.com/pdev/pdev/internal/data/images"
+	"github.com/pdev/pdev/internal/data/trail"
 	"github.com/pdev/pdev/internal/format/picture"
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/message"
 )
 
@@ -213,7 +217,8 @@ func (o *imageOpening) openClasses(splits images.Splits) error {
 			}
 			return hashes
 		}
-		all := hashesOf(train)
+		all := spill.NewArray[uint32](spill.NewStore(math.MaxInt64))
+		copy(all.Grow(len(train.Files)), hashesOf(train))
 		h, err = o.holdout(survey.Fingerprint, TestRandom)
 		if err == nil {
 			err = o.followCopy(h, all, nil)
@@ -225,9 +230,9 @@ func (o *imageOpening) openClasses(splits images.Splits) error {
 			return err
 		}
 		if rows := b.untrainedRows(&o.Options, h, all); rows != nil {
-			test = train.Part(rows)
+			test = train.Part(slices.Collect(rows.All()))
 		}
-		h.Trail = o.newTrail(all, nil, hashesOf(train))
+		h.Trail = o.newTrail(all, nil, trail.SampleOf(hashesOf(train)))
 	}
 	if o.Purpose == Scoring {
 		b.AllRows = len(test.Files) == 0

@@ -3,9 +3,7 @@ package data
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
-	"path"
 	"slices"
 	"strings"
 
@@ -13,7 +11,6 @@ import (
 	"github.com/pdev/pdev/internal/format/npy"
 	"github.com/pdev/pdev/internal/format/picture"
 	"github.com/pdev/pdev/internal/format/source"
-	"github.com/pdev/pdev/internal/message"
 )
 
 // input is one of the files or folders that make up a data set.
@@ -23,6 +20,7 @@ type input struct {
 	file    *source.File   // nil for a folder
 	entries []source.Entry // of a folder or an archive
 	kind    string
+	parted  bool // the entries are the parts of a table
 }
 
 // The kinds of input.
@@ -34,6 +32,9 @@ const (
 
 // look opens a file, or lists a folder or an archive.
 func (in *input) look(fsys fs.FS, budget *source.Budget) error {
+	if source.IsPattern(fsys, in.path) {
+		return nil
+	}
 	info, err := fs.Stat(fsys, in.path)
 	if err != nil {
 		return err
@@ -59,13 +60,13 @@ func (in *input) close() {
 }
 
 // classify settles the kind, and leaves the arrays, or the files of the table or text, in entries.
-func (in *input) classify(fsys fs.FS, opts Options) error {
+func (in *input) classify(fsys fs.FS, opts Options, budget *source.Budget) error {
 	switch {
 	case slices.ContainsFunc(in.entries, func(e source.Entry) bool { return roleOf(e.Name) >= 0 }):
 		in.kind = holdsArrays
 		return nil
 	case in.file == nil:
-		return in.classifyFolder(fsys)
+		return in.classifyFolder(fsys, opts, budget)
 	case in.kind != holdsArrays:
 		return in.classifyFile("", in.file, opts)
 	}
@@ -92,7 +93,7 @@ func (in *input) classify(fsys fs.FS, opts Options) error {
 func (in *input) classifyFile(member string, f *source.File, opts Options) error {
 	head := f.Peek(4 << 10)
 	open := func() (*source.File, error) { return f, nil }
-	in.kind, in.entries = holdsText, []source.Entry{{Name: member, Open: open}}
+	in.kind, in.entries = holdsText, []source.Entry{{Name: member, Path: in.path, Open: open}}
 	switch {
 	case picture.Is(head):
 		in.kind = holdsImages
@@ -109,44 +110,15 @@ func (in *input) classifyFile(member string, f *source.File, opts Options) error
 	return nil
 }
 
-// classifyFolder tells the parts of a table, as Spark and others write them, from images.
-func (in *input) classifyFolder(fsys fs.FS) error {
-	for _, pattern := range []string{"*=*/*.parquet", "*=*/*=*/*.parquet"} {
-		if parts, _ := fs.Glob(fsys, path.Join(in.path, pattern)); len(parts) > 0 {
-			return errors.New("it is a table that is partitioned into key=value folders, which pdev does not read; " +
-				"save it without partitions")
-		}
-	}
-	in.kind = holdsImages
-	isPart := func(name string) bool {
-		return strings.HasSuffix(name, ".parquet") || strings.HasPrefix(name, "part-") && !picture.IsName(name)
-	}
-	listed, _ := fs.ReadDir(fsys, in.path) // look has read it
-	listed = slices.DeleteFunc(listed, func(e fs.DirEntry) bool { return isBookkeeping(e.Name()) })
-	parts := slices.DeleteFunc(slices.Clone(in.entries), func(e source.Entry) bool {
-		return isBookkeeping(e.Name) || !isPart(e.Name)
-	})
-	mayBeImages := func(e fs.DirEntry) bool { return e.IsDir() || picture.IsName(e.Name()) }
-	if len(parts) == 0 || slices.ContainsFunc(listed, mayBeImages) {
+// classifyFolder tells the parts of a table, in a folder or by a pattern, from images.
+func (in *input) classifyFolder(fsys fs.FS, opts Options, budget *source.Budget) error {
+	parts, err := source.Parts(fsys, in.path, opts.Task == NextToken, budget)
+	if errors.Is(err, source.ErrNoParts) {
+		in.kind = holdsImages
 		return nil
 	}
-	for _, e := range listed {
-		switch name := strings.ToLower(e.Name()); {
-		case !isPart(e.Name()):
-			return fmt.Errorf("%s lies among the parts of a table, and is not named like one; "+
-				"move it, or give each file as data", message.Quote(e.Name()))
-		case strings.HasPrefix(name, "test") || strings.HasPrefix(name, "val"):
-			return fmt.Errorf("%s is not for training; give the training parts as the data, "+
-				"and that file as the test option", message.Quote(e.Name()))
-		}
-	}
-	in.kind, in.entries = holdsText, parts
-	return nil
-}
-
-// isBookkeeping reports what lies beside a table's parts, such as _SUCCESS.
-func isBookkeeping(name string) bool {
-	return name[0] == '_' || name[0] == '.' || strings.HasPrefix(name, "README") || strings.HasPrefix(name, "LICENSE")
+	in.kind, in.entries, in.parted = holdsText, parts, true
+	return err
 }
 
 // files returns the entries, with the names that errors give them.
@@ -169,8 +141,6 @@ func (in *input) nameOf(entry string) string {
 func foreignFormat(head []byte) string {
 	for _, known := range [...][2]string{
 		{"\xfd7zXZ\x00", "compressed with xz; unpack it, or use gzip"},
-		{"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it, or use gzip"},
-		{"BZh91AY", "compressed with bzip2; unpack it, or use gzip"},
 		{"\xd0\xcf\x11\xe0", "a spreadsheet's workbook; save the sheet as CSV"},
 		{"\x89HDF", "an HDF5 file; save its arrays as .npz"},
 		{"\x80\x02", "a Python pickle, which is refused; save its arrays as .npz"},

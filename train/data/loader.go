@@ -30,6 +30,9 @@ type LoaderConfig struct {
 	// Rows, if set, returns the rows [lo, hi) that this task reads of a batch of
 	// total rows, possibly none. NewLoader calls it once for each size of batch.
 	Rows func(total int) (lo, hi int)
+	// Spans, if set, returns the runs [lo, hi) that are needed of so many rows. A batch's other rows, and their
+	// numbers, may then hold anything. NewLoader calls it once for each size of batch.
+	Spans func(rows int) [][2]int
 }
 
 // Batch is one batch, or this task's part of it. It and its buffers are valid
@@ -49,7 +52,8 @@ type Batch struct {
 //
 // While reading is quick, Next does it itself, because every core is busy
 // training and a handoff would cost more. Once reading proves slow, a goroutine
-// does it ahead of Next.
+// does it ahead of Next. Rows that are streamed have the same order as in memory: for each epoch
+// the loader deals those that it will need into a temporary file.
 type Loader struct {
 	ctx     context.Context
 	batches *cursor
@@ -78,11 +82,11 @@ func NewLoader(ctx context.Context, d Dataset, cfg LoaderConfig) (*Loader, error
 	if ctx == nil {
 		return nil, errNoContext
 	}
-	batches, err := newCursor(d, cfg)
+	batches, err := newCursor(ctx, d, cfg)
 	if err != nil {
 		return nil, err
 	}
-	return &Loader{ctx: ctx, batches: batches, timed: !inMemory(d)}, nil
+	return &Loader{ctx: ctx, batches: batches, timed: !inMemory(d) && onDisk(d) == nil}, nil
 }
 
 // Batches returns the number of batches in an epoch.
@@ -134,5 +138,6 @@ func (l *Loader) Close() {
 	if l.ahead != nil {
 		l.ahead.stop()
 	}
+	l.batches.close()
 	l.err = errClosed
 }

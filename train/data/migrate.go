@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/pdev/pdev/internal/data/tabular"
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/message"
 )
 
@@ -59,7 +60,7 @@ func (e *Encoding) migrate(text []byte) error {
 }
 
 // tableFingerprint returns the fingerprint of a table's rows, of the kind that a model, or nil, has.
-func tableFingerprint(s *tabular.Sheet, rows []int, e *Encoding) string {
+func tableFingerprint(s *tabular.Sheet, rows *spill.Set, e *Encoding) string {
 	if e != nil && e.Holdout != nil && strings.HasPrefix(e.Holdout.Fingerprint, firstFingerprint) {
 		return firstFingerprint + s.FirstFingerprint(rows)
 	}

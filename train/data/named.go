@@ -46,7 +46,7 @@ func OpenNamed(name string, inputs Named, opts Options) (*Bundle, error) {
 	if info, err := os.Stat(name); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
 		return nil, source.InFile(name, ErrNotNamed) // a pipe can be read only once
 	}
-	return opener{hostFS{}, source.ProcessBudget(), inputs.read}.open(name, opts)
+	return opener{fsys: source.Host{}, budget: source.ProcessBudget(), read: inputs.read}.open(name, opts)
 }
 
 func (n Named) read(o opener, inputs []*input, opts Options) (*Bundle, error) {

@@ -8,7 +8,9 @@ import (
 	"path"
 	"path/filepath"
 
+	"github.com/pdev/pdev/internal/data/tabular"
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/message"
 )
 
@@ -16,12 +18,16 @@ import (
 // target. A bundle needs no closing.
 type Bundle struct {
 	Train, Test Dataset // either may be nil: see Purpose
-	// Validation is nil unless a folder of images has both a val and a test split.
+	// Validation is nil unless a folder has both a validation and a test split.
 	Validation Dataset
 	// Files names each row's image, when a folder is opened for Predicting.
 	Files []string
 	// Encoding has the kind of target, the input's shape and the classes.
 	Encoding *Encoding
+	// Parts lists the files of a table's training and validation rows, if it has several or is a folder.
+	Parts []Part
+	// Streamed is set if a table's rows did not fit in memory, and are in a temporary file.
+	Streamed bool
 	// AllRows is set if Test is all of the file, because it has no test split.
 	AllRows bool
 	// InOrder is set if the test rows are the latest ones; see [Bundle.Split].
@@ -43,7 +49,7 @@ func (b *Bundle) note(format string, args ...any) {
 // ErrNoEncoding matches a table or a text that is to be scored or predicted without an [Encoding].
 var ErrNoEncoding = errors.New("scoring and predicting a table or a text need the model's encoding")
 
-// Open reads a file or a folder of fsys. Its content decides the format.
+// Open reads a file or a folder of fsys, or the parts of a table that match a pattern. Its content decides the format.
 func Open(fsys fs.FS, name string, opts Options) (*Bundle, error) {
 	if fsys == nil {
 		return nil, errors.New("data: the file system is nil")
@@ -52,23 +58,17 @@ func Open(fsys fs.FS, name string, opts Options) (*Bundle, error) {
 }
 
 // OpenPath is [Open] for a path of the operating system.
-func OpenPath(path string, opts Options) (*Bundle, error) { return Open(hostFS{}, path, opts) }
-
-// hostFS takes any path, where os.DirFS takes only those below its root.
-type hostFS struct{}
-
-func (hostFS) Open(name string) (fs.File, error) { return os.Open(name) }
-
-func (hostFS) Stat(name string) (fs.FileInfo, error) { return os.Stat(name) }
+func OpenPath(path string, opts Options) (*Bundle, error) { return Open(source.Host{}, path, opts) }
 
 func open(fsys fs.FS, name string, opts Options, budget *source.Budget) (*Bundle, error) {
-	return opener{fsys, budget, readInputs}.open(name, opts)
+	return opener{fsys: fsys, budget: budget, read: readInputs}.open(name, opts)
 }
 
 // opener does what all kinds of data have in common.
 type opener struct {
 	fsys   fs.FS
 	budget *source.Budget
+	taken  map[string]bool // the paths of the tables' files that have been read
 	// read makes a bundle of the inputs, with options that are settled, and whose Test is no path.
 	read func(o opener, inputs []*input, opts Options) (*Bundle, error)
 }
@@ -77,6 +77,7 @@ func (o opener) open(name string, opts Options) (*Bundle, error) {
 	if err := opts.settle(); err != nil {
 		return nil, source.InFile(name, err)
 	}
+	o.taken = map[string]bool{}
 	paths, test := append([]string{name}, opts.More...), opts.testPath()
 	if err := o.checkDistinct(append(paths, test)); err != nil {
 		return nil, err
@@ -88,20 +89,30 @@ func (o opener) open(name string, opts Options) (*Bundle, error) {
 	if err != nil || test == "" {
 		return b, err
 	}
-	scored, err := o.openPaths([]string{test}, Options{
-		Purpose: Scoring, Encoding: b.Encoding, Task: b.Encoding.Task, Test: TestNone,
-		Decimal: opts.Decimal, DateOrder: opts.DateOrder, Parquet: opts.Parquet, charset: opts.charset,
-	})
+	scored, err := o.openPaths([]string{test}, opts.toScore(b.Encoding))
 	if err != nil {
 		return nil, err
 	}
-	b.Test = scored.Test
+	b.Test = b.absorb(scored, message.Printable(test)+": ")
 	setOrigin(b.Test, origin{b.Encoding, true})
+	return b, nil
+}
+
+// toScore returns the options for rows that a run is scored on.
+func (o *Options) toScore(e *Encoding) Options {
+	return Options{
+		Purpose: Scoring, Encoding: e, Task: e.Task, Test: TestNone,
+		Decimal: o.Decimal, DateOrder: o.DateOrder, Parquet: o.Parquet, charset: o.charset,
+	}
+}
+
+// absorb takes in what there is to say of such rows, and returns them.
+func (b *Bundle) absorb(scored *Bundle, prefix string) Dataset {
 	b.Imputed, b.Dropped, b.Unseen = b.Imputed+scored.Imputed, b.Dropped+scored.Dropped, b.Unseen+scored.Unseen
 	for _, note := range scored.Notes {
-		b.note("%s: %s", message.Printable(test), note)
+		b.note("%s%s", prefix, note)
 	}
-	return b, nil
+	return scored.Test
 }
 
 // checkDistinct refuses data that is given twice, since its rows would be both trained and tested on.
@@ -126,7 +137,7 @@ func (o opener) openPaths(paths []string, opts Options) (b *Bundle, err error) {
 	inputs := make([]*input, len(paths))
 	for i, name := range paths {
 		in := &input{path: name}
-		if _, onHost := o.fsys.(hostFS); onHost {
+		if _, onHost := o.fsys.(source.Host); onHost {
 			in.path = filepath.ToSlash(name)
 		}
 		if len(paths) > 1 {
@@ -148,7 +159,7 @@ func (o opener) openPaths(paths []string, opts Options) (b *Bundle, err error) {
 func readInputs(o opener, inputs []*input, opts Options) (*Bundle, error) {
 	first := inputs[0]
 	for _, in := range inputs {
-		if err := in.classify(o.fsys, opts); err != nil {
+		if err := in.classify(o.fsys, opts, o.budget); err != nil {
 			return nil, source.InFile(in.name, err)
 		}
 		if in.kind != first.kind {
@@ -168,12 +179,64 @@ func readInputs(o opener, inputs []*input, opts Options) (*Bundle, error) {
 	if opts.Purpose != Training && opts.Encoding == nil {
 		return nil, ErrNoEncoding
 	}
-	var files []source.Entry
+	var splits source.Splits
 	for _, in := range inputs {
-		files = append(files, in.files()...)
+		if in.parted {
+			splits.Add(in.name, in.entries)
+		} else {
+			splits.Train = append(splits.Train, in.files()...)
+		}
+	}
+	b, err := o.readSplits(splits, opts)
+	if err == nil {
+		b.Notes = append(splits.Notes, b.Notes...)
+	}
+	return b, err
+}
+
+// readSplits reads the files of a table or a text, some of which may be named for validating or testing.
+func (o opener) readSplits(splits source.Splits, opts Options) (*Bundle, error) {
+	validation, test := splits.Scored(opts.Test != "" && (opts.Purpose == Training || opts.Test != TestNone))
+	if test != nil {
+		opts.Test = TestNone
+	}
+	if test != nil && opts.Purpose != Training {
+		b, err := o.readFiles(test, opts)
+		if err == nil {
+			b.AllRows = false
+			b.note("the rows are those of the test split, from %s on", message.Quote(test[0].Name))
+		}
+		return b, err
+	}
+	b, err := o.readFiles(splits.Train, opts)
+	if err != nil || opts.Purpose != Training {
+		return b, err
+	}
+	for i, split := range []*Dataset{&b.Validation, &b.Test} {
+		if files := [...][]source.Entry{validation, test}[i]; files != nil {
+			scored, err := o.readFiles(files, opts.toScore(b.Encoding))
+			if err != nil {
+				return nil, err
+			}
+			if *split = b.absorb(scored, ""); split == &b.Validation {
+				b.Parts = append(b.Parts, scored.Parts...)
+			}
+		}
+	}
+	return b, nil
+}
+
+func (o opener) readFiles(files []source.Entry, opts Options) (*Bundle, error) {
+	if len(files) == 0 {
+		return nil, source.ErrNoTraining
+	}
+	if err := source.Claim(o.taken, files); err != nil {
+		return nil, err
 	}
 	if opts.Task == NextToken {
 		return openText(files, opts)
 	}
-	return openTable(files, opts, o.budget)
+	return openTable(func(t tabular.Options, budget *source.Budget, store *spill.Store) (*tabular.Sheet, error) {
+		return tabular.Read(files, t, budget, store)
+	}, opts, o.budget)
 }

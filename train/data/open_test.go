@@ -116,8 +116,7 @@ func TestBudgetRefusesWhatInflatesTooFar(t *testing.T) {
 		"y_train.npy": {Data: npyOf("|u1", []byte{0, 1}, 2)},
 	}
 	for _, content := range [][]byte{
-		gzipped(bytes.Repeat([]byte("1,2\n"), 1<<19)),
-		bytes.Repeat([]byte("1,2\n"), 1<<15), // small as text, but not as numbers
+		gzipped(bytes.Repeat([]byte("1,"), 1<<12)), // a table may have any number of rows, but not of columns
 		zipped(zip.Deflate, big),
 	} {
 		_, err := open(fstest.MapFS{"f": {Data: content}}, "f", Options{}, source.NewBudget(1<<20))

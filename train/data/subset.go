@@ -8,6 +8,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/data/order"
+	"github.com/pdev/pdev/internal/format/spill"
 )
 
 // Subset returns the given rows of d, in that order. It copies no data.
@@ -25,17 +26,26 @@ func Subset(d Dataset, rows []int) (Dataset, error) {
 // Split holds out a fraction of the rows of d, chosen by the seed, as for
 // validation. Both parts keep the order of d, and have at least one row.
 func Split(d Dataset, fraction float64, seed uint64) (rest, held Dataset, err error) {
-	length, _, err := describe(d)
+	length, count, err := heldCount(d, fraction)
 	if err != nil {
 		return nil, nil, err
 	}
-	if !(fraction > 0 && fraction < 1) || length < 2 {
-		return nil, nil, fmt.Errorf("data: cannot hold out %v of %d rows: a split takes a fraction between 0 and 1, "+
-			"and 2 rows", fraction, length)
+	if s := onDisk(d); s != nil {
+		return s.divide(func(store *spill.Store) *spill.Set {
+			return order.Chosen(store, length, count, seed, order.ValidationStream)
+		})
 	}
-	count := min(max(int(math.Round(fraction*float64(length))), 1), length-1)
 	restRows, heldRows := order.Choose(length, count, seed, order.ValidationStream)
 	return &subset{Dataset: d, rows: restRows}, &subset{Dataset: d, rows: heldRows}, nil
+}
+
+func heldCount(d Dataset, fraction float64) (length, count int, err error) {
+	length, _, err = describe(d)
+	if err == nil && (!(fraction > 0 && fraction < 1) || length < 2) {
+		err = fmt.Errorf("data: cannot hold out %v of %d rows: a split takes a fraction between 0 and 1, "+
+			"and 2 rows", fraction, length)
+	}
+	return length, min(max(int(math.Round(fraction*float64(length))), 1), length-1), err
 }
 
 type subset struct {

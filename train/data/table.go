@@ -3,20 +3,24 @@ package data
 import (
 	"errors"
 	"io"
-	"iter"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/data/tabular"
+	"github.com/pdev/pdev/internal/data/trail"
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/message"
 )
 
-// TableReader reads a file whose format another package knows. It returns the columns'
-// names and the rows, each with a value for every column, as a [Row] has, but that a string
-// is always text. A value that
-// cannot be read is an error, which is reported only if its column is used. A row is
-// valid until the next.
-type TableReader func(file io.ReaderAt, size int64) (names []string, rows iter.Seq2[[]any, error], err error)
+// TableReader returns the columns of a file whose format another package knows.
+type TableReader func(file io.ReaderAt, size int64) ([]FileColumn, error)
+
+// FileColumn is a column that a [TableReader] finds: its name, and its cells in runs.
+type FileColumn = tabular.FileColumn
+
+// Part is one of the files that a table was read from, with a checksum of its content.
+type Part = tabular.Part
 
 // scheme returns what package tabular needs of a table's encoding, which may be nil.
 func (e *Encoding) scheme() *tabular.Scheme {
@@ -46,7 +50,10 @@ func (o *Options) forTable() tabular.Options {
 	}
 }
 
-func openTable(files []source.Entry, opts Options, budget *source.Budget) (*Bundle, error) {
+// sheetReader reads the columns of a table into a store.
+type sheetReader func(tabular.Options, *source.Budget, *spill.Store) (*tabular.Sheet, error)
+
+func openTable(read sheetReader, opts Options, budget *source.Budget) (b *Bundle, err error) {
 	switch e := opts.Encoding; {
 	case e != nil && e.Images != nil:
 		return nil, errors.New("it is text or a table, but the model was trained on images; " +
@@ -55,7 +62,10 @@ func openTable(files []source.Entry, opts Options, budget *source.Budget) (*Bund
 		return nil, errors.New("it is text or a table, but the model was trained on arrays; " +
 			"give an .npz, or a folder of npy or IDX files")
 	}
-	s, err := tabular.Read(files, opts.forTable(), budget)
+	store := spill.NewStore(budget.Left() / 4)
+	defer store.Close()
+	defer spill.Catch(&err)
+	s, err := read(opts.forTable(), budget, store)
 	if err != nil {
 		return nil, err
 	}
@@ -63,15 +73,15 @@ func openTable(files []source.Entry, opts Options, budget *source.Budget) (*Bund
 	if err != nil {
 		return nil, err
 	}
-	b := &Bundle{Encoding: opts.Encoding, Dropped: dropped}
-	var train, test []int
+	b = &Bundle{Encoding: opts.Encoding, Dropped: dropped, Parts: s.Parts}
+	var train, test *spill.Set
 	if opts.Purpose == Predicting {
 		s.NoteEmptyRow()
 	} else if train, test, err = b.splitTable(s, rows, &opts); err != nil {
 		return nil, err
 	}
 	if opts.Purpose != Training {
-		train, b.AllRows = nil, len(test) == 0
+		train, b.AllRows = nil, test == nil || test.Len() == 0
 	}
 	if b.AllRows {
 		test = rows
@@ -80,19 +90,24 @@ func openTable(files []source.Entry, opts Options, budget *source.Budget) (*Bund
 		s.NoteUnseen()
 		s.NoteExtremes()
 	}
+	fits := s.Size(rows.Len()) <= budget.Left()/3
+	if fits {
+		_ = budget.Take(s.Size(rows.Len()), 1) // which is left
+	}
 	for i, split := range []*Dataset{&b.Train, &b.Test} {
-		if rows := [...][]int{train, test}[i]; len(rows) > 0 {
-			if *split, err = encodeRows(s, rows, b.Encoding.fields(opts.Purpose)); err != nil {
+		if rows := [...]*spill.Set{train, test}[i]; rows != nil && rows.Len() > 0 {
+			if *split, err = encodeRows(s, rows, b.Encoding.fields(opts.Purpose), fits); err != nil {
 				return nil, err
 			}
 		}
 	}
+	b.Streamed = !fits
 	b.Notes, b.Imputed, b.Unseen = append(s.Notes, b.Notes...), s.Imputed, s.Unseen
 	return b, nil
 }
 
 // splitTable chooses the test rows, and for training fits the encoding to the others.
-func (b *Bundle) splitTable(s *tabular.Sheet, rows []int, opts *Options) (train, test []int, err error) {
+func (b *Bundle) splitTable(s *tabular.Sheet, rows *spill.Set, opts *Options) (train, test *spill.Set, err error) {
 	usual, dates, newestFirst := TestRandom, "", false
 	if opts.Purpose == Training && opts.Test == "" {
 		dates, newestFirst = s.SortedByDate()
@@ -107,23 +122,19 @@ func (b *Bundle) splitTable(s *tabular.Sheet, rows []int, opts *Options) (train,
 		fingerprint = tableFingerprint(s, rows, opts.Encoding)
 	}
 	h, err := opts.holdout(fingerprint, usual)
-	var untrained []int
+	var tested *spill.Set // by their ranks among the rows
 	if err == nil && opts.mayBeCopy(h) {
 		inputs, labels := s.RowHashes(rows)
-		untrained, err = b.untrainedRows(opts, h, inputs), opts.followCopy(h, inputs, labels)
+		tested, err = b.untrainedRows(opts, h, inputs), opts.followCopy(h, inputs, labels)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	train, test = h.split(len(rows), len(rows)/5)
-	if untrained != nil {
-		train, test = nil, untrained
+	if tested == nil {
+		tested = order.Tested(s.Store, h.Rows, rows.Len(), rows.Len()/5, h.Seed)
 	}
-	for _, part := range [][]int{train, test} {
-		for i, at := range part {
-			part[i] = rows[at]
-		}
-	}
+	train = rows.Filter(func(rank, _ int) bool { return !tested.Has(rank) })
+	test = rows.Filter(func(rank, _ int) bool { return tested.Has(rank) })
 	if opts.Purpose != Training {
 		return train, test, nil
 	}
@@ -135,8 +146,7 @@ func (b *Bundle) splitTable(s *tabular.Sheet, rows []int, opts *Options) (train,
 	b.Encoding, b.InOrder = encodingOf(s.Scheme), h.Rows == TestLast || h.Rows == testFirst
 	h.Fingerprint, b.Encoding.Holdout = s.Fingerprint(rows), h
 	inputs, labels := s.RowHashes(rows)
-	trained, _ := h.split(len(rows), len(rows)/5)
-	h.Trail = opts.newTrail(inputs, labels, hashesAt(inputs, trained))
+	h.Trail = opts.newTrail(inputs, labels, trail.SampleAt(inputs, tested.Others()))
 	if opts.Encoding == nil && opts.Features {
 		b.Columns = s.Scheme.Table.Describe()
 	}
@@ -147,18 +157,33 @@ func (b *Bundle) splitTable(s *tabular.Sheet, rows []int, opts *Options) (train,
 	return train, test, nil
 }
 
-// encodeRows returns some of a table's rows as a data set.
-func encodeRows(s *tabular.Sheet, rows []int, fields []eager.Spec) (Dataset, error) {
-	inputs, err := s.Encode(rows)
-	if err != nil || len(fields) == 1 {
-		return tableRows(len(rows), fields, inputs, nil), err
+// encodeRows returns some of a table's rows as a data set, which is in memory if it fits.
+func encodeRows(s *tabular.Sheet, rows *spill.Set, fields []eager.Spec, fits bool) (Dataset, error) {
+	room, disk := 0, newStored(fields, spill.NewStore(0))
+	if fits {
+		room = rows.Len()
 	}
-	if s.Scheme.Regression {
-		amounts, err := s.Amounts(rows)
-		return tableRows(len(rows), fields, inputs, slice[float32](amounts)), err
+	encoded := s.NewRows(room)
+	sofar := func(length int) Dataset {
+		if s.Scheme.Regression {
+			return tableRows(length, fields, encoded.Inputs(), slice[float32](encoded.Amounts))
+		}
+		return tableRows(length, fields, encoded.Inputs(), slice[int32](encoded.Classes))
 	}
-	classes, err := s.Classes(rows)
-	return tableRows(len(rows), fields, inputs, slice[int32](classes)), err
+	for block := range rows.Blocks() {
+		err := encoded.Add(block)
+		if err == nil && !fits {
+			err = disk.addAll(sofar(len(block)))
+			encoded.Clear()
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if fits {
+		return sofar(rows.Len()), nil
+	}
+	return disk.finish(), nil
 }
 
 func tableRows(length int, fields []eager.Spec, inputs tabular.Inputs, targets elements) Dataset {

@@ -58,7 +58,9 @@ func joinTexts(files []source.Entry, charset encoding.Encoding) (*source.Blob, e
 	var all []byte
 	for _, file := range files {
 		f, err := file.Open()
-		if err != nil {
+		if errors.Is(err, source.ErrEmptyPart) {
+			continue
+		} else if err != nil {
 			return nil, source.InFile(file.Name, err)
 		}
 		defer f.Close()

@@ -59,9 +59,10 @@ func (c EmbedConfig) Check() error {
 		return configErrorf("--out must end in .npy or .jsonl")
 	}
 	out, _ := os.Stat(c.Out)
-	for _, path := range c.Data {
-		if in, _ := os.Stat(path); os.SameFile(in, out) {
-			return configErrorf("--out would replace the texts in %s", path)
+	files, _ := c.files() // which have been checked
+	for _, file := range files {
+		if in, _ := os.Stat(file.Path); os.SameFile(in, out) {
+			return configErrorf("--out would replace the texts in %s", file.Path)
 		}
 	}
 	return checkpoint.Check(checkpoint.Path(c.Out))

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/pdev/pdev/internal/format/source"
 	"github.com/pdev/pdev/train/checkpoint"
 )
 
@@ -65,9 +66,16 @@ func CheckOutputs(outputs, inputs []File) error {
 	return nil
 }
 
-// dataFiles lists a data file, or the arrays and Parquet parts in a data folder, which may hold a run's outputs too.
+// dataFiles lists a data file, or the arrays and parts in a data folder, which may hold a run's outputs too.
 func dataFiles(path string) []File {
 	files := []File{{"--data", path}}
+	if path == "" {
+		return files
+	}
+	parts, _ := source.Parts(source.Host{}, filepath.ToSlash(path), true, nil) // the data's reader reports any error
+	for _, part := range parts {
+		files = append(files, File{"--data", part.Path})
+	}
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return files
 	}

@@ -40,7 +40,7 @@ type published struct {
 	origin   origin
 	options  pretrained.Options
 	model    *pretrained.Model // it has no layers until load
-	examples examples
+	examples *exampleStore
 	length   int // --length
 	loaded   bool
 }

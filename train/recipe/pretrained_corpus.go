@@ -12,8 +12,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pdev/pdev/internal/data/digest"
 	"github.com/pdev/pdev/internal/data/tabular"
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/format/table"
 	"github.com/pdev/pdev/pretrained"
 	"github.com/pdev/pdev/pretrained/tokenizer"
@@ -31,145 +33,164 @@ func (p *published) readCorpus(ctx context.Context, s Source) (*data.Bundle, err
 	}
 	p.length = cmp.Or(p.length, min(p.model.MaxLength, decoderLength))
 	p.origin.Notes.Version = notesVersion
-	b := &data.Bundle{Encoding: p.encoding()}
-	rows, fingerprint, err := p.encodeCorpus(ctx, b, s, s.Paths)
+	return p.readSplits(s, func(files []source.Entry, b *data.Bundle) (*exampleRun, data.Holdout, error) {
+		b.Encoding = cmp.Or(b.Encoding, p.encoding())
+		rows, fingerprint, err := p.encodeCorpus(ctx, b, s, files)
+		return rows, data.Holdout{Rows: data.TestNone, Fingerprint: fingerprint}, err
+	})
+}
+
+func (p *published) encodeCorpus(ctx context.Context, b *data.Bundle, s Source, files []source.Entry) (
+	rows *exampleRun, fingerprint string, err error,
+) {
+	rows = p.examples.begin()
+	all, sum := 0, digest.New()
+	work := tokenizing{ctx: ctx, use: func(e example) {
+		if all++; len(e.text.IDs) > p.length {
+			e.text.IDs, rows.cut = e.text.IDs[:p.length], rows.cut+1
+		}
+		if len(e.text.IDs) > 1 && (e.counted == nil || slices.Contains(e.counted[1:len(e.text.IDs)], true)) {
+			rows.add(e)
+		}
+	}}
+	for _, file := range files {
+		content, err := p.encodeFile(work, s, file)
+		if errors.Is(err, table.ErrNoRows) && len(files) > 1 || errors.Is(err, source.ErrEmptyPart) {
+			continue
+		} else if err != nil {
+			return nil, "", err
+		}
+		addText(sum, content)
+		b.Parts = append(b.Parts, data.Part{Name: file.Name, Checksum: content})
+	}
+	if rows.cut > 0 {
+		b.Notes = append(b.Notes, cutNote(rows.cut, all, p.length))
+	}
+	if kept := rows.hashes.Len(); kept == 0 {
+		return nil, "", fmt.Errorf("no row has anything to learn in its first %d tokens; "+
+			"check that the data has text or answers, and --length", p.length)
+	} else if kept < all {
+		b.Notes = append(b.Notes, fmt.Sprintf("dropped %s with nothing to learn in the first %d tokens",
+			plural(all-kept, "row"), p.length))
+	}
+	return rows, sum.String(), nil
+}
+
+var recordsStart = regexp.MustCompile(`\A\s*(\[\s*)?\{\s*"`)
+
+// encodeFile returns the fingerprint of the file's texts.
+func (p *published) encodeFile(work tokenizing, s Source, file source.Entry) (fingerprint string, err error) {
+	store := newTextStore()
+	defer store.Close()
+	ending := source.Ending(file.Name)
+	if len(s.Text) > 0 || slices.Contains([]string{".csv", ".tsv", ".parquet"}, ending) {
+		return p.encodeColumn(work, s, file, store)
+	}
+	text, err := s.loadText(file, store)
+	switch {
+	case err != nil:
+		return "", source.InFile(file.Name, err)
+	case slices.Contains([]string{".json", ".jsonl", ".ndjson"}, ending) || recordsStart.MatchString(text.Head()):
+		err = p.encodeRecords(work, text)
+	default:
+		err = p.encodeWindows(work, text)
+	}
+	return fingerprintOfChunks(text.Texts), source.InFile(file.Name, err)
+}
+
+func (s Source) loadText(file source.Entry, store *spill.Store) (*table.Contents, error) {
+	charset, err := s.charset()
 	if err != nil {
 		return nil, err
 	}
-	err = p.holdOut(b, rows, s, data.Holdout{Rows: data.TestNone, Fingerprint: fingerprint, Seed: s.Seed})
-	if err != nil || testPath(s.Test) == "" {
-		return b, err
-	}
-	rows, _, err = p.encodeCorpus(ctx, b, s, []string{s.Test})
-	if err == nil {
-		b.Test, err = p.examples.add(rows, data.NextToken)
-	}
-	return b, err
-}
-
-func (p *published) encodeCorpus(ctx context.Context, b *data.Bundle, s Source, paths []string) (
-	rows examples, fingerprint string, err error,
-) {
-	files, err := s.textFiles(paths, source.ProcessBudget())
-	if err != nil {
-		return nil, "", err
-	}
-	var contents []string
-	for _, file := range files {
-		more, content, err := p.encodeFile(ctx, s, file)
-		if err != nil {
-			return nil, "", err
-		}
-		rows, contents = append(rows, more...), append(contents, fingerprintOf(content))
-	}
-	for i := range rows {
-		e := &rows[i]
-		if len(e.text.IDs) > p.length {
-			e.text.IDs, e.text.Cut = e.text.IDs[:p.length], true
-		}
-	}
-	rows.noteCuts(b, p.length)
-	all := len(rows)
-	rows = slices.DeleteFunc(rows, func(e example) bool {
-		return len(e.text.IDs) < 2 || e.counted != nil && !slices.Contains(e.counted[1:len(e.text.IDs)], true)
-	})
-	if len(rows) == 0 {
-		return nil, "", fmt.Errorf("no row has anything to learn in its first %d tokens; "+
-			"check that the data has text or answers, and --length", p.length)
-	}
-	if len(rows) < all {
-		b.Notes = append(b.Notes, fmt.Sprintf("dropped %s with nothing to learn in the first %d tokens",
-			plural(all-len(rows), "row"), p.length))
-	}
-	return rows, fingerprintOf(contents), nil
-}
-
-// encodeFile also returns the texts that identify the file.
-func (p *published) encodeFile(ctx context.Context, s Source, file source.Entry) (examples, []string, error) {
-	isNamed := func(endings string) bool {
-		return regexp.MustCompile(`(?i)\.(` + endings + `)(\.gz)?$`).MatchString(file.Name)
-	}
-	if len(s.Text) > 0 || isNamed("csv|tsv|parquet") {
-		return p.encodeColumn(ctx, s, file.Name)
-	}
-	text, err := s.loadText(file)
-	var rows examples
-	switch {
-	case err != nil:
-	case isNamed("jsonl?|ndjson") || regexp.MustCompile(`\A\s*(\[\s*)?\{\s*"`).MatchString(text):
-		rows, err = p.encodeRecords(ctx, text)
-	default:
-		rows, err = p.encodeWindows(ctx, text)
-	}
-	return rows, []string{text}, source.InFile(file.Name, err)
-}
-
-func (s Source) loadText(file source.Entry) (string, error) {
-	charset, err := s.charset()
-	if err != nil {
-		return "", err
-	}
 	f, err := file.Open()
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	defer f.Close()
-	head := f.Peek(4 << 10)
-	if tabular.IsParquet(head) {
-		return "", errors.New("it is a Parquet file; name its column with --text")
+	if tabular.IsParquet(f.Peek(8)) {
+		return nil, errors.New("it is a Parquet file; name its column with --text")
 	}
-	if err := table.CheckText(head, charset); err != nil {
-		return "", err
-	}
-	raw, err := f.Load(8) // with its text, and its tokens and their types
-	if err != nil {
-		return "", err
-	}
-	return table.Decode(raw, charset)
+	return table.Load(f, charset, store)
 }
 
 // encodeColumn takes each cell of a table's column for a text of its own.
-func (p *published) encodeColumn(ctx context.Context, s Source, path string) (examples, []string, error) {
+func (p *published) encodeColumn(work tokenizing, s Source, file source.Entry, store *spill.Store) (string, error) {
 	s.Purpose = data.Predicting // which wants no label
-	texts, err := s.readTexts([]string{path}, notes{})
+	texts, err := s.readTexts([]source.Entry{file}, notes{}, store)
 	if err != nil {
-		return nil, nil, err
+		return "", err
 	}
 	column := texts.Columns[0]
-	rows := make(examples, len(column))
-	return rows, column, onAllCores(ctx, len(rows), func(i int) (err error) {
-		rows[i], err = p.encodeCompletion("", column[i])
-		return source.InFile(fmt.Sprintf("%s: row %d", path, i+1), err)
-	})
+	read := column.Reader()
+	for i := range column.Len() {
+		text := read(i)
+		err := work.add(len(text), func() (example, error) {
+			e, err := p.encodeCompletion("", text)
+			if err != nil {
+				err = source.InFile(fmt.Sprintf("%s: row %d", file.Name, i+1), err)
+			}
+			return e, err
+		})
+		if err != nil {
+			return "", err
+		}
+	}
+	return fingerprintOf(column), work.flush()
 }
 
 // encodeWindows cuts a text's tokens into rows of the length.
-func (p *published) encodeWindows(ctx context.Context, text string) (rows examples, err error) {
-	// Parts end before a space between two letters, where no token is divided.
-	const partSize = 256 << 10
-	gap := regexp.MustCompile(`\pL \pL`)
-	var parts []string
-	for len(text) > 2*partSize {
-		found := gap.FindStringIndex(text[partSize:])
-		if found == nil {
-			break
+func (p *published) encodeWindows(work tokenizing, contents *table.Contents) error {
+	var ids []int32 // that fill no row yet
+	use, begun := work.use, false
+	work.use = func(part example) {
+		for ids = append(ids, part.text.IDs...); len(ids) >= p.length; ids = ids[p.length:] {
+			use(example{text: tokenizer.Encoding{IDs: ids[:p.length]}})
 		}
-		end := partSize + found[0] + strings.IndexByte(text[partSize+found[0]:], ' ')
-		parts, text = append(parts, text[:end]), text[end:]
 	}
-	parts = append(parts, text)
-	ids := make([][]int32, len(parts))
-	err = onAllCores(ctx, len(parts), func(i int) error {
-		e, err := p.model.Tokenizer.Encode(parts[i], tokenizer.Options{Bare: i > 0})
-		ids[i] = e.IDs
+	add := func(part string) error {
+		o := tokenizer.Options{Bare: begun}
+		begun = true
+		return work.add(len(part), func() (example, error) {
+			e, err := p.model.Tokenizer.Encode(part, o)
+			return example{text: e}, err
+		})
+	}
+	text := ""
+	for chunk := range contents.All() {
+		text += chunk
+		for end := partEnd(text); end > 0; end = partEnd(text) {
+			if err := add(text[:end]); err != nil {
+				return err
+			}
+			text = text[end:]
+		}
+	}
+	if err := cmp.Or(add(text), work.flush()); err != nil {
 		return err
-	})
-	for window := range slices.Chunk(slices.Concat(ids...), p.length) {
-		if len(window) > 1 {
-			rows = append(rows, example{text: tokenizer.Encoding{IDs: window}})
-		}
 	}
-	return rows, err
+	if len(ids) > 1 {
+		use(example{text: tokenizer.Encoding{IDs: ids}})
+	}
+	return nil
+}
+
+var wordGap = regexp.MustCompile(`\pL \pL`)
+
+// partEnd returns where the first part of a long text ends, or 0. That is before a space between two letters,
+// where no token is divided, or in a script that has no spaces after a line.
+func partEnd(text string) int {
+	const size, longest = 256 << 10, 1 << 20
+	if len(text) <= 2*size {
+		return 0
+	}
+	rest := text[size:min(len(text), longest)]
+	if found := wordGap.FindStringIndex(rest); found != nil {
+		return size + found[0] + strings.IndexByte(rest[found[0]:], ' ')
+	} else if end := strings.IndexByte(text[size:], '\n'); len(text) > longest && end >= 0 {
+		return size + end + 1
+	}
+	return 0
 }
 
 // record is a row of JSON Lines. A prompt and a completion are both texts, or both lists of messages.
@@ -179,42 +200,51 @@ type record struct {
 	Messages           []tokenizer.Message
 	Tools              json.RawMessage
 	Variables          map[string]json.RawMessage `json:"chat_template_kwargs"`
-
-	start int64 // its place in the file
 }
 
 // encodeRecords reads JSON objects, one a line or in one array.
-func (p *published) encodeRecords(ctx context.Context, text string) (examples, error) {
-	atLine := func(at int64, err error) error {
-		return fmt.Errorf("line %d: %w", 1+strings.Count(text[:min(int(at), len(text))], "\n"), err)
-	}
-	decoder := json.NewDecoder(strings.NewReader(text))
-	if strings.HasPrefix(strings.TrimSpace(text), "[") {
+func (p *published) encodeRecords(work tokenizing, contents *table.Contents) error {
+	atLine := func(at int64, err error) error { return fmt.Errorf("line %d: %w", lineAfter(contents, int(at)), err) }
+	decoder := json.NewDecoder(contents.Open())
+	if strings.HasPrefix(strings.TrimSpace(contents.Head()), "[") {
 		_, _ = decoder.Token() // that bracket
 	}
-	var records []record
 	for decoder.More() {
+		var r record
 		start := decoder.InputOffset()
-		start += int64(len(text[start:]) - len(strings.TrimLeft(text[start:], ", \t\r\n")))
-		r := record{start: start}
 		if err := decoder.Decode(&r); err != nil {
-			return nil, atLine(start, fmt.Errorf("it is not a JSON object of text, prompt and completion, "+
+			return atLine(start, fmt.Errorf("it is not a JSON object of text, prompt and completion, "+
 				"or messages: %w", err))
 		}
-		records = append(records, r)
+		err := work.add(int(decoder.InputOffset()-start), func() (e example, err error) {
+			defer spill.Catch(&err) // for this goroutine
+			if e, err = p.encodeRecord(r); err != nil {
+				err = atLine(start, err)
+			}
+			return e, err
+		})
+		if err != nil {
+			return err
+		}
 	}
 	_, _ = decoder.Token() // the array's end, if it is one
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return nil, atLine(decoder.InputOffset(), errors.New("it is not valid JSON Lines"))
+		return atLine(decoder.InputOffset(), errors.New("it is not valid JSON Lines"))
 	}
-	rows := make(examples, len(records))
-	return rows, onAllCores(ctx, len(rows), func(i int) (err error) {
-		rows[i], err = p.encodeRecord(records[i])
-		if err != nil {
-			return atLine(records[i].start, err)
+	return work.flush()
+}
+
+// lineAfter returns the line of the first thing from a place on that is no comma and no space.
+func lineAfter(contents *table.Contents, at int) int {
+	line := 1
+	for chunk := range contents.All() {
+		rest := strings.TrimLeft(chunk[min(max(at, 0), len(chunk)):], ", \t\r\n")
+		line, at = line+strings.Count(chunk[:len(chunk)-len(rest)], "\n"), at-len(chunk)
+		if rest != "" {
+			break
 		}
-		return nil
-	})
+	}
+	return line
 }
 
 func (p *published) encodeRecord(r record) (example, error) {

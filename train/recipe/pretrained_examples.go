@@ -6,16 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"slices"
+	"math"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/data/digest"
-	"github.com/pdev/pdev/internal/data/order"
-	"github.com/pdev/pdev/internal/data/trail"
+	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/pretrained/tokenizer"
 	"github.com/pdev/pdev/train/data"
@@ -29,7 +28,6 @@ type example struct {
 	target  float32            // a class, or an amount
 }
 
-// examples has those of all splits. A row of a data set is the number of one, so that rows have a fixed size.
 type examples []example
 
 func (all examples) meanLength() int {
@@ -49,19 +47,145 @@ func (e example) checksum() int32 {
 	return int32(sum.Sum32())
 }
 
-// add returns more examples as a data set. Its fields are an example's number; a checksum of its tokens, by which
-// checkpoints and tasks know the data; and its target.
-func (all *examples) add(more examples, task data.Task) (data.Dataset, error) {
-	numbers, sums, targets := make([]int32, len(more)), make([]int32, len(more)), make([]float32, len(more))
-	for i, e := range more {
-		numbers[i], sums[i], targets[i] = int32(len(*all)+i), e.checksum(), e.target
+// exampleStore has the examples of all splits, in memory or on disk. A row of a data set is the number of one, so
+// that rows have a fixed size.
+type exampleStore struct {
+	store   *spill.Store
+	words   *spill.Array[int32] // of each example its target, and then its lists, each after its length
+	starts  *spill.Array[int]   // of each example among those, and of the next
+	targets *spill.Array[float64]
+	tokens  int
+}
+
+// newTextStore leaves most of the memory to the model.
+func newTextStore() *spill.Store { return spill.NewStore(source.ProcessBudget().Left() / 8) }
+
+func newExampleStore() *exampleStore {
+	store := newTextStore()
+	s := &exampleStore{
+		store: store, words: spill.NewArray[int32](store), starts: spill.NewArray[int](store),
+		targets: spill.NewArray[float64](store),
 	}
-	*all = append(*all, more...)
-	target := eager.FromSlice(targets)
-	if task != data.Regression {
-		target = eager.NewContext().Cast(target, eager.Int32)
+	s.starts.Append(0)
+	return s
+}
+
+func (s *exampleStore) meanLength() int { return max(s.tokens/s.targets.Len(), 1) }
+
+// load returns the examples that have these numbers.
+func (s *exampleStore) load(numbers []int32) (rows examples, err error) {
+	defer spill.Catch(&err)
+	rows = make(examples, len(numbers))
+	for i, number := range numbers {
+		var span [2]int
+		s.starts.Read(span[:], int(number))
+		words := make([]int32, span[1]-span[0])
+		s.words.Read(words, span[0])
+		e := &rows[i]
+		e.target, words = math.Float32frombits(uint32(words[0])), words[1:]
+		var counted []int32
+		for _, list := range []*[]int32{&e.text.IDs, &e.text.Types, &e.partner.IDs, &e.partner.Types, &counted} {
+			end := 1 + words[0]
+			*list, words = words[1:end:end], words[end:]
+		}
+		for _, counts := range counted {
+			e.counted = append(e.counted, counts != 0)
+		}
 	}
-	return data.FromTensors(eager.FromSlice(numbers), eager.FromSlice(sums), target)
+	return rows, nil
+}
+
+// exampleRun is the examples of some files, which follow one another in the store.
+type exampleRun struct {
+	*exampleStore
+	first  int
+	hashes *spill.Array[uint32] // the checksum of each
+	cut    int                  // how many had too many tokens
+}
+
+func (s *exampleStore) begin() *exampleRun {
+	return &exampleRun{exampleStore: s, first: s.targets.Len(), hashes: spill.NewArray[uint32](s.store)}
+}
+
+func (r *exampleRun) add(e example) {
+	counted := make([]int32, len(e.counted))
+	for i, counts := range e.counted {
+		if counts {
+			counted[i] = 1
+		}
+	}
+	r.words.Append(int32(math.Float32bits(e.target)))
+	for _, list := range [][]int32{e.text.IDs, e.text.Types, e.partner.IDs, e.partner.Types, counted} {
+		r.words.Append(int32(len(list)))
+		copy(r.words.Grow(len(list)), list)
+	}
+	r.starts.Append(r.words.Len())
+	r.targets.Append(float64(e.target))
+	r.hashes.Append(uint32(e.checksum()))
+	r.tokens += len(e.text.IDs)
+}
+
+// dataset returns some of the examples, or with nil all. Its fields are an example's number; a checksum of its
+// tokens, by which checkpoints and tasks know the data; and its target.
+func (r *exampleRun) dataset(rows *spill.Set, task data.Task) (data.Dataset, error) {
+	if r.targets.Len() > math.MaxInt32 {
+		return nil, errors.New("the data has more than the limit of 2,147,483,647 texts")
+	}
+	if rows == nil {
+		rows = spill.Every(r.store, r.hashes.Len())
+	}
+	return data.FromBatches(func(yield func([]eager.Buffer, error) bool) {
+		for block := range rows.Blocks() {
+			n := len(block)
+			numbers, sums, classes, amounts := make([]int32, n), make([]int32, n), make([]int32, n), make([]float32, n)
+			for i, row := range block {
+				numbers[i], sums[i] = int32(r.first+row), int32(r.hashes.At(row))
+				amounts[i] = float32(r.targets.At(r.first + row))
+				classes[i] = int32(amounts[i])
+			}
+			fields := make([]eager.Buffer, 3)
+			for k, values := range [][]int32{numbers, sums, classes} {
+				fields[k], _ = eager.BufferOf(values, n) // which is their length
+			}
+			if task == data.Regression {
+				fields[2], _ = eager.BufferOf(amounts, n)
+			}
+			if !yield(fields, nil) {
+				return
+			}
+		}
+	})
+}
+
+// tokenizing makes examples on all cores, some megabytes of text at a time, and passes them on in order.
+type tokenizing struct {
+	ctx   context.Context
+	use   func(example)
+	jobs  []func() (example, error)
+	bytes int
+}
+
+// add takes a job for a text of so many bytes.
+func (t *tokenizing) add(bytes int, job func() (example, error)) error {
+	const mostJobs, mostBytes = 4096, 4 << 20
+	t.jobs, t.bytes = append(t.jobs, job), t.bytes+bytes
+	if len(t.jobs) < mostJobs && t.bytes < mostBytes {
+		return nil
+	}
+	return t.flush()
+}
+
+func (t *tokenizing) flush() error {
+	rows := make(examples, len(t.jobs))
+	err := onAllCores(t.ctx, len(rows), func(i int) (err error) {
+		rows[i], err = t.jobs[i]()
+		return err
+	})
+	for i := 0; err == nil && i < len(rows); i++ {
+		t.use(rows[i])
+	}
+	t.jobs, t.bytes = nil, 0
+	return err
 }
 
 // onAllCores calls each for every number below count, and returns the error of the lowest that fails.
@@ -91,98 +215,3 @@ func onAllCores(ctx context.Context, count int, each func(i int) error) error {
 func cutNote(cut, rows, length int) string {
 	return fmt.Sprintf("cut %d of %s to %d tokens (--length)", cut, plural(rows, "text"), length)
 }
-
-func (all examples) noteCuts(b *data.Bundle, length int) {
-	cut := 0
-	for _, e := range all {
-		if e.text.Cut || e.partner.Cut {
-			cut++
-		}
-	}
-	if cut > 0 {
-		b.Notes = append(b.Notes, cutNote(cut, len(all), length))
-	}
-}
-
-// fingerprintOf identifies texts, whatever the model and the length.
-func fingerprintOf(columns ...[]string) string {
-	sum := digest.New()
-	for _, text := range slices.Concat(columns...) {
-		fmt.Fprint(sum, len(text), ":", text)
-	}
-	return sum.String()
-}
-
-// holdOut divides rows into a bundle's splits, as package data does those of a table. The usual test rows are
-// for data that the model has not seen, where the source names none.
-func (p *published) holdOut(b *data.Bundle, rows examples, s Source, usual data.Holdout) (err error) {
-	h, known := usual, p.origin.Notes.Holdout
-	if s.Purpose != data.Training || testPath(s.Test) != "" {
-		h.Rows = data.TestNone
-	}
-	switch seen := known != nil && known.Fingerprint == h.Fingerprint; {
-	case testPath(s.Test) != "" || s.Test == data.TestNone:
-		h.Rows = data.TestNone
-	case seen && cmp.Or(s.Test, known.Rows) != known.Rows:
-		return fmt.Errorf("the model was trained on this data, and so on rows that --test %s would test on; "+
-			"leave that out", s.Test)
-	case seen:
-		h = *known
-	case s.Test != "":
-		h.Rows = s.Test
-	case h.Rows != data.TestNone && p.origin.Notes.Trained.Overlaps(trail.SampleOf(rows.hashes())):
-		return errors.New("the model was trained on some of these rows, so a new split would test on them; " +
-			"give --test a path of other rows, or none, or last if the last fifth is new")
-	}
-	if s.Purpose == data.Training {
-		p.origin.Notes.Holdout, b.Encoding.Holdout = &h, &h
-	}
-	n := len(rows)
-	train, test := order.Sequence(make([]int, n), 0), []int(nil)
-	switch h.Rows {
-	case data.TestRandom:
-		train, test = order.Choose(n, n/5, h.Seed, order.TestStream)
-	case data.TestLast:
-		train, test, b.InOrder = train[:n-n/5], train[n-n/5:], true
-	case testFirst:
-		train, test, b.InOrder = train[n/5:], train[:n/5], true
-	}
-	if s.Purpose != data.Training && s.Test == "" && known != nil && known.Fingerprint != h.Fingerprint {
-		if untrained, note := p.origin.Notes.Trained.Untrained(rows.hashes()); note != "" {
-			test, b.Notes = untrained, append(b.Notes, note)
-		}
-	}
-	all, err := p.examples.add(rows, b.Encoding.Task)
-	switch {
-	case err != nil:
-		return err
-	case len(test) > 0:
-		b.Test, err = data.Subset(all, test)
-	case s.Purpose != data.Training:
-		b.Test, b.AllRows = all, true
-	}
-	if err == nil && s.Purpose == data.Training {
-		p.origin.Notes.noteTrained(rows, train)
-		b.Train, err = data.Subset(all, train)
-	}
-	return err
-}
-
-func (all examples) hashes() []uint32 {
-	hashes := make([]uint32, len(all))
-	for i, e := range all {
-		hashes[i] = uint32(e.checksum())
-	}
-	return hashes
-}
-
-func (n *notes) noteTrained(rows examples, trained []int) {
-	var sample trail.Sample
-	for _, row := range trained {
-		sample.Add(uint32(rows[row].checksum()))
-	}
-	n.Trained = n.Trained.With(&sample)
-}
-
-// testFirst is the [data.Holdout] of a table that has its newest rows first.
-const testFirst = "first"

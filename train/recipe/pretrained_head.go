@@ -61,10 +61,7 @@ func (t *tuning) someRows(r *Run) (rows examples, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, number := range eager.Data[int32](batch.Fields[0]) {
-		rows = append(rows, t.examples[number])
-	}
-	return rows, nil
+	return t.examples.load(eager.Data[int32](batch.Fields[0]))
 }
 
 // lastStates returns what a decoder's head is given for each row.

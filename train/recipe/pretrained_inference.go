@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/pretrained"
@@ -83,8 +84,13 @@ func (p *published) loadCheckpoint(ctx context.Context, path string) error {
 }
 
 // openTexts prepares to predict a table's rows, which the model's own batcher tokenizes.
-func (in *Inference) openTexts(ctx context.Context, p *published, s Source) error {
-	texts, err := s.readTexts(s.Paths, p.origin.Notes)
+func (in *Inference) openTexts(ctx context.Context, p *published, s Source) (err error) {
+	defer spill.Catch(&err)
+	splits, _, err := s.textSplits()
+	if err != nil {
+		return Advise(err)
+	}
+	texts, err := s.readTexts(splits.Train, p.origin.Notes, newTextStore())
 	if err != nil {
 		return Advise(err)
 	}
@@ -97,13 +103,14 @@ func (in *Inference) openTexts(ctx context.Context, p *published, s Source) erro
 	}
 	in.Encoding, in.Rows = e, &data.Bundle{Encoding: e, Notes: texts.Notes, AllRows: true}
 	s.report(in.Rows)
-	in.predict = func(ctx context.Context, dev *parallel.Device, each func(models.Prediction) error) error {
+	in.predict = func(ctx context.Context, dev *parallel.Device, each func(models.Prediction) error) (err error) {
+		defer spill.Catch(&err)
 		c, err := pretrained.NewClassifier(m, pretrained.ServeOptions{Device: dev, MaxLength: p.length})
 		if err != nil {
 			return err
 		}
 		defer c.Close()
-		cut, rows, batch := 0, len(texts.Columns[0]), cmp.Or(in.Batch, 1024)
+		cut, rows, batch := 0, texts.Columns[0].Len(), cmp.Or(in.Batch, 1024)
 		for first := 0; first < rows; first += batch {
 			scores, err := classify(ctx, c, texts.Columns, first, min(first+batch, rows))
 			if bad, ok := errors.AsType[*pretrained.InputError](err); ok {
@@ -129,14 +136,18 @@ func (in *Inference) openTexts(ctx context.Context, p *published, s Source) erro
 }
 
 func classify(
-	ctx context.Context, c *pretrained.Classifier, columns [][]string, lo, hi int,
+	ctx context.Context, c *pretrained.Classifier, columns []*spill.Texts, lo, hi int,
 ) ([]pretrained.Scores, error) {
-	if len(columns) == 1 {
-		return c.Classify(ctx, columns[0][lo:hi]...)
+	texts, pairs := make([]string, hi-lo), make([][2]string, hi-lo)
+	for k, column := range columns[:min(len(columns), 2)] {
+		read := column.Reader()
+		for i := range texts {
+			texts[i] = read(lo + i)
+			pairs[i][k] = texts[i]
+		}
 	}
-	pairs := make([][2]string, hi-lo)
-	for i := range pairs {
-		pairs[i] = [2]string{columns[0][lo+i], columns[1][lo+i]}
+	if len(columns) == 1 {
+		return c.Classify(ctx, texts...)
 	}
 	return c.ClassifyPairs(ctx, pairs...)
 }

@@ -36,12 +36,15 @@ func (p *published) configure(cfg *train.Config) {
 	cfg.ClassWeights = nil
 	cfg.Collate = func(fields []*eager.Tensor, packs int) ([]*eager.Tensor, error) {
 		numbers, err := eager.ToSlice[int32](fields[0])
-		rows := make(examples, len(numbers))
-		for i, number := range numbers {
-			rows[i] = p.examples[number]
+		if err != nil {
+			return nil, err
+		}
+		rows, err := p.examples.load(numbers)
+		if err != nil {
+			return nil, err
 		}
 		b, targets := task.pack(m, rows, packs)
-		return append(b.Tensors(), targets), err
+		return append(b.Tensors(), targets), nil
 	}
 	cfg.Objective = func(pass *nn.Pass, fields []*eager.Tensor) *eager.Tensor {
 		last := len(fields) - 1

@@ -5,9 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"golang.org/x/text/encoding"
@@ -15,42 +12,13 @@ import (
 
 	"github.com/pdev/pdev/internal/data/tabular"
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/format/table"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/pretrained"
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/data/parquet"
 )
-
-// hostFS takes any path, where os.DirFS takes only those below its root.
-type hostFS struct{}
-
-func (hostFS) Open(name string) (fs.File, error) { return os.Open(name) }
-
-// textFiles returns the files of some paths. A folder stands for the parts of a Parquet table.
-func (s Source) textFiles(paths []string, budget *source.Budget) (files []source.Entry, err error) {
-	for i, path := range paths {
-		if slices.ContainsFunc(paths[:i], func(other string) bool { return sameFile(path, other) }) ||
-			path != s.Test && sameExisting(path, testPath(s.Test)) {
-			return nil, fmt.Errorf("%s is given twice; give each file once", message.Quote(path))
-		}
-		names := []string{path}
-		if info, err := os.Stat(path); err == nil && info.IsDir() {
-			names, _ = fs.Glob(os.DirFS(path), "*.parquet") // the pattern is sound
-			for k, name := range names {
-				names[k] = filepath.Join(path, name)
-			}
-		}
-		if len(names) == 0 {
-			return nil, fmt.Errorf("%s is a folder, and the model takes text; give a file", message.Quote(path))
-		}
-		for _, name := range names {
-			open := func() (*source.File, error) { return source.Open(hostFS{}, name, budget) }
-			files = append(files, source.Entry{Name: name, Open: open})
-		}
-	}
-	return files, nil
-}
 
 func (s Source) charset() (encoding.Encoding, error) {
 	if s.Charset == "" {
@@ -65,11 +33,9 @@ func (s Source) charset() (encoding.Encoding, error) {
 }
 
 // readTexts reads a table's columns of text. Those of the notes stand in for any that the source does not name.
-func (s Source) readTexts(paths []string, known notes) (*tabular.Texts, error) {
-	budget := source.ProcessBudget()
-	files, errFiles := s.textFiles(paths, budget)
+func (s Source) readTexts(files []source.Entry, known notes, store *spill.Store) (*tabular.Texts, error) {
 	charset, err := s.charset()
-	if err := cmp.Or(errFiles, err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	o := tabular.Options{
@@ -83,7 +49,7 @@ func (s Source) readTexts(paths []string, known notes) (*tabular.Texts, error) {
 			o.Known.Table.Inputs = append(o.Known.Table.Inputs, tabular.Column{Name: name})
 		}
 	}
-	return tabular.ReadTexts(files, o, budget)
+	return tabular.ReadTexts(files, o, source.ProcessBudget(), store)
 }
 
 // readTable reads texts with labels, or pairs with none.
@@ -94,39 +60,30 @@ func (p *published) readTable(ctx context.Context, s Source) (*data.Bundle, erro
 	} else if p.model.Task.HasLabels() {
 		s.Task = cmp.Or(s.Task, p.encoding().Task)
 	}
-	texts, err := s.readTexts(s.Paths, known)
-	if err != nil {
-		return nil, err
-	}
-	if err := p.loadFor(ctx, texts); err != nil {
-		return nil, err
-	}
 	n := &p.origin.Notes
-	n.Version, n.Text, n.Label, n.Numeric = notesVersion, texts.Names, "", false
-	if texts.Scheme != nil {
-		n.Label, n.Numeric = texts.Scheme.Table.Label.Name, texts.Scheme.Table.NumericClasses
-	}
-	b := &data.Bundle{Encoding: p.encoding(), Columns: []string{"text: " + message.QuoteList(texts.Names)}}
-	rows, err := p.encodeTable(ctx, b, texts)
-	if err != nil {
-		return nil, err
-	}
-	usual := data.Holdout{Rows: data.TestNone, Fingerprint: fingerprintOf(texts.Columns...), Seed: s.Seed}
-	if texts.Scheme != nil {
-		usual.Rows = []string{testFirst, data.TestRandom, data.TestLast}[texts.Order+1]
-	}
-	if err := p.holdOut(b, rows, s, usual); err != nil || testPath(s.Test) == "" {
-		return b, err
-	}
-	s.Task = b.Encoding.Task
-	texts, err = s.readTexts([]string{s.Test}, *n)
-	if err == nil {
-		rows, err = p.encodeTable(ctx, b, texts)
-	}
-	if err == nil {
-		b.Test, err = p.examples.add(rows, b.Encoding.Task)
-	}
-	return b, err
+	return p.readSplits(s, func(files []source.Entry, b *data.Bundle) (_ *exampleRun, usual data.Holdout, _ error) {
+		store := newTextStore()
+		defer store.Close()
+		texts, err := s.readTexts(files, known, store)
+		if err != nil {
+			return nil, usual, err
+		}
+		if b.Encoding == nil {
+			if err := p.loadFor(ctx, texts); err != nil {
+				return nil, usual, err
+			}
+			n.Version, n.Text, n.Label, n.Numeric = notesVersion, texts.Names, "", false
+			usual.Rows, usual.Fingerprint = data.TestNone, fingerprintOf(texts.Columns...)
+			if texts.Scheme != nil {
+				n.Label, n.Numeric = texts.Scheme.Table.Label.Name, texts.Scheme.Table.NumericClasses
+				usual.Rows = []string{testFirst, data.TestRandom, data.TestLast}[texts.Order+1]
+			}
+			b.Encoding, b.Columns = p.encoding(), []string{"text: " + message.QuoteList(texts.Names)}
+			known, s.Task = *n, b.Encoding.Task // for the other splits
+		}
+		rows, err := p.encodeTable(ctx, b, texts)
+		return rows, usual, err
+	})
 }
 
 // loadFor loads the model with the head that a table asks for.
@@ -178,7 +135,7 @@ func (p *published) encoding() *data.Encoding {
 const Similarity data.Task = "similarity"
 
 // encodeTable tokenizes a table's rows, and adds what there is to say of them to the bundle.
-func (p *published) encodeTable(ctx context.Context, b *data.Bundle, texts *tabular.Texts) (examples, error) {
+func (p *published) encodeTable(ctx context.Context, b *data.Bundle, texts *tabular.Texts) (*exampleRun, error) {
 	m, columns := p.model, texts.Columns
 	if (texts.Scheme != nil) != m.Task.HasLabels() || texts.Scheme == nil && len(columns) != 2 {
 		return nil, fmt.Errorf("the table's columns are not those of %v; check --text and --label", m.Task)
@@ -191,34 +148,62 @@ func (p *published) encodeTable(ctx context.Context, b *data.Bundle, texts *tabu
 				message.Quote(name), message.QuoteList(m.Labels))
 		}
 	}
-	rows, o := make(examples, len(columns[0])), pretrained.TextOptions{MaxLength: p.length}
-	err := onAllCores(ctx, len(rows), func(i int) (err error) {
-		e := &rows[i]
-		if len(columns) == 2 && texts.Scheme != nil {
-			e.text, err = m.EncodePair(columns[0][i], columns[1][i], o)
-		} else {
-			e.text, err = m.Encode(columns[0][i], o)
+	rows := p.examples.begin()
+	work := tokenizing{ctx: ctx, use: func(e example) {
+		if rows.add(e); e.text.Cut || e.partner.Cut {
+			rows.cut++
 		}
+	}}
+	readFirst, readLast := columns[0].Reader(), columns[len(columns)-1].Reader()
+	for i := range columns[0].Len() {
+		var target float32
 		switch {
-		case err != nil:
 		case texts.Scheme == nil:
-			e.partner, err = m.Encode(columns[1][i], o)
 		case texts.Scheme.Regression:
-			e.target = float32((texts.Labels[i] - p.origin.Mean) / cmp.Or(p.origin.Scale, 1))
+			target = float32((texts.Labels.At(i) - p.origin.Mean) / cmp.Or(p.origin.Scale, 1))
 		default:
-			e.target = float32(classes[int(texts.Labels[i])])
+			target = float32(classes[int(texts.Labels.At(i))])
 		}
-		if err == nil && (len(e.text.IDs) == 0 || texts.Scheme == nil && len(e.partner.IDs) == 0) {
-			err = errors.New("the text has no tokens; fill in or remove the row")
+		row := []string{readFirst(i)}
+		if len(columns) == 2 {
+			row = append(row, readLast(i))
 		}
+		err := work.add(len(row[0])+len(row[len(row)-1]), func() (example, error) {
+			e, err := p.encodeRow(row)
+			if e.target = target; err != nil {
+				err = fmt.Errorf("row %d: %w", i+1, err)
+			}
+			return e, err
+		})
 		if err != nil {
-			return fmt.Errorf("row %d: %w", i+1, err)
+			return nil, err
 		}
-		return nil
-	})
+	}
+	err := work.flush()
 	b.Notes, b.Dropped = append(b.Notes, texts.Notes...), b.Dropped+texts.Dropped
-	rows.noteCuts(b, cmp.Or(p.length, m.MaxLength))
+	b.Parts = append(b.Parts, texts.Parts...)
+	if rows.cut > 0 {
+		b.Notes = append(b.Notes, cutNote(rows.cut, rows.hashes.Len(), cmp.Or(p.length, m.MaxLength)))
+	}
 	return rows, err
+}
+
+// encodeRow tokenizes a text, or a pair.
+func (p *published) encodeRow(texts []string) (e example, err error) {
+	m, o := p.model, pretrained.TextOptions{MaxLength: p.length}
+	partnered := !m.Task.HasLabels()
+	if len(texts) == 2 && !partnered {
+		e.text, err = m.EncodePair(texts[0], texts[1], o)
+	} else {
+		e.text, err = m.Encode(texts[0], o)
+	}
+	if err == nil && partnered {
+		e.partner, err = m.Encode(texts[1], o)
+	}
+	if err == nil && (len(e.text.IDs) == 0 || partnered && len(e.partner.IDs) == 0) {
+		err = errors.New("the text has no tokens; fill in or remove the row")
+	}
+	return e, err
 }
 
 // classIn finds a class by its name, or else by a name that differs only in letter case and spaces. It may give -1.

@@ -222,7 +222,7 @@ func (r *Run) Fit(ctx context.Context, dev *parallel.Device) error {
 	}
 	fit := train.FitConfig{
 		Epochs: r.Epochs, Steps: r.Steps, Batch: r.Batch, NoShuffle: r.NoShuffle, Patience: r.Patience,
-		Validation: r.Rows.Validation, Test: r.Rows.Test, TensorBoard: r.TensorBoard,
+		Validation: r.Rows.Validation, Test: r.Rows.Test, TensorBoard: r.TensorBoard, Parts: r.Rows.Parts,
 		Checkpoint: r.store, CheckpointEvery: r.CheckpointEvery, About: r.checkpointAbout(),
 		OmitFrozen: r.omitFrozen, Stop: r.Stop, OnStart: r.OnStart, OnEpoch: r.OnEpoch,
 	}

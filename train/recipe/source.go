@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pdev/pdev/internal/format/safetensors"
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
@@ -116,6 +117,9 @@ func (s Source) report(b *data.Bundle) {
 	for _, note := range b.Notes {
 		s.Logger.Warn(note)
 	}
+	if b.Streamed {
+		s.Logger.Info("the rows do not fit in memory, so they are streamed through temporary files in " + spill.Folder())
+	}
 	if b.Imputed > 0 {
 		s.Logger.Warn("imputed " + plural(b.Imputed, "missing cell"))
 	}
@@ -149,7 +153,9 @@ func (s Source) blameEncoding(err error) error {
 
 // Advise adds the remedy to an error in reading or writing a file, if it does not state one.
 func Advise(err error) error {
-	switch {
+	switch _, ofTemporary := errors.AsType[*spill.Error](err); {
+	case ofTemporary:
+		return err
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("%w; check the path", err)
 	case errors.Is(err, fs.ErrPermission):

@@ -61,7 +61,9 @@ func (r *Run) planEarlyStop() {
 		return
 	}
 	const mostHeldOut, patienceInSteps = 20_000, 400
-	r.Validation = cmp.Or(r.Validation, min(0.125, mostHeldOut/float64(r.Rows.Train.Len())))
+	if r.Rows.Validation == nil {
+		r.Validation = cmp.Or(r.Validation, min(0.125, mostHeldOut/float64(r.Rows.Train.Len())))
+	}
 	r.Batch = cmp.Or(r.Batch, r.defaultBatch())
 	steps := float64(r.stepsPerEpoch())
 	patience := min(max(int(math.Ceil(patienceInSteps/steps)), 4), 50)

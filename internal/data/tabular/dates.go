@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/pdev/pdev/internal/format/spill"
 )
 
 // calendarPart is a cycle of the calendar that becomes inputs.
@@ -27,36 +29,38 @@ var calendar = map[string]calendarPart{
 func timeOf(seconds float64) time.Time { return time.Unix(int64(seconds), 0).UTC() }
 
 // fitDate keeps the parts of the calendar in which the training rows differ.
-func (c *Column) fitDate(seconds []float64, train []int) {
+func (c *Column) fitDate(seconds *spill.Array[float64], train *spill.Set) {
 	c.Kind = kindDate
 	m := momentsOf(seconds, train)
-	c.fitRange(m, len(train))
+	c.fitRange(m, train.Len())
 	for _, name := range slices.Sorted(maps.Keys(calendar)) {
 		place := calendar[name].place
 		differs := func(row int) bool {
-			return !math.IsNaN(seconds[row]) && place(timeOf(seconds[row])) != place(timeOf(m.least))
+			v := seconds.At(row)
+			return !math.IsNaN(v) && place(timeOf(v)) != place(timeOf(m.least))
 		}
-		if slices.ContainsFunc(train, differs) {
+		if train.Any(differs) {
 			c.Calendar = append(c.Calendar, name)
 		}
 	}
 }
 
-// dateWriter writes the inputs of a row's date: its place in time, and in each cycle.
-func (c *Column) dateWriter(seconds []float64) writer {
+// dateWriter writes the inputs of the date that a key stands for: its place in time, and in each cycle.
+func (c *Column) dateWriter(dates *[]float64) writer {
 	var parts []calendarPart
 	for _, name := range c.Calendar {
 		parts = append(parts, calendar[name])
 	}
-	return func(out []float32, row int32) {
-		if math.IsNaN(seconds[row]) {
+	return func(out []float32, key int32) {
+		seconds := (*dates)[key]
+		if math.IsNaN(seconds) {
 			if c.Missing {
 				out[len(out)-1] = 1
 			}
 			return
 		}
-		t := timeOf(seconds[row])
-		out[0], out = c.scale(seconds[row]), out[1:]
+		t := timeOf(seconds)
+		out[0], out = c.scale(seconds), out[1:]
 		for _, part := range parts {
 			if place := part.place(t); part.waves {
 				for i := 0; i < part.width; i += 2 {

@@ -1,6 +1,8 @@
 // Package tabular turns the columns of a table into a model's numbers.
 //
 // [Read] takes the columns that are needed from a file, as a [Sheet]. [Sheet.Fit] chooses
-// what each becomes, which makes an [Encoding], and [Sheet.Encode] applies that, or a model's,
+// what each becomes, which makes an [Encoding], and [Rows] applies that, or a model's,
 // to some of the rows. Each kind of column has a file: numbers.go, dates.go and text.go.
+//
+// Cells and sets of rows are those of package spill, so a table of any length takes little memory.
 package tabular

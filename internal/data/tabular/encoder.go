@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/format/table"
 	"github.com/pdev/pdev/internal/message"
 )
@@ -24,7 +24,7 @@ func NewEncoder(s *Scheme) *Encoder { return &Encoder{s, matchersOf(s.Table)} }
 // Encode returns the inputs of rows that have their values by the columns' names.
 func (e *Encoder) Encode(rows []map[string]any) (Inputs, error) {
 	budget := source.NewBudget(math.MaxInt64) // the caller holds more than this takes
-	grid := table.NewGrid("row", budget)
+	grid := table.NewGrid("row", budget, spill.NewStore(math.MaxInt64))
 	columns := e.scheme.Table.Inputs
 	for _, c := range columns {
 		if _, err := grid.AddColumn(c.Name); err != nil {
@@ -41,11 +41,9 @@ func (e *Encoder) Encode(rows []map[string]any) (Inputs, error) {
 			if err != nil {
 				return Inputs{}, fmt.Errorf("row %d, column %s: %w", i+1, message.Quote(c.Name), err)
 			}
-			grid.Set(j, cell, false)
+			grid.Set(j, string(cell), false)
 		}
-		if err := grid.EndRow(i + 1); err != nil {
-			return Inputs{}, err
-		}
+		grid.EndRow(i + 1)
 	}
 	t, err := grid.Table()
 	if err != nil {
@@ -55,7 +53,13 @@ func (e *Encoder) Encode(rows []map[string]any) (Inputs, error) {
 	if _, err := readSheet(s, Options{Predicting: true, Known: e.scheme}, budget); err != nil {
 		return Inputs{}, err
 	}
-	return s.Encode(order.Sequence(make([]int, len(rows)), 0))
+	encoded := s.NewRows(len(rows))
+	for block := range spill.Every(t.Store, len(rows)).Blocks() {
+		if err := encoded.Add(block); err != nil {
+			return Inputs{}, err
+		}
+	}
+	return encoded.Inputs(), nil
 }
 
 // lookUp returns the value with this name, or else the one whose name differs only in

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/format/table"
 	"github.com/pdev/pdev/internal/message"
 )
@@ -17,7 +18,7 @@ import (
 const identifier = "identifier"
 
 // fitInputs encodes the inputs. The kind of target has been decided.
-func (s *Sheet) fitInputs(rows, train []int, opts Options) (err error) {
+func (s *Sheet) fitInputs(rows, train *spill.Set, opts Options) (err error) {
 	e := s.Scheme
 	kinds := make([]string, len(s.inputs))
 	for i, j := range s.inputs {
@@ -26,11 +27,22 @@ func (s *Sheet) fitInputs(rows, train []int, opts Options) (err error) {
 			kinds[i] = s.kindOf(j, rows)
 		}
 	}
+	numbers := make([]Column, len(s.inputs))
+	err = eachColumn(len(s.inputs), func(i int) error {
+		if opts.Features && kinds[i] == kindNumber {
+			numbers[i].Name = s.Names[s.inputs[i]]
+			numbers[i].fitNumber(s.columns[s.inputs[i]].Cells, train)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
 	var kept []int
 	var identifiers []string
 	for i, j := range s.inputs {
 		c := Column{Name: s.Names[j]}
-		switch present := slices.ContainsFunc(train, s.columns[j].Has); {
+		switch present := train.Any(s.columns[j].Has); {
 		case !present:
 			s.note("column %s is empty in the training rows, and is left out", message.Quote(c.Name))
 			continue
@@ -40,7 +52,7 @@ func (s *Sheet) fitInputs(rows, train []int, opts Options) (err error) {
 			identifiers = append(identifiers, c.Name)
 			continue
 		case kinds[i] == kindNumber:
-			c.fitNumber(s.columns[j].Cells, train)
+			c = numbers[i]
 		case kinds[i] == kindDate:
 			how := table.DateOrder{Forced: opts.DateOrder}
 			if c.DateOrder, err = s.ReadDates(s.columns[j], j, s.lines, how); err != nil {
@@ -68,7 +80,7 @@ func (s *Sheet) fitInputs(rows, train []int, opts Options) (err error) {
 }
 
 // kindOf returns the kind that a column's cells suggest. A category may yet become a code.
-func (s *Sheet) kindOf(j int, rows []int) string {
+func (s *Sheet) kindOf(j int, rows *spill.Set) string {
 	c := s.columns[j]
 	switch {
 	case c.HoldsDates():
@@ -121,8 +133,8 @@ func nameWords(name string) []string {
 // isCounter reports a first column that numbers the rows.
 func (s *Sheet) isCounter(j int) bool {
 	cells := s.columns[j].Cells
-	for row := 1; row < len(cells) && j == 0; row++ {
-		if cells[row] != cells[row-1]+1 {
+	for row := 1; row < cells.Len() && j == 0; row++ {
+		if cells.At(row-1)+1 != cells.At(row) {
 			return false
 		}
 	}
@@ -132,21 +144,22 @@ func (s *Sheet) isCounter(j int) bool {
 // needsCounter reports whether the rows' numbers are an input after all: the only one, or
 // one that an amount rises or falls with, as with a year. If they tell a class, the file
 // is merely sorted.
-func (s *Sheet) needsCounter(j int, rows []int) bool {
+func (s *Sheet) needsCounter(j int, rows *spill.Set) bool {
 	return len(s.inputs) == 1 || s.Scheme.Regression &&
-		math.Abs(correlation(s.columns[j].Cells, s.columns[s.label].Cells, rows)) > 2.5/math.Sqrt(float64(len(rows)))
+		math.Abs(correlation(s.columns[j].Cells, s.columns[s.label].Cells, rows)) > 2.5/math.Sqrt(float64(rows.Len()))
 }
 
 // countDistinct returns how many values the rows have, and how many of them have one.
-func countDistinct(c *table.Column, rows []int) (distinct, present int) {
-	values := make([]float64, 0, len(rows))
-	for _, row := range rows {
-		if c.Has(row) {
-			values = append(values, c.Cells[row])
+func countDistinct(c *table.Column, rows *spill.Set) (distinct, present int) {
+	distinct = spill.CountDistinct(c.Cells.Store(), rows.Len(), func(yield func(uint64) bool) {
+		for _, v := range c.Cells.Pick(rows) {
+			if !math.IsNaN(v) {
+				present++
+				yield(math.Float64bits(v))
+			}
 		}
-	}
-	slices.Sort(values)
-	return len(slices.Compact(values)), len(values)
+	})
+	return distinct, present
 }
 
 // nearlyAll reports whether there are about as many values as rows, and enough to tell.

@@ -7,12 +7,13 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/format/table"
 	"github.com/pdev/pdev/internal/message"
 )
 
 // fitLabel completes the scheme, whose task has been decided.
-func (s *Sheet) fitLabel(rows, train []int, opts Options) error {
+func (s *Sheet) fitLabel(rows, train *spill.Set, opts Options) error {
 	e, label, name := s.Scheme, s.columns[s.label], message.Quote(s.Names[s.label])
 	e.Table.Label = Column{Name: s.Names[s.label]}
 	if e.Regression {
@@ -31,14 +32,14 @@ func (s *Sheet) fitLabel(rows, train []int, opts Options) error {
 	case e.Table.NumericClasses && classes > 10 && !opts.Classification:
 		s.note("the label %s has %d distinct whole numbers, each read as a class; "+
 			"set the task to regression if they are amounts", name, classes)
-	case nearlyAll(classes, len(rows)):
+	case nearlyAll(classes, rows.Len()):
 		s.note("the label %s has another value in nearly every row, so nothing can be learned; is it the right column?",
 			name)
 	}
 	return nil
 }
 
-func (s *Sheet) isRegression(rows []int, opts Options) bool {
+func (s *Sheet) isRegression(rows *spill.Set, opts Options) bool {
 	label := s.columns[s.label]
 	switch {
 	case opts.Regression || opts.Classification:
@@ -55,7 +56,7 @@ func (s *Sheet) isRegression(rows []int, opts Options) bool {
 	return false
 }
 
-func (s *Sheet) fitClasses(e *Scheme, rows []int) error {
+func (s *Sheet) fitClasses(e *Scheme, rows *spill.Set) error {
 	label := s.columns[s.label]
 	if len(label.Values) > table.MaxValues {
 		return fmt.Errorf("the label %s has more than the limit of 10,000 distinct values; is it the right column?",
@@ -67,15 +68,14 @@ func (s *Sheet) fitClasses(e *Scheme, rows []int) error {
 		return nil
 	}
 	seen := map[float64]bool{}
-	for _, row := range rows {
-		v := label.Cells[row]
+	for row, v := range label.Cells.Pick(rows) {
 		seen[v] = true
 		if len(seen) > table.MaxValues {
-			return s.Errorf(s.lines[row], s.label, "the label has more than the limit of 10,000 distinct values; "+
+			return s.Errorf(s.lines.At(row), s.label, "the label has more than the limit of 10,000 distinct values; "+
 				"set the task to regression if they are amounts")
 		}
 		if math.Abs(v) >= 1<<53 {
-			return s.Errorf(s.lines[row], s.label, "the class has too many digits for a number; "+
+			return s.Errorf(s.lines.At(row), s.label, "the class has too many digits for a number; "+
 				"list the column in the categorical option, or set the task to regression")
 		}
 	}
@@ -88,41 +88,49 @@ func (s *Sheet) fitClasses(e *Scheme, rows []int) error {
 
 func numberName(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
 
-// Amounts returns the standardised labels of a regression's rows.
-func (s *Sheet) Amounts(rows []int) ([]float32, error) {
-	label, values := s.Scheme.Table.Label, make([]float32, len(rows))
-	for i, row := range rows {
-		v := s.columns[s.label].Cells[row]
-		z := (v - label.Mean) / label.Scale
-		if math.Abs(z) > math.MaxFloat32 {
-			return nil, s.Errorf(s.lines[row], s.label,
-				"%g is too far from the training rows' values for float32; correct or empty the cell", v)
-		}
-		values[i] = float32(z)
-	}
-	return values, nil
-}
-
-// Classes returns the class of each row.
-func (s *Sheet) Classes(rows []int) ([]int32, error) {
+func (r *Rows) addLabels(rows []int) error {
+	s := r.sheet
 	e, label := s.Scheme, s.columns[s.label]
-	classes, known := make([]int32, len(rows)), newMatcher(e.Classes)
-	byText := known.match(label.Values)
-	for i, row := range rows {
-		var name string
-		class := unseen
-		if v := label.Cells[row]; label.Values != nil {
-			name, class = label.Values[int(v)], byText[int(v)]
-		} else if index, ok := known.exact[numberName(v)]; ok {
-			class = index
-		} else {
-			name = numberName(v)
+	r.cells = label.Cells.Gather(r.cells[:0], rows)
+	for i, v := range r.cells {
+		if e.Regression {
+			z := (v - e.Table.Label.Mean) / e.Table.Label.Scale
+			if math.Abs(z) > math.MaxFloat32 {
+				return s.Errorf(s.lines.At(rows[i]), s.label,
+					"%g is too far from the training rows' values for float32; correct or empty the cell", v)
+			}
+			r.Amounts = append(r.Amounts, float32(z))
+			continue
 		}
-		classes[i] = int32(class)
+		class := r.classOf(v)
 		if class == unseen {
-			return nil, s.Errorf(s.lines[row], s.label, "%s is not one of the model's classes, %s",
+			name := numberName(v)
+			if label.Values != nil {
+				name = label.Value(v)
+			}
+			return s.Errorf(s.lines.At(rows[i]), s.label, "%s is not one of the model's classes, %s",
 				message.Quote(name), message.QuoteList(e.Classes))
 		}
+		r.Classes = append(r.Classes, int32(class))
 	}
-	return classes, nil
+	return nil
+}
+
+// classFinder returns the function that gives the class of a label's cell, or unseen.
+func (s *Sheet) classFinder() func(cell float64) int {
+	if label := s.columns[s.label]; label.Values != nil {
+		return table.PerValue(label, newMatcher(s.Scheme.Classes).match)
+	}
+	classes := map[float64]int{}
+	for class, name := range s.Scheme.Classes {
+		if v, err := strconv.ParseFloat(name, 64); err == nil && numberName(v) == name {
+			classes[v] = class
+		}
+	}
+	return func(cell float64) int {
+		if class, ok := classes[cell]; ok {
+			return class
+		}
+		return unseen
+	}
 }

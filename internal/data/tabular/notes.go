@@ -5,12 +5,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pdev/pdev/internal/format/table"
 	"github.com/pdev/pdev/internal/message"
 )
 
 // NoteEmptyRow names the first row that gets a prediction though it has no input.
 func (s *Sheet) NoteEmptyRow() {
-	for row, line := range s.lines {
+	for row, line := range s.lines.All() {
 		if !slices.ContainsFunc(s.inputs, func(j int) bool { return s.columns[j].Has(row) }) {
 			s.note("%v", s.Errorf(line, s.inputs[0],
 				"the row has no value here nor in any other input; it gets a prediction all the same"))
@@ -26,10 +27,10 @@ func (s *Sheet) NoteUnseen() {
 		if len(s.Scheme.Table.Inputs[i].Values) == 0 {
 			continue
 		}
-		if first := slices.Index(s.matcher(i).match(c.Values), unseen); first >= 0 {
-			line := s.lines[slices.Index(c.Cells, float64(first))]
-			s.note("%v", s.Errorf(line, j, "%s was not seen in training, "+
-				"so it is encoded as none of the column's values", message.Quote(c.Values[first])))
+		match := table.PerValue(c, s.matcher(i).match)
+		if row := c.Cells.Index(func(v float64) bool { return !math.IsNaN(v) && match(v) == unseen }); row >= 0 {
+			s.note("%v", s.Errorf(s.lines.At(row), j, "%s was not seen in training, "+
+				"so it is encoded as none of the column's values", message.Quote(c.Value(c.Cells.At(row)))))
 		}
 	}
 }
@@ -41,9 +42,10 @@ func (s *Sheet) NoteExtremes() {
 		if c.Kind != kindNumber || c.Low == c.High {
 			continue
 		}
-		if row := slices.IndexFunc(cells, func(v float64) bool { return v < c.Low || v > c.High }); row >= 0 {
-			s.note("%v", s.Errorf(s.lines[row], j, "%g is far beyond the training rows' values, and is read as %.6g",
-				cells[row], math.Min(math.Max(cells[row], c.Low), c.High)))
+		if row := cells.Index(func(v float64) bool { return v < c.Low || v > c.High }); row >= 0 {
+			s.note("%v", s.Errorf(s.lines.At(row), j,
+				"%g is far beyond the training rows' values, and is read as %.6g",
+				cells.At(row), math.Min(math.Max(cells.At(row), c.Low), c.High)))
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/format/table"
 )
 
@@ -18,25 +19,31 @@ type moments struct {
 	skewness, kurtosis float64
 }
 
-func momentsOf(cells []float64, rows []int) moments {
-	m := moments{least: math.Inf(1), most: math.Inf(-1)}
-	for _, row := range rows {
-		if v := cells[row]; !math.IsNaN(v) {
-			if v < m.least {
-				m.least = v
+func momentsOf(cells *spill.Array[float64], rows *spill.Set) moments {
+	least, most := math.Inf(1), math.Inf(-1)
+	var n, sum float64
+	for _, block := range cells.Blocks(rows) {
+		for _, v := range block {
+			if math.IsNaN(v) {
+				continue
 			}
-			if v > m.most {
-				m.most = v
+			if v < least {
+				least = v
 			}
-			m.n, m.mean = m.n+1, m.mean+v
+			if v > most {
+				most = v
+			}
+			n, sum = n+1, sum+v
 		}
 	}
-	m.mean = min(max(m.mean/m.n, m.least), m.most)
+	m := moments{n: n, least: least, most: most, mean: min(max(sum/n, least), most)}
 	var second, third, fourth float64
-	for _, row := range rows {
-		if d := cells[row] - m.mean; !math.IsNaN(d) {
-			square := float64(d * d)
-			second, third, fourth = second+square, third+float64(square*d), fourth+float64(square*square)
+	for _, block := range cells.Blocks(rows) {
+		for _, v := range block {
+			if d := v - m.mean; !math.IsNaN(d) {
+				square := float64(d * d)
+				second, third, fourth = second+square, third+float64(square*d), fourth+float64(square*square)
+			}
 		}
 	}
 	m.deviation = math.Sqrt(second / m.n)
@@ -45,23 +52,27 @@ func momentsOf(cells []float64, rows []int) moments {
 }
 
 // correlation is Pearson's, over the rows that have both numbers.
-func correlation(a, b []float64, rows []int) float64 {
-	rows = slices.DeleteFunc(slices.Clone(rows), func(row int) bool { return math.IsNaN(a[row] + b[row]) })
+func correlation(a, b *spill.Array[float64], rows *spill.Set) float64 {
+	rows = rows.Filter(func(_, row int) bool { return !math.IsNaN(a.At(row) + b.At(row)) })
 	ma, mb := momentsOf(a, rows), momentsOf(b, rows)
 	var sum float64
-	for _, row := range rows {
-		sum += float64((a[row] - ma.mean) * (b[row] - mb.mean))
+	for row, v := range a.Pick(rows) {
+		sum += float64((v - ma.mean) * (b.At(row) - mb.mean))
 	}
 	return sum / ma.n / ma.deviation / mb.deviation
 }
 
 // sortedSample returns up to about 2,000 of the rows' numbers, taken evenly.
-func sortedSample(cells []float64, rows []int, present float64) []float64 {
+func sortedSample(cells *spill.Array[float64], rows *spill.Set, present float64) []float64 {
 	var sample []float64
-	for i := 0; i < len(rows); i += int(present)/2048 + 1 {
-		if v := cells[rows[i]]; !math.IsNaN(v) {
-			sample = append(sample, v)
+	next := 0 // in the block
+	for _, block := range cells.Blocks(rows) {
+		for ; next < len(block); next += int(present)/2048 + 1 {
+			if v := block[next]; !math.IsNaN(v) {
+				sample = append(sample, v)
+			}
 		}
+		next -= len(block)
 	}
 	slices.Sort(sample)
 	return sample
@@ -81,7 +92,7 @@ func (c *Column) fitRange(m moments, rows int) {
 	}
 }
 
-func (c *Column) fitNumber(cells []float64, train []int) {
+func (c *Column) fitNumber(cells *spill.Array[float64], train *spill.Set) {
 	c.Kind = kindNumber
 	m := momentsOf(cells, train)
 	if differByRounding(m, cells, train) {
@@ -89,12 +100,12 @@ func (c *Column) fitNumber(cells []float64, train []int) {
 	} else if math.Abs(m.skewness) > 1.5 || m.kurtosis > 8 {
 		c.Quantiles = normalScores(sortedSample(cells, train, m.n))
 	}
-	c.fitRange(m, len(train))
+	c.fitRange(m, train.Len())
 }
 
 // differByRounding reports numbers that are one, but for the errors of float arithmetic:
 // 0.3 and 0.30000000000000004 or 0.30000001, or 0 and 5.6e-17.
-func differByRounding(m moments, cells []float64, rows []int) bool {
+func differByRounding(m moments, cells *spill.Array[float64], rows *spill.Set) bool {
 	reach, size := m.most-m.least, math.Abs(m.mean)
 	if !(reach <= 2e-7*size && reach < 1 || reach < 1e-14 && m.least <= 0 && m.most >= 0) {
 		return false
@@ -161,10 +172,10 @@ func interpolate(points [][2]float64, x float64) float64 {
 
 // standardScale returns the mean and the deviation, or 1 if there is none. Welford's method is
 // exact for a constant column, and for a large mean.
-func standardScale(cells []float64, rows []int) (mean, scale float64) {
+func standardScale(cells *spill.Array[float64], rows *spill.Set) (mean, scale float64) {
 	var n, squares float64
-	for _, row := range rows {
-		if v := cells[row]; !math.IsNaN(v) {
+	for _, v := range cells.Pick(rows) {
+		if !math.IsNaN(v) {
 			n++
 			step := v - mean
 			mean += step / n
@@ -174,6 +185,9 @@ func standardScale(cells []float64, rows []int) (mean, scale float64) {
 	return mean, cmp.Or(math.Sqrt(squares/n), 1)
 }
 
-func hasFractions(c *table.Column, rows []int) bool {
-	return slices.ContainsFunc(rows, func(row int) bool { return c.Cells[row] > math.Floor(c.Cells[row]) })
+func hasFractions(c *table.Column, rows *spill.Set) bool {
+	return rows.Any(func(row int) bool {
+		v := c.Cells.At(row)
+		return v > math.Floor(v)
+	})
 }

@@ -4,57 +4,67 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"strings"
 
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/format/table"
 	"github.com/pdev/pdev/internal/message"
 )
 
-func parse(file source.Entry, opts Options, budget *source.Budget) (*table.Table, error) {
+// parse also writes the file's content to sum.
+func parse(file source.Entry, opts Options, budget *source.Budget, store *spill.Store, sum io.Writer) (
+	*table.Table, error,
+) {
 	f, err := file.Open()
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	if head := f.Peek(4 << 10); !IsParquet(head) {
-		if err := table.CheckText(head, opts.Charset); err != nil {
+	if IsParquet(f.Peek(8)) {
+		if opts.Parquet == nil {
+			return nil, errors.New("it is a Parquet file, which needs the Parquet option; or save it as CSV")
+		}
+		content, err := f.RandomAccess()
+		if err != nil {
 			return nil, err
 		}
-	} else if opts.Parquet == nil {
-		return nil, errors.New("it is a Parquet file, which needs the Parquet option; or save it as CSV")
+		if _, err := io.Copy(sum, content); err != nil {
+			return nil, source.Explain(err)
+		}
+		oldReading := opts.Known != nil && opts.Known.OldReading
+		return readWith(opts.Parquet, content, oldReading, table.NewGrid("row", budget, store))
 	}
-	raw, err := f.Load(4) // the bytes, and their text if it is not UTF-8; the cells are counted later
-	if err != nil {
-		return nil, err
-	}
-	if IsParquet(raw) {
-		return readWith(opts.Parquet, raw, opts.Known != nil && opts.Known.OldReading, budget)
+	if source.Ending(file.Name) == ".parquet" {
+		return nil, errors.New("the Parquet file is damaged: it does not begin like one; copy or download it again")
 	}
 	hints := table.Hints{Label: opts.Label, EveryRow: opts.Predicting}
 	if e := opts.Known; e != nil {
 		hints.Label = cmp.Or(opts.Label, e.Table.Label.Name)
 		for _, c := range e.Table.Inputs {
-			hints.Inputs = append(hints.Inputs, c.Name)
+			if !slices.ContainsFunc(file.Keys, func(key source.Key) bool { return key.Name == c.Name }) {
+				hints.Inputs = append(hints.Inputs, c.Name)
+			}
 		}
 	}
-	text, err := table.Decode(raw, opts.Charset)
+	contents, err := table.Load(io.TeeReader(f, sum), opts.Charset, store)
 	if err != nil {
 		return nil, err
 	}
 	if opts.asTexts {
-		return parseTexts(file.Name, text, hints, opts.Text, budget)
+		return parseTexts(file.Name, contents, hints, opts.Text, budget, store)
 	}
-	return table.Parse(text, hints, budget)
+	return table.Parse(contents, hints, budget)
 }
 
 // readSheet reads the columns of a sheet's table that the options need.
 func readSheet(s *Sheet, opts Options, budget *source.Budget) (_ *Sheet, err error) {
-	s.Scheme, s.label, s.words = opts.Known, -1, map[int]writer{}
-	s.budget = budget
+	s.Scheme, s.label = opts.Known, -1
 	plan := make([]table.As, len(s.Names))
 	if opts.Known != nil {
-		s.Untyped = opts.Known.OldReading
+		s.Untyped = s.Untyped || opts.Known.OldReading
 		err = s.planKnown(plan, opts)
 	} else {
 		err = s.planNew(plan, opts)

@@ -19,7 +19,7 @@ func isCodes(values []string) bool {
 // spaces, spelled as in most rows.
 func (s *Sheet) mergeSpellings(j int) {
 	c := s.columns[j]
-	if isCodes(c.Values) {
+	if isCodes(c.Values) || c.Overflows() {
 		return
 	}
 	merged, count := groupSpellings(c.Values)
@@ -27,7 +27,7 @@ func (s *Sheet) mergeSpellings(j int) {
 		return
 	}
 	counts := make([]int, len(c.Values))
-	for _, v := range c.Cells {
+	for _, v := range c.Cells.All() {
 		if !math.IsNaN(v) {
 			counts[int(v)]++
 		}
@@ -38,20 +38,17 @@ func (s *Sheet) mergeSpellings(j int) {
 			values[to], most[to] = v, counts[i]
 		}
 	}
-	noted := false
-	for row, v := range c.Cells {
+	row := c.Cells.Index(func(v float64) bool { return !math.IsNaN(v) && c.Value(v) != values[merged[int(v)]] })
+	v := c.Cells.At(row)
+	s.note("%v", s.Errorf(s.lines.At(row), j, "%s is read as %s; "+
+		"list the column in the categorical option if letter case or spaces tell its values apart",
+		message.Quote(c.Value(v)), message.Quote(values[merged[int(v)]])))
+	c.Cells = c.Cells.Map(func(v float64) float64 {
 		if math.IsNaN(v) {
-			continue
+			return v
 		}
-		to := merged[int(v)]
-		if spelled := c.Values[int(v)]; spelled != values[to] && !noted {
-			s.note("%v", s.Errorf(s.lines[row], j, "%s is read as %s; "+
-				"list the column in the categorical option if letter case or spaces tell its values apart",
-				message.Quote(spelled), message.Quote(values[to])))
-			noted = true
-		}
-		c.Cells[row] = float64(to)
-	}
+		return float64(merged[int(v)])
+	})
 	c.Values = values
 }
 
@@ -74,7 +71,7 @@ func (s *Sheet) noteLookalikes(j int) {
 	for i, v := range c.Values {
 		key := table.Key(v)
 		if other, ok := first[key]; ok {
-			line := s.lines[slices.Index(c.Cells, float64(i))]
+			line := s.lines.At(c.Cells.Index(func(v float64) bool { return v == float64(i) }))
 			s.note("%v", s.Errorf(line, j, "%s is read as another value than %s; spell them alike if they are one",
 				message.Quote(v), message.Quote(other)))
 			return
@@ -105,22 +102,16 @@ func newMatcher(known []string) *matcher {
 	return m
 }
 
-// match returns the index of each value: of the same text, or else of the only one that
+// match returns the index of a value: of the same text, or else of the only one that
 // differs just in letter case and spaces.
-func (m *matcher) match(values []string) []int {
-	indices := make([]int, len(values))
-	for i, v := range values {
-		var ok bool
-		indices[i], ok = m.exact[table.Identity(v)]
-		if ok {
-			continue
-		}
-		indices[i], ok = m.folded[table.Fold(v)]
-		if !ok {
-			indices[i] = unseen
-		}
+func (m *matcher) match(value string) int {
+	if index, ok := m.exact[table.Identity(value)]; ok {
+		return index
 	}
-	return indices
+	if index, ok := m.folded[table.Fold(value)]; ok {
+		return index
+	}
+	return unseen
 }
 
 // matcher returns that of the encoding's input i.

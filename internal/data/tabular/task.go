@@ -3,16 +3,18 @@ package tabular
 import (
 	"math"
 	"slices"
+
+	"github.com/pdev/pdev/internal/format/spill"
 )
 
 // holdsAmounts reports whether a label of whole numbers is an amount, such as a price
 // or an age, and not a numbering of classes.
-func (s *Sheet) holdsAmounts(rows []int) bool {
+func (s *Sheet) holdsAmounts(rows *spill.Set) bool {
 	const few = 10 // values are always classes: digits, grades, stars
 	label := s.columns[s.label].Cells
 	counts := map[float64]int{}
-	for _, row := range rows {
-		counts[label[row]]++
+	for _, v := range label.Pick(rows) {
+		counts[v]++
 		if len(counts) > 2000 {
 			return true
 		}
@@ -21,18 +23,18 @@ func (s *Sheet) holdsAmounts(rows []int) bool {
 	numbered := (m.least == 0 || m.least == 1) && 4*distinct >= 3*int(m.most)
 	switch {
 	case distinct <= few:
-		return !numbered && distinct > 5 && 4*distinct > 3*len(rows) // a tiny table
-	case 3*distinct > len(rows), distinct > 2*few && !numbered:
+		return !numbered && distinct > 5 && 4*distinct > 3*rows.Len() // a tiny table
+	case 3*distinct > rows.Len(), distinct > 2*few && !numbered:
 		return true
 	}
 	if ordered, sure := s.followsInputs(rows, counts); sure {
 		return ordered
 	}
-	fewest := len(rows)
+	fewest := rows.Len()
 	for _, n := range counts {
 		fewest = min(fewest, n)
 	}
-	balanced := 5*fewest*distinct >= len(rows)
+	balanced := 5*fewest*distinct >= rows.Len()
 	return !balanced && (distinct > 2*few || m.least == 0 && numbered && m.skewness > 1)
 }
 
@@ -40,17 +42,16 @@ func (s *Sheet) holdsAmounts(rows []int) bool {
 // whether the columns of numbers show that clearly. Of the differences between the values'
 // mean inputs, a straight line explains most for an amount, and about one value's share
 // for classes that were numbered at will.
-func (s *Sheet) followsInputs(rows []int, counts map[float64]int) (ordered, sure bool) {
+func (s *Sheet) followsInputs(rows *spill.Set, counts map[float64]int) (ordered, sure bool) {
 	values := make([]float64, 0, len(counts))
 	for v := range counts {
 		values = append(values, v)
 	}
 	slices.Sort(values)
-	ranks := make([]float64, len(s.lines))
-	for _, row := range rows {
-		rank, _ := slices.BinarySearch(values, s.columns[s.label].Cells[row])
-		ranks[row] = float64(rank)
-	}
+	ranks := s.columns[s.label].Cells.Map(func(v float64) float64 {
+		rank, _ := slices.BinarySearch(values, v)
+		return float64(rank)
+	})
 	var byLine, byValue, columns float64 // in the variance that chance gives one degree of freedom
 	for _, j := range s.inputs[:min(len(s.inputs), 400)] {
 		c := s.columns[j]
@@ -59,10 +60,11 @@ func (s *Sheet) followsInputs(rows []int, counts map[float64]int) (ordered, sure
 			continue
 		}
 		sums, ns := make([]float64, len(values)), make([]float64, len(values))
-		for _, row := range rows {
-			if c.Has(row) {
-				sums[int(ranks[row])] += (c.Cells[row] - m.mean) / m.deviation
-				ns[int(ranks[row])]++
+		for row, v := range c.Cells.Pick(rows) {
+			if !math.IsNaN(v) {
+				rank := int(ranks.At(row))
+				sums[rank] += (v - m.mean) / m.deviation
+				ns[rank]++
 			}
 		}
 		for i, sum := range sums {

@@ -1,12 +1,16 @@
 package tabular
 
 import (
+	"iter"
+	"maps"
+	"math"
 	"math/bits"
 	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/pdev/pdev/internal/data/order"
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/format/table"
 	"github.com/pdev/pdev/internal/message"
 )
@@ -15,13 +19,13 @@ const (
 	// mostCategories is where an embedding becomes cheaper than one input for each value.
 	mostCategories = 64
 	// mostNamedCodes keeps a model's file, which lists them, small. More are hashed.
-	mostNamedCodes = 100_000
+	mostNamedCodes = table.MostListed
 	mostSlots      = 512
 )
 
 // kindOfText tells sentences and identifiers from categories.
-func kindOfText(c *table.Column, rows []int) string {
-	_, distinct, present := usedValues(c, rows)
+func kindOfText(c *table.Column, rows *spill.Set) string {
+	distinct, present := countTexts(c, rows)
 	if distinct <= mostCategories && 2*distinct <= present {
 		return kindCategory
 	}
@@ -64,21 +68,37 @@ func countFunc(text string, f func(rune) bool) (n int) {
 	return n
 }
 
-// usedValues reports which of a column's texts the rows have, how many those are, and
-// how many rows have any.
-func usedValues(c *table.Column, rows []int) (used []bool, distinct, present int) {
-	used = make([]bool, len(c.Values))
-	for _, row := range rows {
-		if c.Has(row) {
-			i := int(c.Cells[row])
-			distinct, present, used[i] = distinct+count(!used[i]), present+1, true
+// textsOf yields the texts that some rows have: a listed one once, and any other for each of its rows.
+func textsOf(c *table.Column, rows *spill.Set) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		seen := make([]bool, len(c.Values))
+		for _, v := range c.Cells.Pick(rows) {
+			if math.IsNaN(v) || int(v) < len(seen) && seen[int(v)] {
+				continue
+			} else if int(v) < len(seen) {
+				seen[int(v)] = true
+			}
+			if !yield(c.Value(v)) {
+				return
+			}
 		}
 	}
-	return used, distinct, present
+}
+
+// countTexts is countDistinct for a column of text, whose texts it tells apart by their hashes.
+func countTexts(c *table.Column, rows *spill.Set) (distinct, present int) {
+	for _, v := range c.Cells.Pick(rows) {
+		present += count(!math.IsNaN(v))
+	}
+	return spill.CountDistinct(c.Cells.Store(), present, func(yield func(uint64) bool) {
+		for text := range textsOf(c, rows) {
+			yield(hashText(text))
+		}
+	}), present
 }
 
 // fitCategory makes a column a category, or a code if it has many values.
-func (s *Sheet) fitCategory(c *Column, j int, train []int) {
+func (s *Sheet) fitCategory(c *Column, j int, train *spill.Set) {
 	cells := s.columns[j]
 	c.Numeric = cells.Values == nil
 	if c.Numeric {
@@ -87,21 +107,20 @@ func (s *Sheet) fitCategory(c *Column, j int, train []int) {
 		s.mergeSpellings(j)
 	}
 	table.RespellDates(cells.Values)
-	if cells.MayMeanNA() && slices.ContainsFunc(train, cells.IsMissingOtherwise) {
+	if cells.MayMeanNA() && train.Any(cells.IsMissingOtherwise) {
 		s.keepNA(j)
 	}
-	used, distinct, present := usedValues(cells, train)
-	c.Kind, c.Missing = kindCode, present < len(train)
+	distinct, present := countTexts(cells, train)
+	c.Kind, c.Missing = kindCode, present < train.Len()
 	if distinct > mostNamedCodes {
 		c.Buckets = min(2<<bits.Len(uint(distinct)), 1<<20)
 		return
 	}
-	for i, v := range cells.Values {
-		if used[i] {
-			c.Values = append(c.Values, v)
-		}
+	values := map[string]bool{}
+	for text := range textsOf(cells, train) {
+		values[strings.Clone(text)] = true
 	}
-	c.Values = sortedValues(c.Values)
+	c.Values = sortedValues(slices.Collect(maps.Keys(values)))
 	if distinct <= mostCategories {
 		c.Kind = kindCategory
 		s.noteLookalikes(j)
@@ -114,15 +133,11 @@ func (s *Sheet) keepNA(j int) {
 		message.Quote(s.Names[j]))
 }
 
-func (c *Column) fitWords(cells *table.Column, train []int) {
+func (c *Column) fitWords(cells *table.Column, train *spill.Set) {
 	c.Kind = kindWords
-	used, _, _ := usedValues(cells, train)
 	const mostBuckets = 1 << 16 // the optimizer visits each in every step
 	vocabulary, longest := map[uint64]bool{}, 0
-	for i, v := range cells.Values {
-		if !used[i] {
-			continue
-		}
+	for v := range textsOf(cells, train) {
 		n := 0
 		for word := range table.Words(v) {
 			n++
@@ -145,40 +160,27 @@ func hashText(text string) uint64 {
 	return order.Mix(h)
 }
 
-// wordsWriter writes the ids of a text's distinct words, as many as there are slots for.
-func (c *Column) wordsWriter(texts []string) writer {
-	var ids []float32
-	starts := make([]int, 1, len(texts)+1)
-	for _, text := range texts {
-		start := len(ids)
-		for word := range table.Words(text) {
-			id := float32(1 + hashText(word)%uint64(c.Buckets))
-			if !slices.Contains(ids[start:], id) {
-				ids = append(ids, id)
-			}
-			if len(ids)-start == c.Slots {
-				break
-			}
+// wordIDs returns the ids of a text's distinct words, as many as there are slots for.
+func (c *Column) wordIDs(text string) []float32 {
+	ids := make([]float32, 0, mostSlots)
+	for word := range table.Words(text) {
+		id := float32(1 + hashText(word)%uint64(c.Buckets))
+		if !slices.Contains(ids, id) {
+			ids = append(ids, id)
 		}
-		starts = append(starts, len(ids))
-	}
-	return func(out []float32, text int32) {
-		if text >= 0 {
-			copy(out, ids[starts[text]:starts[text+1]])
+		if len(ids) == c.Slots {
+			break
 		}
 	}
+	return append([]float32(nil), ids...)
 }
 
-// indices returns the place of each value among a category's or a code's, or unseen.
-func (c *Column) indices(values []string, known *matcher) []int {
+// index returns the place of a value among a category's or a code's, or unseen.
+func (c *Column) index(value string, known *matcher) int {
 	if c.Buckets == 0 {
-		return known.match(values)
+		return known.match(value)
 	}
-	indices := make([]int, len(values))
-	for i, v := range values {
-		indices[i] = int(hashText(table.Fold(v)) % uint64(c.Buckets))
-	}
-	return indices
+	return int(hashText(table.Fold(value)) % uint64(c.Buckets))
 }
 
 // missingIndex returns the place of a missing value: its own after the others, the fill's, or unseen.

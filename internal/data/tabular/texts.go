@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/format/table"
 	"github.com/pdev/pdev/internal/message"
 )
@@ -15,42 +16,45 @@ import (
 // Texts is the rows of a table for a model that takes text as it is: one column or two, and perhaps a label.
 type Texts struct {
 	Names   []string
-	Columns [][]string
+	Columns []*spill.Texts
 	// Scheme has the label's name, and its classes or its scale. It is nil if there is no label.
 	Scheme *Scheme
 	// Labels has each row's class, or its amount in the file's units.
-	Labels []float64
+	Labels *spill.Array[float64]
 	// Order is 1 if the rows are sorted by a date, and -1 if the newest come first.
 	Order   int
 	Dropped int // rows with no label
 	Notes   []string
+	Parts   []Part
 }
 
 // ReadTexts reads the columns that [Options.Text] names, or else the table's one column of text. The label is
 // that of the options, or else the last column, unless that holds sentences. [Options.Known] has the names that a
 // model was trained with, which stand in for those that are not given.
-func ReadTexts(files []source.Entry, opts Options, budget *source.Budget) (*Texts, error) {
+func ReadTexts(files []source.Entry, opts Options, budget *source.Budget, store *spill.Store) (*Texts, error) {
 	opts.asTexts = true
-	t, name, err := parseAll(files, opts, budget)
+	s, name, err := parseAll(files, opts, budget, store)
 	if err != nil {
 		return nil, err
 	}
-	texts, err := (&Sheet{Table: t, label: -1, budget: budget}).readTexts(opts)
+	texts, err := s.readTexts(opts, budget)
 	return texts, source.InFile(name, err)
 }
 
 // parseTexts is [table.Parse], but for a file that has only texts, in which commas and spaces separate nothing.
-func parseTexts(name, text string, hints table.Hints, names []string, budget *source.Budget) (*table.Table, error) {
+func parseTexts(
+	name string, contents *table.Contents, hints table.Hints, names []string, budget *source.Budget, store *spill.Store,
+) (*table.Table, error) {
 	if len(names) > 0 {
 		hints.Inputs = names
 	}
-	first, _, _ := strings.Cut(strings.TrimLeft(text, "\r\n"), "\n")
+	first, _, _ := strings.Cut(strings.TrimLeft(contents.Head(), "\r\n"), "\n")
 	first = strings.Trim(first, "\" \r")
 	switch {
 	case !hints.EveryRow || len(hints.Inputs) > 1 || strings.ContainsAny(first, "\t{"):
 	case len(hints.Inputs) == 1 && table.Key(first) == table.Key(hints.Inputs[0]):
-	case strings.HasSuffix(strings.TrimSuffix(strings.ToLower(name), ".gz"), ".txt"):
-		return parseLines(text, budget)
+	case source.Ending(name) == ".txt":
+		return parseLines(contents, table.NewGrid("line", budget, store))
 	case !strings.ContainsAny(first, ",;| "):
 		hints.Inputs = []string{first}
 	case !strings.ContainsAny(first, ",;|"):
@@ -58,42 +62,42 @@ func parseTexts(name, text string, hints table.Hints, names []string, budget *so
 			"name the column with the text option, or give a file of lines a name that ends in .txt",
 			message.Quote(first))
 	}
-	return table.Parse(text, hints, budget)
+	return table.Parse(contents, hints, budget)
 }
 
 // parseLines makes a row of each line.
-func parseLines(text string, budget *source.Budget) (*table.Table, error) {
-	grid, number := table.NewGrid("line", budget), 0
+func parseLines(contents *table.Contents, grid *table.Grid) (*table.Table, error) {
 	column, err := grid.AddColumn("text")
-	for line := range strings.Lines(text) {
-		if err != nil {
-			break
-		}
-		number++
-		grid.Set(column, []byte(strings.TrimRight(line, "\r\n")), true)
-		err = grid.EndRow(number)
+	if err != nil {
+		return nil, err
 	}
+	number := 0
+	err = contents.Lines(func(line string) error {
+		number++
+		grid.Set(column, line, true)
+		grid.EndRow(number)
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
 	return grid.Table()
 }
 
-func (s *Sheet) readTexts(opts Options) (*Texts, error) {
+func (s *Sheet) readTexts(opts Options, budget *source.Budget) (*Texts, error) {
 	if err := s.chooseTexts(opts); err != nil {
 		return nil, err
 	}
 	plan := make([]table.As, len(s.Names))
 	switch {
 	case s.label < 0:
-		plan[s.inputs[0]] = table.Known
 	case opts.Regression:
 		plan[s.label] = table.Numbers
 	default:
 		plan[s.label] = table.Detect
 	}
 	var err error
-	s.lines, s.columns, err = s.Read(plan, (opts.Decimal + "\x00")[0], s.budget)
+	s.lines, s.columns, err = s.Read(plan, (opts.Decimal + "\x00")[0], budget)
 	if err != nil {
 		return nil, err
 	}
@@ -104,11 +108,8 @@ func (s *Sheet) readTexts(opts Options) (*Texts, error) {
 	if err != nil {
 		return nil, err
 	}
-	texts, lines := &Texts{Dropped: dropped}, make([]int, len(rows))
-	for i, row := range rows {
-		lines[i] = s.lines[row]
-	}
-	texts.Columns, err = s.Texts(s.inputs, lines)
+	texts := &Texts{Dropped: dropped, Parts: s.Parts}
+	texts.Columns, err = s.Texts(s.inputs, rows)
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +128,7 @@ func (s *Sheet) readTexts(opts Options) (*Texts, error) {
 	return texts, err
 }
 
-func (s *Sheet) readLabels(texts *Texts, rows []int, opts Options) error {
+func (s *Sheet) readLabels(texts *Texts, rows *spill.Set, opts Options) error {
 	s.mergeSpellings(s.label)
 	s.inputs = nil // no column of numbers tells anything of the label
 	s.Scheme = &Scheme{Regression: s.isRegression(rows, opts), Table: &Encoding{}}
@@ -135,17 +136,15 @@ func (s *Sheet) readLabels(texts *Texts, rows []int, opts Options) error {
 		return err
 	}
 	texts.Scheme = s.Scheme
-	if s.Scheme.Regression {
-		for _, row := range rows {
-			texts.Labels = append(texts.Labels, s.columns[s.label].Cells[row])
+	texts.Labels = spill.NewArray[float64](s.Store)
+	labelOf := s.classFinder()
+	for _, v := range s.columns[s.label].Cells.Pick(rows) {
+		if !s.Scheme.Regression {
+			v = float64(labelOf(v))
 		}
-		return nil
+		texts.Labels.Append(v)
 	}
-	classes, err := s.Classes(rows)
-	for _, class := range classes {
-		texts.Labels = append(texts.Labels, float64(class))
-	}
-	return err
+	return nil
 }
 
 // chooseTexts sets the inputs and the label.

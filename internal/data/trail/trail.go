@@ -12,6 +12,8 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+
+	"github.com/pdev/pdev/internal/format/spill"
 )
 
 const (
@@ -32,6 +34,17 @@ func SampleOf(hashes []uint32) *Sample {
 	s := new(Sample)
 	for _, hash := range hashes {
 		s.Add(hash)
+	}
+	return s
+}
+
+// SampleAt returns the sample of the hashes of some rows, or with nil of all.
+func SampleAt(hashes *spill.Array[uint32], rows *spill.Set) *Sample {
+	s := new(Sample)
+	for row, hash := range hashes.All() {
+		if rows == nil || rows.Has(row) {
+			s.Add(hash)
+		}
 	}
 	return s
 }
@@ -109,21 +122,17 @@ func (t Trail) Seen(rows *Sample) func(hash uint32) bool {
 
 // Untrained returns the places of the rows that [Trail.Seen] leaves to be scored, and a line that tells the
 // user so. There are none if the rows are no copy, or have all been trained on. Then all are to be scored.
-func (t Trail) Untrained(hashes []uint32) (rows []int, note string) {
-	seen := t.Seen(SampleOf(hashes))
+func (t Trail) Untrained(hashes *spill.Array[uint32]) (rows *spill.Set, note string) {
+	seen := t.Seen(SampleAt(hashes, nil))
 	if seen == nil {
 		return nil, ""
 	}
-	for i, hash := range hashes {
-		if !seen(hash) {
-			rows = append(rows, i)
-		}
-	}
-	if rows == nil {
+	rows = spill.NewSet(hashes.Store(), hashes.Len(), func(row int) bool { return !seen(hashes.At(row)) })
+	if rows.Len() == 0 {
 		return nil, "these are the model's training rows"
 	}
 	return rows, fmt.Sprintf("left out %d of %d rows, which the model may have been trained on; "+
-		`set the test option (--test) to "none" to score all`, len(hashes)-len(rows), len(hashes))
+		`set the test option (--test) to "none" to score all`, hashes.Len()-rows.Len(), hashes.Len())
 }
 
 func (f filter) covers(hash uint32) bool { return len(f.Bits) > 0 && hash <= math.MaxUint32-f.Above }

@@ -59,7 +59,7 @@ func (f *File) inPlace(n int64) (*Blob, error) {
 	if f.region.checksum != nil {
 		sum := crc32.NewIEEE()
 		if _, err := io.Copy(sum, io.NewSectionReader(f.region.r, f.region.start, f.size)); err != nil {
-			return nil, explain(err)
+			return nil, Explain(err)
 		}
 		if sum.Sum32() != *f.region.checksum {
 			return nil, errors.New("the file is damaged: its checksum is wrong")

@@ -48,6 +48,6 @@ func (b *Budget) Take(count, size int64) error {
 
 func (b *Budget) exceeded(need float64) error {
 	return fmt.Errorf("the data needs at least %.0f MB of memory, and the limit here is %d MB; "+
-		"use fewer rows or columns, or uncompressed .npy files, which are mapped",
+		"use fewer columns, or for arrays fewer rows or uncompressed .npy files, which are mapped",
 		math.Ceil(need/1e6), b.total/1e6)
 }

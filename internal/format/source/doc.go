@@ -1,7 +1,7 @@
 // Package source opens the files that data is read from: those of any
 // io/fs.FS, and the members of a zip archive.
 //
-// A [File] is a stream with gzip undone, whatever the file's name. A reader
+// A [File] is a stream with its compression undone, whatever the file's name. A reader
 // takes a header from it, and then asks for the rest as a [Blob]. The blob is
 // mapped into memory if the file allows that, and otherwise loaded.
 //

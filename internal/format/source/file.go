@@ -3,19 +3,21 @@ package source
 import (
 	"bufio"
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"math"
 	"os"
+
+	"github.com/pdev/pdev/internal/format/spill"
+	"github.com/pdev/pdev/internal/message"
 )
 
-// maxInflation is the most bytes that one byte of a deflate stream can yield.
-const maxInflation = 1032
+// ErrEmpty is the error of a file that has no content.
+var ErrEmpty = errors.New("the file is empty")
 
-// File is the content of a file, as a stream with gzip undone.
+// File is the content of a file, as a stream with its compression undone.
 type File struct {
 	stream   *bufio.Reader
 	offset   int64 // of the stream's next byte
@@ -77,7 +79,8 @@ func (f *File) begin(r io.Reader) (*File, error) {
 	f.stream = bufio.NewReaderSize(r, 64<<10)
 	// Twice, because a download is sometimes compressed again on its way.
 	for range 2 {
-		if !bytes.HasPrefix(f.Peek(3), []byte{0x1f, 0x8b, 8}) {
+		codec := codecOf(f.Peek(10))
+		if codec == nil {
 			break
 		}
 		var packed io.Reader = f.stream
@@ -85,20 +88,20 @@ func (f *File) begin(r io.Reader) (*File, error) {
 			f.packed = &counter{r: packed, size: f.size}
 			packed = f.packed
 		}
-		z, err := gzip.NewReader(packed)
+		z, err := codec.open(packed)
 		if err != nil {
 			f.Close()
-			return nil, explain(err)
+			return nil, Explain(err)
 		}
 		f.stream, f.size, f.region = bufio.NewReaderSize(z, 64<<10), -1, nil
-		f.capacity = min(f.capacity, math.MaxInt64/maxInflation) * maxInflation
+		f.capacity = min(f.capacity, math.MaxInt64/codec.inflation) * codec.inflation
 	}
 	if _, err := f.stream.Peek(1); err != nil {
 		f.Close()
 		if errors.Is(err, io.EOF) {
-			return nil, errors.New("the file is empty")
+			return nil, ErrEmpty
 		}
-		return nil, explain(err)
+		return nil, Explain(err)
 	}
 	return f, nil
 }
@@ -122,6 +125,15 @@ func (f failed) Read([]byte) (int, error) { return 0, f.err }
 func (f *File) Read(p []byte) (int, error) {
 	n, err := f.stream.Read(p)
 	f.offset += int64(n)
+	const checkEvery = 32 << 20
+	if f.packed != nil && f.offset/checkEvery > (f.offset-int64(n))/checkEvery {
+		// What is read goes to memory or to a temporary file, so a bomb is refused long before it fills the disk.
+		left, room := f.projected(f.offset)-float64(f.offset), spill.Free()+float64(f.budget.Left())
+		if left > 1.25*room {
+			return n, explained{fmt.Errorf("the file inflates to about %s, and memory and %s have room for %s; "+
+				"set TMPDIR to a folder with more", message.Bytes(left), spill.Folder(), message.Bytes(room))}
+		}
+	}
 	return n, err
 }
 
@@ -157,17 +169,17 @@ func (f *File) Rest(n int64) (*Blob, error) {
 	}
 	data := make([]byte, n)
 	if _, err := io.ReadFull(f, data); err != nil {
-		return nil, explain(err)
+		return nil, Explain(err)
 	}
 	// Reading on to the end is what verifies a checksum.
 	if f.mayTrail {
 		if _, err := io.Copy(io.Discard, io.LimitReader(f.stream, MaxChecked)); err != nil {
-			return nil, explain(err)
+			return nil, Explain(err)
 		}
 	} else if _, err := f.stream.ReadByte(); err == nil {
 		return nil, fmt.Errorf("the file is damaged: more follows the %d bytes of data that its header declares", n)
 	} else if !errors.Is(err, io.EOF) {
-		return nil, explain(err)
+		return nil, Explain(err)
 	}
 	return Memory(data), nil
 }
@@ -199,7 +211,7 @@ func (f *File) Load(times int64) ([]byte, error) {
 		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, explain(err)
+			return nil, Explain(err)
 		}
 	}
 	if len(chunks) > 1 {
@@ -233,12 +245,19 @@ func (f *File) projected(inflated int64) float64 {
 // ReadFull fills p from r, and explains a failure.
 func ReadFull(r io.Reader, p []byte) error {
 	if _, err := io.ReadFull(r, p); err != nil {
-		return explain(err)
+		return Explain(err)
 	}
 	return nil
 }
 
-func explain(err error) error {
+// explained is an error that says what to do.
+type explained struct{ error }
+
+// Explain words a failure to read a file.
+func Explain(err error) error {
+	if _, ok := errors.AsType[explained](err); ok {
+		return err
+	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return errors.New("the file is truncated; copy or download it again")
 	}
@@ -246,6 +265,23 @@ func explain(err error) error {
 		return err
 	}
 	return fmt.Errorf("the file is damaged or unreadable: %w", err)
+}
+
+// RandomAccess returns the content of a file of which nothing has been read. It is loaded if it must be.
+func (f *File) RandomAccess() (*io.SectionReader, error) {
+	if f.region != nil && f.region.checksum == nil {
+		return io.NewSectionReader(f.region.r, f.region.start, f.size), nil
+	}
+	data, err := f.Load(2)
+	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), err
+}
+
+// Progress returns how many bytes of the file, as it is stored, have been read.
+func (f *File) Progress() int64 {
+	if f.packed != nil {
+		return f.packed.read
+	}
+	return f.offset
 }
 
 // Seekable reports whether the rest of the file can be used without loading it.

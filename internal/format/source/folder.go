@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"math"
+	"os"
 	"path"
 	"strings"
 )
@@ -15,7 +16,18 @@ import (
 type Entry struct {
 	Name string // with slashes, from the folder or the archive's root
 	Open func() (*File, error)
+	Path string // if it has one of its own
+	Keys []Key  // of a table's part
 }
+
+// Host is the operating system's files. It takes any path, where os.DirFS takes only those below its root.
+type Host struct{}
+
+// Open implements fs.FS.
+func (Host) Open(name string) (fs.File, error) { return os.Open(name) }
+
+// Stat implements fs.StatFS.
+func (Host) Stat(name string) (fs.FileInfo, error) { return os.Stat(name) }
 
 // hidden reports what systems leave in folders and archives unasked.
 func hidden(name string) bool {
@@ -28,7 +40,7 @@ func Folder(fsys fs.FS, dir string, budget *Budget) ([]Entry, error) {
 	var entries []Entry
 	for _, e := range listed {
 		if !e.IsDir() && !hidden(e.Name()) {
-			entries = append(entries, Entry{e.Name(), func() (*File, error) {
+			entries = append(entries, Entry{Name: e.Name(), Open: func() (*File, error) {
 				return Open(fsys, path.Join(dir, e.Name()), budget)
 			}})
 		}
@@ -61,7 +73,7 @@ func (f *File) Archive() ([]Entry, error) {
 	var entries []Entry
 	for _, member := range archive.File {
 		if !strings.HasSuffix(member.Name, "/") && !hidden(member.Name) {
-			entries = append(entries, Entry{member.Name, func() (*File, error) {
+			entries = append(entries, Entry{Name: member.Name, Open: func() (*File, error) {
 				return openMember(member, whole, size, f.budget)
 			}})
 		}
@@ -75,7 +87,7 @@ func openMember(member *zip.File, whole *region, archiveSize int64, budget *Budg
 	}
 	start, err := member.DataOffset()
 	if err != nil {
-		return nil, explain(err)
+		return nil, Explain(err)
 	}
 	packed, size := member.CompressedSize64, member.UncompressedSize64
 	stored := member.Method == zip.Store
@@ -87,7 +99,7 @@ func openMember(member *zip.File, whole *region, archiveSize int64, budget *Budg
 	if errors.Is(err, zip.ErrAlgorithm) {
 		return nil, errors.New("the file is neither stored nor deflated; unpack the archive first")
 	} else if err != nil {
-		return nil, explain(err)
+		return nil, Explain(err)
 	}
 	f := &File{size: int64(size), capacity: int64(size), budget: budget, closer: r}
 	if stored && whole != nil {

@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/message"
 )
 
@@ -28,10 +29,10 @@ const (
 
 // Column holds a column's cells.
 type Column struct {
-	// Cells has a number, or an index into Values, for each row. NaN is missing.
-	Cells []float64
+	// Cells has a number, or the index of a [Column.Value], for each row. NaN is missing.
+	Cells *spill.Array[float64]
 	// Values has the distinct texts in the order of their first rows, and is nil
-	// for a column of numbers.
+	// for a column of numbers. It has only the first of very many: see [Column.Overflows].
 	Values []string
 
 	as           As
@@ -40,37 +41,100 @@ type Column struct {
 	typed        bool           // likewise: its cells are strings of JSON or Parquet
 	known        []string       // the spellings of a missing cell that are values here
 	spelled      map[string]int // the index of each spelling seen, and of each value's identity
-	na           []int32        // the rows that hold "NA", among text
+	hasNA        bool           // some cell is naCell
+	valueBytes   int
+	overflow     *spill.Texts // the texts that Values has no room for, once for each cell
+	readOverflow func(i int) string
 }
 
+// MostListed is the most values that [Column.Values] is sure to list, unless they are long.
+const MostListed = 100_000
+
+// naCell is the missing cell that says "NA", among text.
+const naCell = 0x7ff8_0000_0000_4e41
+
 // Has reports whether a row has a value.
-func (c *Column) Has(row int) bool { return !math.IsNaN(c.Cells[row]) }
+func (c *Column) Has(row int) bool { return !math.IsNaN(c.Cells.At(row)) }
 
 // IsEmpty reports whether every cell is missing.
 func (c *Column) IsEmpty() bool { return c.Values == nil && c.seen.numbers() == 0 }
 
-// texts returns a column's distinct values and each row's index among them, also if they are numbers.
-func (c *Column) texts() (values []string, cells []float64) {
-	if c.Values != nil {
-		return c.Values, c.Cells
+// Overflows reports whether there are more values than Values lists, as with identifiers or sentences. Each cell
+// that has such a value has an index of its own, beyond Values. That takes more than MaxValues of them.
+func (c *Column) Overflows() bool { return c.overflow != nil }
+
+// TextSize returns the bytes of all values.
+func (c *Column) TextSize() int {
+	if c.overflow == nil {
+		return c.valueBytes
 	}
-	index := map[float64]int{}
-	cells = make([]float64, len(c.Cells))
-	for row, v := range c.Cells {
-		cells[row] = v
-		if math.IsNaN(v) {
-			continue
-		}
-		if _, ok := index[v]; !ok {
-			index[v], values = len(values), append(values, strconv.FormatFloat(v, 'f', -1, 64))
-		}
-		cells[row] = float64(index[v])
+	return c.valueBytes + c.overflow.Size()
+}
+
+// Value returns the text of a cell that is not missing. It is quick if the rows rise.
+func (c *Column) Value(cell float64) string {
+	if i := int(cell); i >= len(c.Values) {
+		return c.readOverflow(i - len(c.Values))
 	}
-	return values, cells
+	return c.Values[int(cell)]
+}
+
+// PerValue returns the function that gives what f makes of a cell's text. It calls f just once for a listed value.
+func PerValue[T any](c *Column, f func(text string) T) func(cell float64) T {
+	results := make([]T, len(c.Values))
+	for i, v := range c.Values {
+		results[i] = f(v)
+	}
+	return func(cell float64) T {
+		if i := int(cell); i < len(results) {
+			return results[i]
+		}
+		return f(c.Value(cell))
+	}
+}
+
+// add returns the index of a text that Values lacks, and whether it lists it now.
+func (c *Column) add(text string) (index int, listed bool) {
+	const mostBytes = 8 << 20
+	if len(c.Values) <= MaxValues || len(c.Values) <= MostListed && c.valueBytes < mostBytes {
+		c.Values, c.valueBytes = append(c.Values, strings.Clone(text)), c.valueBytes+len(text)
+		return len(c.Values) - 1, true
+	}
+	if c.overflow == nil {
+		c.overflow = spill.NewTexts(c.Cells.Store())
+		c.readOverflow = c.overflow.Reader()
+	}
+	c.overflow.Append(text)
+	return len(c.Values) + c.overflow.Len() - 1, false
+}
+
+func (c *Column) flush() {
+	c.Cells.Flush()
+	if c.overflow != nil {
+		c.overflow.Flush()
+	}
 }
 
 // AsText makes a column of numbers one of text, with one spelling for each number.
-func (c *Column) AsText() { c.Values, c.Cells = c.texts() }
+func (c *Column) AsText() {
+	if c.Values != nil {
+		return
+	}
+	indices := map[float64]int{}
+	c.Cells = c.Cells.Map(func(v float64) float64 {
+		if math.IsNaN(v) {
+			return v
+		}
+		i, listed := indices[v]
+		if !listed {
+			if i, listed = c.add(strconv.FormatFloat(v, 'f', -1, 64)); listed {
+				indices[v] = i
+			}
+		}
+		return float64(i)
+	})
+	c.flush()
+}
 
 // MayMeanNA reports whether a column has "NA" among codes such as "EU" and "SA".
 func (c *Column) MayMeanNA() bool {
@@ -82,25 +146,26 @@ func (c *Column) MayMeanNA() bool {
 			pairs++
 		}
 	}
-	return len(c.na) > 0 && pairs > 1
+	return c.hasNA && pairs > 1 && !c.Overflows()
 }
 
 // IsMissingOtherwise reports whether a row's cell is missing, and does not say "NA".
 func (c *Column) IsMissingOtherwise(row int) bool {
-	_, isNA := slices.BinarySearch(c.na, int32(row))
-	return !c.Has(row) && !isNA
+	return !c.Has(row) && math.Float64bits(c.Cells.At(row)) != naCell
 }
 
-// KeepNA makes "NA" a value of a column of text, where it was missing.
+// KeepNA makes "NA" a value of a column for which MayMeanNA holds, where it was missing.
 func (c *Column) KeepNA() {
-	if len(c.na) > 0 && !slices.Contains(c.Values, "NA") {
+	if !slices.Contains(c.Values, "NA") {
 		c.Values = append(c.Values, "NA")
 	}
 	index := float64(slices.Index(c.Values, "NA"))
-	for _, row := range c.na {
-		c.Cells[row] = index
-	}
-	c.na = nil
+	c.hasNA, c.Cells = false, c.Cells.Map(func(v float64) float64 {
+		if math.Float64bits(v) == naCell {
+			return index
+		}
+		return v
+	})
 }
 
 func (t *Table) convert(c *Column, column, line int, cell string, budget *source.Budget) (float64, error) {
@@ -118,36 +183,36 @@ func (t *Table) convert(c *Column, column, line int, cell string, budget *source
 	i, ok := c.spelled[cell]
 	if cell == "" || isMissing(cell) && !c.typed && !slices.Contains(c.known, cell) {
 		if cell == "NA" {
-			c.na = append(c.na, int32(len(c.Cells)))
+			c.hasNA = true
+			return math.Float64frombits(naCell), nil
 		}
 		return math.NaN(), nil
 	} else if ok {
 		return float64(i), nil
 	}
-	const perValue = 200 // in the maps here, and in those that match it with a model's values
-	if err := budget.Take(1, perValue+2*int64(len(cell))); err != nil {
-		return 0, err
-	}
-	text := strings.Clone(clean(cell)) // so as not to keep the whole file alive
+	text := clean(cell)
 	identity := Identity(text)
 	if identity != cell {
 		i, ok = c.spelled[identity]
 	}
 	if !ok {
-		i = len(c.Values)
-		if i == MaxValues && c.as != Known && !t.AnyValues {
+		if len(c.Values) == MaxValues && c.as != Known && !t.AnyValues {
 			if c.as == Detect && c.seen.numbers() > c.seen.words() {
 				return 0, t.strayWord(column, &c.seen, false)
 			}
 			return 0, t.Errorf(line, column, "the column has more than the limit of 10,000 distinct values; "+
 				"remove it, or list it in the ignore option")
 		}
-		c.spelled[identity], c.Values = i, append(c.Values, text)
+		if i, ok = c.add(text); !ok {
+			return float64(i), nil
+		}
+		c.spelled[Identity(c.Values[i])] = i
 	}
 	if identity != cell {
-		c.spelled[cell] = i
+		c.spelled[strings.Clone(cell)] = i // so as not to keep the file's text alive
 	}
-	return float64(i), nil
+	const perValue = 120 // in the map and the list
+	return float64(i), budget.Take(1, perValue+int64(len(cell)))
 }
 
 // checkText refuses to take measurements for categories: a column with many
@@ -169,7 +234,7 @@ func (t *Table) checkText(c *Column, column int) error {
 			codes++
 		}
 	}
-	fractions := c.seen.numbers() - int(c.seen.count[whole])
+	fractions := c.seen.numbers() - c.seen.count[whole]
 	odd := c.seen.first[word]
 	switch words := len(c.Values) - numbers; {
 	case measures > few/2 && len(units) <= 3 && 2*measures > words:

@@ -2,10 +2,10 @@ package table
 
 import (
 	"math"
-	"slices"
 	"strconv"
 	"time"
 
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/message"
 )
 
@@ -19,13 +19,13 @@ const (
 // Numbers count only as 20240131, and only if all are.
 func (c *Column) HoldsDates() bool {
 	var dates, others int
-	for _, v := range c.Cells {
+	for _, v := range c.Cells.All() {
 		var ok bool
 		switch {
-		case math.IsNaN(v) || c.Values != nil && isBlank(c.Values[int(v)]):
+		case math.IsNaN(v) || c.Values != nil && isBlank(c.Value(v)):
 			continue
 		case c.Values != nil:
-			_, ok = parseDate(c.Values[int(v)])
+			_, ok = parseDate(c.Value(v))
 		case v < 19000101 || v > 20991231:
 			return false
 		default:
@@ -48,10 +48,10 @@ func (c *Column) HoldsDates() bool {
 
 // MayCountDates reports a column of numbers that are all dates as spreadsheets or Unix count them.
 func (c *Column) MayCountDates() bool {
-	return c.Values == nil && !slices.ContainsFunc(c.Cells, func(v float64) bool {
+	return c.Values == nil && c.Cells.Index(func(v float64) bool {
 		_, ok := countedDate(v)
 		return !ok && !math.IsNaN(v)
-	})
+	}) < 0
 }
 
 // DateOrder says how to read a date such as 01/02/2024.
@@ -61,75 +61,110 @@ type DateOrder struct {
 	Alone  bool   // no cell may depend on what the others show
 }
 
-// ReadDates turns a column's cells into seconds since 1970, and returns the order that it
-// read them in, which is "" if no cell has one. lines are those that Read returned.
-func (t *Table) ReadDates(c *Column, column int, lines []int, how DateOrder) (order string, err error) {
-	values, cells := c.texts()
-	fail := func(i int, text string) error {
-		row := 0
-		for cells[row] != float64(i) {
-			row++
-		}
-		return t.Errorf(lines[row], column, "%s %s", message.Quote(values[i]), text)
+// cellDate is a cell of a column of dates. One that is no date has NaN for its seconds.
+type cellDate struct {
+	date
+	stray bool // it is not blank either
+}
+
+func dateOf(text string) cellDate {
+	d, ok := parseDate(text)
+	if !ok && classify(text).isNumber() {
+		d, ok = countedDate(value(text, classify(text) == comma))
 	}
-	dates := make([]date, len(values))
-	var only [2]int // the values that can be read in just that order
-	doubtful, strays := -1, make([]bool, len(values))
-	for i, v := range values {
-		d, ok := parseDate(v)
-		if !ok && classify(v).isNumber() {
-			d, ok = countedDate(value(v, classify(v) == comma))
+	if !ok {
+		return cellDate{date{seconds: math.NaN()}, !isBlank(text)}
+	}
+	return cellDate{date: d}
+}
+
+// dateSurvey is what a column's dates show.
+type dateSurvey struct {
+	cells, strays        int
+	firstStray, doubtful int    // rows, or -1
+	only                 [2]int // the cells that can be read in just that order
+	// In each order, the years of dates that are the firsts of months, or nil if some date is not.
+	years [2]map[int]bool
+}
+
+func surveyDates(c *Column, dates func(cell float64) cellDate) dateSurvey {
+	s := dateSurvey{firstStray: -1, doubtful: -1, years: [2]map[int]bool{{}, {}}}
+	for row, v := range c.Cells.All() {
+		if math.IsNaN(v) {
+			continue
 		}
+		s.cells++
+		d := dates(v)
 		switch {
-		case !ok:
-			d, strays[i] = date{seconds: math.NaN()}, !isBlank(v)
+		case d.stray && s.strays == 0:
+			s.strays, s.firstStray = 1, row
+		case d.stray:
+			s.strays++
 		case math.IsNaN(d.days[1]):
-			only[0]++
+			s.only[0]++
 		case math.IsNaN(d.days[0]):
-			only[1]++
-		case d.days[0] != d.days[1] && doubtful < 0:
-			doubtful = i
+			s.only[1]++
+		case d.days[0] != d.days[1] && s.doubtful < 0:
+			s.doubtful = row
 		}
-		dates[i] = d
-	}
-	if first := slices.Index(strays, true); first >= 0 {
-		var odd, all int
-		for _, v := range cells {
-			if !math.IsNaN(v) {
-				all++
-				if strays[int(v)] {
-					odd++
-				}
+		for order, years := range s.years {
+			if years == nil || math.IsNaN(d.seconds) {
+				continue
+			}
+			t := time.Unix(int64(d.days[order])*secondsPerDay, 0).UTC()
+			if years[t.Year()] = true; t.Day() != 1 {
+				s.years[order] = nil
 			}
 		}
-		if how.Alone || 5*odd > all { // more than a "TBD" here and there
-			return "", fail(first, "is not a date, in a column of dates; write it as 2024-01-31, or empty the cell")
-		}
-		t.note("%v", fail(first, "is not a date, and is read as missing, as is any other such cell"))
 	}
-	shown := only[0]+only[1] > 0
+	return s
+}
+
+// ReadDates turns a column's cells into seconds since 1970, and returns the order that it
+// read them in, which is "" if no cell has one. lines are those that Read returned.
+func (t *Table) ReadDates(c *Column, column int, lines *spill.Array[int], how DateOrder) (order string, err error) {
+	c.AsText()
+	fail := func(row int, text string) error {
+		return t.Errorf(lines.At(row), column, "%s %s", message.Quote(c.Value(c.Cells.At(row))), text)
+	}
+	dates := PerValue(c, dateOf)
+	seen := surveyDates(c, dates)
+	if seen.strays > 0 {
+		if how.Alone || 5*seen.strays > seen.cells { // more than a "TBD" here and there
+			return "", fail(seen.firstStray,
+				"is not a date, in a column of dates; write it as 2024-01-31, or empty the cell")
+		}
+		t.note("%v", fail(seen.firstStray, "is not a date, and is read as missing, as is any other such cell"))
+	}
+	shown := seen.only[0]+seen.only[1] > 0
 	switch {
 	case how.Forced != "":
 		order = how.Forced
-	case shown && !how.Alone && only[0] >= only[1]:
+	case shown && !how.Alone && seen.only[0] >= seen.only[1]:
 		order = DayFirst
 	case shown && !how.Alone:
 		order = MonthFirst
-	case doubtful < 0:
+	case seen.doubtful < 0:
 	case how.Usual != "":
 		order = how.Usual
-	case dates[doubtful].dotted:
+	case dates(c.Cells.At(seen.doubtful)).dotted:
 		order = DayFirst
-	case !how.Alone && firstsOfMonths(dates, 0):
+	// The firsts of months in several years would all lie in January in the other order.
+	case !how.Alone && len(seen.years[0]) > 1:
 		order = DayFirst
-	case !how.Alone && firstsOfMonths(dates, 1):
+	case !how.Alone && len(seen.years[1]) > 1:
 		order = MonthFirst
 	default:
-		return "", fail(doubtful, `is ambiguous: its day or its month may come first; `+
+		return "", fail(seen.doubtful, `is ambiguous: its day or its month may come first; `+
 			`set the date order to "dmy" or "mdy", or write it as 2024-01-31`)
 	}
-	seconds := make([]float64, len(dates))
-	for i, d := range dates {
+	seconds := spill.NewArray[float64](t.Store)
+	for row, v := range c.Cells.All() {
+		if math.IsNaN(v) {
+			seconds.Append(v)
+			continue
+		}
+		d := dates(v)
 		day := d.days[0]
 		if order == MonthFirst {
 			day = d.days[1]
@@ -140,29 +175,11 @@ func (t *Table) ReadDates(c *Column, column int, lines []int, how DateOrder) (or
 				day = d.days[1]
 			}
 		} else if math.IsNaN(day) {
-			return "", fail(i, `is no date in the column's order, "`+order+`"; write all its dates one way`)
+			return "", fail(row, `is no date in the column's order, "`+order+`"; write all its dates one way`)
 		}
-		seconds[i] = day*secondsPerDay + d.seconds
+		seconds.Append(day*secondsPerDay + d.seconds)
 	}
-	for row, v := range cells {
-		if !math.IsNaN(v) {
-			c.Cells[row] = seconds[int(v)]
-		}
-	}
-	c.Values = nil
+	seconds.Flush()
+	c.Cells, c.Values, c.overflow = seconds, nil, nil
 	return order, nil
-}
-
-// firstsOfMonths reports whether, in an order, the dates are the firsts of months in several years.
-// In the other they would all lie in January.
-func firstsOfMonths(dates []date, order int) bool {
-	years := map[int]bool{}
-	for _, d := range dates {
-		if t := time.Unix(int64(d.days[order])*secondsPerDay, 0).UTC(); t.Day() != 1 {
-			return false
-		} else if !math.IsNaN(d.seconds) {
-			years[t.Year()] = true
-		}
-	}
-	return len(years) > 1
 }

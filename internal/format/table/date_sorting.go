@@ -12,8 +12,9 @@ import (
 func (t *Table) SortedByDate(counted func(column int) bool) (column int, newestFirst bool) {
 	trends := map[int]*dateTrend{} // of the columns that may yet be sorted
 	rows := 0
+	wanted := func(j int) bool { return rows == 0 || trends[j] != nil }
 	for _, p := range t.files() {
-		_ = p.rows(func(_ int, cells []string) error { // Read has reported any bad row
+		_ = p.rows(wanted, func(_ int, cells []string) error { // Read has reported any bad row
 			for j := 0; rows == 0 && j < len(cells); j++ {
 				trends[j] = &dateTrend{counted: counted(j)}
 			}
@@ -24,6 +25,9 @@ func (t *Table) SortedByDate(counted func(column int) bool) (column int, newestF
 			}
 			return nil
 		})
+		if rows > 0 && len(trends) == 0 {
+			break
+		}
 	}
 	const fewestRows = 10 // with fewer, the order may be chance
 	for _, j := range slices.Sorted(maps.Keys(trends)) {

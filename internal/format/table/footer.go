@@ -15,7 +15,7 @@ func (t *Table) footer(needsNumbers bool) int {
 	}
 	var cells []string
 	var notes, total int // their lines, if no data has followed
-	s, gap := t.body, false
+	s, gap := t.walk(), false
 	for first := true; !s.done(); {
 		line := s.line
 		var err error
@@ -50,7 +50,12 @@ func (t *Table) footer(needsNumbers bool) int {
 
 // endsInData reports, without reading the others, that the last row is plainly data.
 func (t *Table) endsInData() bool {
-	text := strings.TrimRight(t.body.text[min(t.body.at, len(t.body.text)):], "\r\n")
+	chunks := t.contents.Len()
+	text := t.contents.Reader()(chunks - 1)
+	if chunks == 1 {
+		text = text[min(t.body.at, len(text)):]
+	}
+	text = strings.TrimRight(text, "\r\n")
 	last := scanner{text: text[strings.LastIndexAny(text, "\r\n")+1:], separator: t.body.separator}
 	cells, err := last.row(nil)
 	whole := strings.Count(last.text, `"`)%2 == 0 // and not the end of a cell of several lines
@@ -84,7 +89,7 @@ func isTotal(cell string) bool {
 // It is if that word stands below numbers or dates, or if most of its numbers are the
 // sums or means of their columns. Otherwise Total is a brand, say, and the row is data.
 func (t *Table) addsUp(line int) bool {
-	s := t.body
+	s := t.walk()
 	var row []string
 	for s.line <= line {
 		row, _ = s.row(row) // footer has read it

@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/pdev/pdev/internal/format/source"
 	"github.com/pdev/pdev/internal/message"
 )
 
@@ -26,8 +25,9 @@ func jsonStart(text string) (at int, ok bool) {
 // jsonReader reads flat objects, one a line or in one array. encoding/json would lose the
 // order of their names, and takes neither the NaN that Python writes nor CR as a line's end.
 type jsonReader struct {
-	text     string
+	*window
 	at, line int
+	fields   []jsonField // of the object that was read last
 	grid     *Grid
 	columns  map[string]int
 	// after links the columns in order, from after[-1] on. A name that the first rows
@@ -35,21 +35,45 @@ type jsonReader struct {
 	after map[int]int
 }
 
-func parseJSON(text string, start int, budget *source.Budget) (*Table, error) {
+type jsonField struct {
+	name, cell       string
+	isString, nested bool
+}
+
+func parseJSON(file *window, start int, grid *Grid) (*Table, error) {
 	r := &jsonReader{
-		text: text, at: start, line: 1 + lineBreaks(text[:start]), grid: NewGrid("line", budget),
+		window: file, at: start, line: 1 + lineBreaks(file.text[:start]), grid: grid,
 		columns: map[string]int{}, after: map[int]int{},
 	}
 	inArray := r.accept('[')
-	for r.skipSpaces(); r.at < len(text) && !strings.HasPrefix(text[r.at:], "```"); r.skipSpaces() {
-		if inArray && r.accept(']') {
-			inArray = false
+	for {
+		at, line := r.at, r.line
+		r.skipSpaces()
+		ended, first := r.at == len(r.text) || strings.HasPrefix(r.text[r.at:], "```"), r.line
+		closed := inArray && r.accept(']')
+		var err error
+		if !ended && !closed {
+			if err = r.object(); err != nil {
+				err = fmt.Errorf("line %d: %w", r.line, err)
+			}
+			r.accept(',')
+		}
+		if r.more != nil && (err != nil || r.at == len(r.text)) {
+			if err := r.retry(at, line, err); err != nil {
+				return nil, err
+			}
+			r.at, r.line = 0, line
 			continue
 		}
-		if err := r.object(); err != nil {
-			return nil, fmt.Errorf("line %d: %w", r.line, err)
+		if err == nil && !ended && !closed {
+			err = r.addRow(first)
 		}
-		r.accept(',')
+		if err != nil {
+			return nil, err
+		} else if ended {
+			break
+		}
+		inArray = inArray && !closed
 	}
 	if inArray {
 		return nil, errors.New("the JSON array is never closed; copy or download the file again")
@@ -97,40 +121,52 @@ func (r *jsonReader) expected(what string) error {
 		message.Quote(strings.TrimSpace(rest)), what)
 }
 
+// object reads a row's fields. It changes nothing else, so it can be tried again with more text.
 func (r *jsonReader) object() error {
 	if !r.accept('{') {
 		return r.expected(`a row, such as {"name": 1}`)
 	}
-	line := r.line
-	for previous := -1; !r.accept('}'); {
+	for r.fields = r.fields[:0]; !r.accept('}'); {
 		name, err := r.string()
 		if err != nil {
 			return err
 		} else if !r.accept(':') {
 			return r.expected("a colon")
 		}
-		column, known := r.columns[name]
-		if !known {
-			if column, err = r.grid.AddColumn(strings.Clone(name)); err != nil {
-				return err
-			}
-			r.columns[name], r.after[column], r.after[previous] = column, r.after[previous], column
-		}
 		r.skipSpaces()
-		isString := strings.HasPrefix(r.text[r.at:], `"`)
-		cell, err := r.value(column)
-		if err != nil {
+		field := jsonField{name: name, isString: strings.HasPrefix(r.text[r.at:], `"`)}
+		if field.cell, err = r.value(&field); err != nil {
 			return err
 		}
-		if !r.grid.Set(column, []byte(cell), isString) {
-			return fmt.Errorf("the row has %s twice; remove one", message.Quote(name))
-		}
-		previous = column
+		r.fields = append(r.fields, field)
 		if !r.accept(',') && !strings.HasPrefix(r.text[r.at:], "}") {
 			return r.expected("a comma or a closing brace")
 		}
 	}
-	return r.grid.EndRow(line)
+	return nil
+}
+
+func (r *jsonReader) addRow(line int) (err error) {
+	previous := -1
+	for _, field := range r.fields {
+		column, known := r.columns[field.name]
+		if !known {
+			name := strings.Clone(field.name)
+			if column, err = r.grid.AddColumn(name); err != nil {
+				return fmt.Errorf("line %d: %w", line, err)
+			}
+			r.columns[name], r.after[column], r.after[previous] = column, r.after[previous], column
+		}
+		if field.nested {
+			r.grid.Refuse(column, line, errNested)
+		}
+		if !r.grid.Set(column, field.cell, field.isString) {
+			return fmt.Errorf("line %d: the row has %s twice; remove one", line, message.Quote(field.name))
+		}
+		previous = column
+	}
+	r.grid.EndRow(line)
+	return nil
 }
 
 func (r *jsonReader) string() (text string, err error) {
@@ -157,7 +193,7 @@ func (r *jsonReader) string() (text string, err error) {
 	return unescaped, nil
 }
 
-func (r *jsonReader) value(column int) (cell string, err error) {
+func (r *jsonReader) value(field *jsonField) (cell string, err error) {
 	rest := r.text[r.at:]
 	if strings.HasPrefix(rest, `"`) {
 		return r.string()
@@ -165,9 +201,9 @@ func (r *jsonReader) value(column int) (cell string, err error) {
 	if strings.HasPrefix(rest, "{") || strings.HasPrefix(rest, "[") {
 		var nested json.RawMessage
 		if json.NewDecoder(strings.NewReader(rest)).Decode(&nested) != nil {
-			return "", fmt.Errorf("column %s: %w", message.Quote(r.grid.names[column]), errNested)
+			return "", fmt.Errorf("column %s: %w", message.Quote(field.name), errNested)
 		}
-		r.grid.Refuse(column, r.line, errNested)
+		field.nested = true
 		r.at, r.line = r.at+len(nested), r.line+lineBreaks(string(nested))
 		return "", nil
 	}

@@ -2,40 +2,40 @@ package table
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/message"
 )
 
 // Read returns the line of each row, and the columns; those skipped are nil.
 // decimal is the decimal mark, '.' or ',', or 0 to detect it.
-func (t *Table) Read(plan []As, decimal byte, budget *source.Budget) (lines []int, columns []*Column, err error) {
+func (t *Table) Read(plan []As, decimal byte, budget *source.Budget) (*spill.Array[int], []*Column, error) {
 	r := &reading{Table: t, files: t.files(), columns: make([]*Column, len(plan)), budget: budget}
+	r.told = map[string]int{}
 	for j, as := range plan {
 		if as != Skip {
 			r.wanted = append(r.wanted, j)
 		}
 	}
-	const perColumn, perTally = 400, 250 // the first is a Column, and its part of an encoding
-	if err := budget.Take(int64(len(r.wanted)), perColumn+perTally*int64(len(r.files))); err != nil {
+	const perColumn = 2000 // a Column with a page of its cells, and its part of an encoding
+	if err := budget.Take(int64(len(r.wanted)), perColumn); err != nil {
 		return nil, nil, err
 	}
+	t.Store.Expect(len(r.wanted))
 	for _, j := range r.wanted {
 		known := slices.DeleteFunc(slices.Clone(t.Known[j]), func(v string) bool { return !isMissing(v) })
-		r.columns[j] = &Column{as: plan[j], known: known}
+		r.columns[j] = &Column{Cells: spill.NewArray[float64](t.Store), as: plan[j], known: known}
 	}
-	rows, err := r.survey()
-	if err != nil {
+	if err := r.survey(); err != nil {
 		return nil, nil, err
 	}
 	for _, j := range r.wanted {
-		r.columns[j].Cells = make([]float64, 0, rows)
 		if err := r.decide(j); err != nil {
 			return nil, nil, err
 		}
 	}
-	r.lines = make([]int, 0, rows)
+	r.lines = spill.NewArray[int](t.Store)
 	for i := range r.files {
 		if err := r.convertFile(i, decimal); err != nil {
 			return nil, nil, err
@@ -43,6 +43,7 @@ func (t *Table) Read(plan []As, decimal byte, budget *source.Budget) (lines []in
 	}
 	for _, j := range r.wanted {
 		c := r.columns[j]
+		c.flush()
 		if c.as == Detect && c.Values != nil {
 			if err := t.checkText(c, j); err != nil {
 				return nil, nil, err
@@ -59,9 +60,10 @@ type reading struct {
 	files   []part
 	wanted  []int
 	columns []*Column
-	seen    [][]tally // in each file, of each wanted column
-	lines   []int
+	seen    []map[int]*tally // in each file, of the wanted columns that it spells
+	lines   *spill.Array[int]
 	budget  *source.Budget
+	told    map[string]int // how many parts have each note
 }
 
 // line returns the whole table's number for a line of file i.
@@ -72,58 +74,62 @@ func (r *reading) isTyped(i, column int) bool {
 	return !r.Untyped && c.hasStrings && !c.hasOthers
 }
 
-// survey is the first pass. It counts the rows, and the kinds of cell in each column.
-func (r *reading) survey() (rows int, err error) {
-	// Each cell is a float64 here, and then a float32 in a data set.
-	perRow := int64(12*len(r.wanted) + 32)
+// survey is the first pass. It counts the kinds of cell in each column.
+func (r *reading) survey() error {
+	rows := 0
 	for i, p := range r.files {
+		var spelled []int
 		for _, j := range r.wanted {
-			if c := p.gridColumn(j); c.fault != nil {
-				return 0, r.Errorf(r.line(i, c.faultAt), j, "%v", c.fault)
+			switch c, seen := p.gridColumn(j), &r.columns[j].seen; {
+			case c.fault != nil:
+				return r.Errorf(r.line(i, c.faultAt), j, "%v", c.fault)
+			case c.numbers != nil:
+				seen.count[whole], seen.count[point] = seen.count[whole]+c.wholes, seen.count[point]+c.fractions
+			default:
+				spelled = append(spelled, j)
 			}
 		}
-		if err := p.checkSize(perRow, r.budget); err != nil {
-			return 0, err
+		const perTally = 300
+		if err := r.budget.Take(int64(len(spelled)), perTally); err != nil {
+			return err
 		}
 		first := slices.Index(p.places, 0)
 		p.end = p.footer(first >= 0 && r.columns[first] != nil && r.columns[first].as == Numbers)
-		seen := make([]tally, len(r.wanted))
-		err := p.rows(func(line int, cells []string) error {
-			for k, j := range r.wanted {
+		seen := make([]tally, len(spelled))
+		err := p.rows(r.among(spelled), func(line int, cells []string) error {
+			for k, j := range spelled {
 				seen[k].add(r.line(i, line), cells[j])
 			}
 			rows++
 			return nil
 		})
 		if err != nil {
-			return 0, err
+			return err
 		}
-		for k, j := range r.wanted {
+		r.seen = append(r.seen, map[int]*tally{})
+		for k, j := range spelled {
 			r.columns[j].seen.merge(&seen[k])
+			r.seen[i][j] = &seen[k]
 		}
-		r.seen = append(r.seen, seen)
 		for k := 0; p.name != "" && k < len(p.Notes); k++ {
-			r.note("%s: %s", message.Printable(p.name), p.Notes[k])
+			r.noteOfPart(p.name, p.Notes[k])
 		}
 	}
 	if rows == 0 {
-		return 0, ErrNoRows
-	}
-	return rows, r.budget.Take(int64(rows), perRow)
-}
-
-// checkSize refuses a table that is far too large without reading its rows,
-// which it counts by their separators.
-func (t *Table) checkSize(perRow int64, budget *source.Budget) error {
-	text := t.body.text[min(t.body.at, len(t.body.text)):]
-	rows := max(strings.Count(text, "\n"), strings.Count(text, "\r"))
-	if len(t.Names) > 1 {
-		rows = min(rows, strings.Count(text, string(rune(t.body.separator)))/(len(t.Names)-1))
-	}
-	if int64(rows) > budget.Left()/perRow {
-		return budget.Take(int64(rows), perRow)
+		return ErrNoRows
 	}
 	return nil
+}
+
+// noteOfPart tells a note once, however many parts have it.
+func (r *reading) noteOfPart(name, note string) {
+	r.told[note]++
+	switch r.told[note] {
+	case 1:
+		r.note("%s: %s", message.Printable(name), note)
+	case 2:
+		r.note("%s, and any later file like it: %s", message.Printable(name), note)
+	}
 }
 
 // decide settles whether a column holds text.
@@ -153,32 +159,37 @@ func (r *reading) decide(j int) error {
 // convertFile is the second pass over file i, which has its own way of writing numbers.
 func (r *reading) convertFile(i int, decimal byte) (err error) {
 	var used marks
-	for k, j := range r.wanted {
+	for j, seen := range r.seen[i] {
 		if r.columns[j].spelled == nil {
-			used.add(&r.seen[i][k])
+			used.add(seen)
 		}
 	}
-	for k, j := range r.wanted {
+	var parsed []int
+	for _, j := range r.wanted {
 		c := r.columns[j]
 		c.typed = r.isTyped(i, j)
-		if c.spelled != nil {
+		if numbers := r.files[i].gridColumn(j).numbers; numbers != nil && c.spelled == nil {
+			c.Cells.Extend(numbers)
 			continue
 		}
-		if c.decimalComma, err = r.decimalComma(r.files[i], j, &r.seen[i][k], used, decimal); err != nil {
+		if parsed = append(parsed, j); c.spelled != nil {
+			continue
+		}
+		if c.decimalComma, err = r.decimalComma(r.files[i], j, r.seen[i][j], used, decimal); err != nil {
 			return err
 		}
 	}
-	return r.files[i].rows(func(line int, cells []string) error {
+	return r.files[i].rows(r.among(parsed), func(line int, cells []string) error {
 		line = r.line(i, line)
-		for _, j := range r.wanted {
+		for _, j := range parsed {
 			c := r.columns[j]
 			v, err := r.convert(c, j, line, cells[j], r.budget)
 			if err != nil {
 				return err
 			}
-			c.Cells = append(c.Cells, v)
+			c.Cells.Append(v)
 		}
-		r.lines = append(r.lines, line)
+		r.lines.Append(line)
 		return nil
 	})
 }

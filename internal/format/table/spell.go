@@ -54,6 +54,37 @@ func appendFloat(cell []byte, v float64, bits int) []byte {
 	return strconv.AppendFloat(cell, v, 'f', -1, bits)
 }
 
+// spellNumber spells a cell of a column of numbers, in which NaN is missing.
+func spellNumber(v float64) string {
+	if math.IsNaN(v) {
+		return ""
+	}
+	return view(appendFloat(nil, v, 64))
+}
+
+// widen returns the number that a float32 is spelled as: 0.1, and not 0.10000000149. For the usual sizes it
+// tries more and more digits, which is several times as quick as spelling it. Those products are exact.
+func widen(v float32) float64 {
+	wide := float64(v)
+	size := math.Abs(wide)
+	const fraction = 1<<23 - 1 // a power of two has none, and its neighbours are not equally far
+	if size >= 1e-4 && size < 1e5 && math.Float32bits(v)&fraction != 0 {
+		// A shorter spelling is also what six digits round to, so they are the most to begin with.
+		exponent := int(math.Float32bits(v)>>23&0xff) - 126
+		const log2 = 1233 // times 4096
+		for decimals := 5 - exponent*log2>>12; decimals <= 12; decimals++ {
+			scale := math.Pow10(decimals)
+			if rounded := math.RoundToEven(wide*scale) / scale; float32(rounded) == v {
+				return rounded
+			}
+		}
+	}
+	if size > 0 && size <= math.MaxFloat32 {
+		wide, _ = strconv.ParseFloat(view(strconv.AppendFloat(make([]byte, 0, 24), wide, 'e', -1, 32)), 64)
+	}
+	return wide
+}
+
 // appendTime spells a time as its own clock shows it, and midnight as a date alone.
 func appendTime(cell []byte, t time.Time) []byte {
 	if h, m, s := t.Clock(); h+m+s+t.Nanosecond() == 0 {

@@ -22,10 +22,8 @@ import (
 	"github.com/pdev/pdev/internal/message"
 )
 
-const (
-	streamChunk = 1 << 18
-	longestRow  = 100_000_000
-)
+// The first chunk of a file is larger, since the layout is found from it.
+const firstChunk, laterChunk = 2_000_000, 1_000_000
 
 // Stream reads the texts of a file of any size, a part at a time. Unlike [Table.Read] it takes each exactly as it
 // is written: nothing is trimmed, and no word stands for a missing value. Call one of its methods, once.
@@ -35,9 +33,9 @@ type Stream struct {
 
 	in      *bufio.Reader
 	decoded bool // in gives UTF-8, with U+FFFD for what it could not decode
-	text    string
-	lines   int // that have been read into text
-	ended   bool
+	// The chunks so far have so many lines, and have shown these character sets.
+	lines                int
+	begun, utf8, western bool
 }
 
 // NewStream begins a file, whose character set is found as by [Decode].
@@ -45,7 +43,7 @@ func NewStream(r io.Reader, charset encoding.Encoding) (*Stream, error) {
 	s := &Stream{in: bufio.NewReader(r)}
 	head, err := s.in.Peek(s.in.Size())
 	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
+		return nil, source.Explain(err)
 	}
 	if err := CheckText(head, charset); err != nil {
 		return nil, err
@@ -53,6 +51,7 @@ func NewStream(r io.Reader, charset encoding.Encoding) (*Stream, error) {
 	switch {
 	case bytes.HasPrefix(head, []byte(bom)):
 		_, err = s.in.Discard(len(bom))
+		s.utf8 = true
 		return s, err
 	case charset != nil || bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff")):
 		decoder := unicode.BOMOverride(cmp.Or(charset, encoding.Nop).NewDecoder())
@@ -61,69 +60,87 @@ func NewStream(r io.Reader, charset encoding.Encoding) (*Stream, error) {
 	return s, nil
 }
 
-// more appends whole lines to the text: at least so many bytes, unless the file ends.
-func (s *Stream) more(size int) error {
-	data := make([]byte, size)
-	n, err := io.ReadFull(s.in, data)
-	data = data[:n]
-	if n < size && errors.Is(err, io.ErrUnexpectedEOF) { // a truncated gzip file repeats that error
-		_, err = s.in.Peek(1)
+// next returns the next chunk of the text, or "" at its end.
+func (s *Stream) next() (string, error) {
+	data, err := s.nextBytes()
+	if err != nil {
+		return "", source.Explain(err)
 	}
-	for whole := false; err == nil && !whole; {
-		var rest []byte
-		rest, err = s.in.ReadSlice('\n')
-		data, whole = append(data, rest...), err == nil
-		if len(data) > size+longestRow {
-			return fmt.Errorf("a line after line %d is longer than the limit of 100 MB", s.lines)
-		} else if errors.Is(err, bufio.ErrBufferFull) {
-			err = nil
-		}
-	}
-	s.ended = errors.Is(err, io.EOF)
-	if err != nil && !s.ended {
-		return err
-	}
-	text, err := view(data), nil
-	if !utf8.Valid(data) {
+	text, valid := view(data), utf8.Valid(data)
+	if !valid {
 		text, err = Decode(data, nil)
 	}
-	if at := bytes.IndexRune(data, utf8.RuneError); err != nil || s.decoded && at >= 0 {
-		return fmt.Errorf("line %d has bytes that are no text; %s", s.lines+1+lineBreaks(view(data[:max(at, 0)])),
+	s.western = s.western || !valid
+	s.utf8 = s.utf8 || valid && utf8.RuneCount(data) < len(data)
+	if err != nil && !s.begun {
+		return "", err
+	}
+	if err != nil || s.utf8 && s.western || s.decoded && bytes.ContainsRune(data, utf8.RuneError) {
+		at := bytes.IndexRune(data, utf8.RuneError)
+		if at < 0 {
+			at = bytes.IndexFunc(data, func(r rune) bool { return r >= utf8.RuneSelf })
+		}
+		return "", fmt.Errorf("line %d has bytes that are no text; %s", s.lines+1+lineBreaks(view(data[:max(at, 0)])),
 			nameTheCharset)
 	}
-	s.text, s.lines = s.text+text, s.lines+lineBreaks(text)
-	return nil
+	s.begun, s.lines = true, s.lines+lineBreaks(text)
+	return text, nil
 }
 
-// Read implements io.Reader, for the decoded text.
-func (s *Stream) Read(p []byte) (int, error) {
-	if s.text == "" && !s.ended {
-		if err := s.more(streamChunk); err != nil {
-			return 0, err
+// nextBytes returns whole lines, or of a very long one whole characters.
+func (s *Stream) nextBytes() ([]byte, error) {
+	var chunk bytes.Buffer
+	size := firstChunk
+	if s.begun {
+		size = laterChunk
+	}
+	if _, err := s.in.Peek(1); err == nil && s.begun {
+		chunk.Grow(size + s.in.Size())
+	}
+	_, err := io.CopyN(&chunk, s.in, int64(size))
+	for whole := false; err == nil && !whole; {
+		var b byte
+		if b, err = s.in.ReadByte(); err == nil {
+			chunk.WriteByte(b)
+			after, _ := s.in.Peek(1) // an error comes again
+			whole = b == '\n' || len(after) == 1 && after[0] != '\n' &&
+				(b == '\r' || chunk.Len() > 2*size && utf8.RuneStart(after[0]) || chunk.Len() > 3*size)
 		}
 	}
-	if s.text == "" {
-		return 0, io.EOF
+	if errors.Is(err, io.EOF) {
+		err = nil
 	}
-	n := copy(p, s.text)
-	s.text = s.text[n:]
-	return n, nil
+	return chunk.Bytes(), err
 }
 
 // Lines calls use with each line, the empty ones too. A line ends with LF or CRLF, or in a file with no LF with CR.
-func (s *Stream) Lines(use func(text string) error) error {
-	for first := true; !s.ended; first = false {
-		s.text = ""
-		if err := s.more(streamChunk); err != nil {
+func (s *Stream) Lines(use func(text string) error) error { return lines(&window{more: s.next}, use) }
+
+// Lines is [Stream.Lines].
+func (c *Contents) Lines(use func(text string) error) error {
+	return lines(&window{more: c.chunks()}, use)
+}
+
+func lines(file *window, use func(text string) error) error {
+	end := "\n"
+	for number := 1; file.more != nil; {
+		if err := file.extend(0, number); err != nil {
 			return err
 		}
-		if first && !strings.Contains(s.text, "\n") {
-			s.text = strings.ReplaceAll(s.text, "\r", "\n")
+		if number == 1 && !strings.Contains(file.text, "\n") && strings.Contains(file.text, "\r") {
+			end = "\r"
 		}
-		for line := range strings.Lines(s.text) {
-			if err := use(strings.TrimSuffix(strings.TrimSuffix(line, "\r\n"), "\n")); err != nil {
+		for file.text != "" {
+			line, rest, whole := strings.Cut(file.text, end)
+			if whole {
+				line = strings.TrimSuffix(line, "\r")
+			} else if file.more != nil {
+				break
+			}
+			if err := use(line); err != nil {
 				return err
 			}
+			file.text, number = rest, number+1
 		}
 	}
 	return nil
@@ -132,14 +149,15 @@ func (s *Stream) Lines(use func(text string) error) error {
 // Columns calls use with some columns of each row of CSV, TSV or JSON Lines. The slice is valid until the next call.
 // If none is named, it takes what [Table.TextColumns] finds.
 func (s *Stream) Columns(names []string, use func(texts []string) error) error {
-	if err := s.more(2 * streamChunk); err != nil {
+	file := &window{more: s.next}
+	if err := file.extend(0, 1); err != nil {
 		return err
 	}
-	if start, ok := jsonStart(s.text); ok {
-		s.text = s.text[start:]
-		return s.objects(names, use)
+	if start, ok := jsonStart(file.text); ok {
+		file.text = file.text[start:]
+		return objects(file, names, use)
 	}
-	t, columns, err := s.layout(names)
+	t, columns, err := s.layout(file, names)
 	if errors.Is(err, ErrNoRows) {
 		return nil
 	} else if err != nil {
@@ -147,61 +165,22 @@ func (s *Stream) Columns(names []string, use func(texts []string) error) error {
 	}
 	texts := make([]string, len(columns))
 	t.body.exact = true
-	for {
-		rest, err := s.wholeRows(t)
-		if err == nil {
-			err = t.rows(rest.line, func(_ int, cells []string) error {
-				for i, column := range columns {
-					texts[i] = cells[column]
-				}
-				return use(texts)
-			})
+	return t.rows(math.MaxInt, func(_ int, cells []string) error {
+		for i, column := range columns {
+			texts[i] = cells[column]
 		}
-		if err != nil || s.ended {
-			return err
-		}
-		s.text, t.body = rest.text[rest.at:], rest
-		if err := s.more(max(streamChunk, len(s.text))); err != nil {
-			return err
-		}
-		t.body.text, t.body.at = s.text, 0
-	}
-}
-
-// wholeRows returns the scanner after those rows of the table's text that more of the file cannot change.
-// The last chunk is left alone, since a cell of TSV is quoted only if its quote is closed further on.
-func (s *Stream) wholeRows(t *Table) (scanner, error) {
-	if s.ended {
-		return scanner{line: math.MaxInt}, nil
-	}
-	var cells []string
-	rest := t.body
-	for next := rest; len(rest.text)-rest.at > streamChunk; rest = next {
-		var err error
-		cells, err = next.row(cells)
-		if err != nil && len(rest.text)-rest.at > longestRow {
-			return rest, err
-		} else if err != nil || next.done() {
-			break
-		}
-	}
-	return rest, nil
+		return use(texts)
+	})
 }
 
 // layout finds the table's header and the named columns, from the file's start.
-func (s *Stream) layout(names []string) (t *Table, columns []int, err error) {
+func (s *Stream) layout(file *window, names []string) (t *Table, columns []int, err error) {
 	hints := Hints{Inputs: names, EveryRow: true}
 	if usual := (Hints{Inputs: []string{"text"}, EveryRow: true}); len(names) == 0 &&
-		usual.isOneColumn(detectSeparator(s.text)) {
+		usual.isOneColumn(detectSeparator(file.text)) {
 		hints = usual
 	}
-	t, err = Parse(s.text, hints, source.ProcessBudget())
-	for err != nil && !s.ended && len(s.text) < longestRow { // one of the first rows may be very long
-		if err := s.more(len(s.text)); err != nil {
-			return nil, nil, err
-		}
-		t, err = Parse(s.text, hints, source.ProcessBudget())
-	}
+	t, err = file.layout(hints)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -248,8 +227,8 @@ func (t *Table) TextColumns(names []string, hasWords func(column int) bool) (col
 }
 
 // objects is Columns for JSON objects, which may be in an array. A null is an empty text.
-func (s *Stream) objects(names []string, use func(texts []string) error) error {
-	inArray, decoder := strings.HasPrefix(strings.TrimSpace(s.text), "["), json.NewDecoder(s)
+func objects(file *window, names []string, use func(texts []string) error) error {
+	inArray, decoder := strings.HasPrefix(strings.TrimSpace(file.text), "["), json.NewDecoder(file)
 	if inArray {
 		_, _ = decoder.Token() // the bracket, which is there
 	}

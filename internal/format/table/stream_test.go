@@ -87,7 +87,7 @@ func TestAStreamNamesWhatItCannotRead(t *testing.T) {
 		"a,b\nsome,words\nmore,words\n":   "--text",
 		long + "2,\"never closed\n":       "line 100002",
 		long + "2,a,b\n":                  "line 100002",
-		"id,text\n1,é\n2,\xff\n":          "line 3",
+		"id,text\n1,é\n2,\xff\n":          "not all UTF-8",
 		`{"text":"a"}` + "\n" + `{"b":1}`: `row 2: it has no "text"`,
 		`{"text":["a"]}`:                  "not a text",
 		`[{"text":"a"},`:                  "row 2",

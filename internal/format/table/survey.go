@@ -1,6 +1,8 @@
 package table
 
 import (
+	"strings"
+
 	"github.com/pdev/pdev/internal/message"
 )
 
@@ -12,7 +14,7 @@ type sighting struct {
 
 // tally is what the first pass learns of a column.
 type tally struct {
-	count [kindCount]int32
+	count [kindCount]int
 	first [kindCount]sighting
 }
 
@@ -20,7 +22,7 @@ func (t *tally) add(line int, cell string) {
 	k := classify(cell)
 	t.count[k]++
 	if t.count[k] == 1 {
-		t.first[k] = sighting{line, cell}
+		t.first[k] = sighting{line, strings.Clone(cell)}
 	}
 }
 
@@ -35,16 +37,16 @@ func (t *tally) merge(later *tally) {
 
 func (t *tally) numbers() (n int) {
 	for _, count := range t.count[whole:] {
-		n += int(count)
+		n += count
 	}
 	return n
 }
 
-func (t *tally) words() int { return int(t.count[word]) }
+func (t *tally) words() int { return t.count[word] }
 
 // mayBeCodes reports whole numbers whose first word is a code, such as C536379.
 func (t *tally) mayBeCodes() bool {
-	return t.numbers() == int(t.count[whole]) && isCode(t.first[word].cell)
+	return t.numbers() == t.count[whole] && isCode(t.first[word].cell)
 }
 
 // marks tells which decimal marks a table's columns of numbers clearly use.

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/message"
 )
 
@@ -33,13 +35,19 @@ type Table struct {
 	Untyped bool
 	// Notes tells what was skipped or assumed.
 	Notes []string
+	// Store has the cells, and gets the columns that are read.
+	Store *spill.Store
 
 	everyRow bool
 	end      int    // the line on which Read found the data to end
 	parts    []part // the files, if it joins several
 
 	header []string // as in the file
-	body   scanner
+	body   scanner  // at the first row of data
+	// The body's text is in the contents, or else it goes on with more, which can be read once.
+	contents *Contents
+	more     func() (string, error)
+
 	grid   *Grid            // has the cells in place of body, unless the file is CSV
 	exact  map[string][]int // the columns by name
 	folded map[string][]int // and by the name's key
@@ -55,10 +63,46 @@ type Hints struct {
 }
 
 // Parse finds the layout of a file's text.
-func Parse(text string, hints Hints, budget *source.Budget) (*Table, error) {
-	if start, ok := jsonStart(text); ok {
-		return parseJSON(text, start, budget)
+func Parse(contents *Contents, hints Hints, budget *source.Budget) (*Table, error) {
+	file := &window{more: contents.chunks()}
+	if err := file.extend(0, 1); err != nil {
+		return nil, err
 	}
+	if start, ok := jsonStart(file.text); ok {
+		return parseJSON(file, start, NewGrid("line", budget, contents.store))
+	}
+	t, err := file.layout(hints)
+	if err != nil {
+		return nil, err
+	}
+	// A table may have thousands of parts, so none keeps its text in memory.
+	t.body.text, t.more, t.contents, t.Store = "", nil, contents, contents.store
+	for _, names := range [][]string{t.header, t.Names} {
+		for j, name := range names {
+			names[j] = strings.Clone(name)
+		}
+	}
+	t.Index()
+	return t, nil
+}
+
+// layout finds that of a CSV file from its start.
+func (w *window) layout(hints Hints) (*Table, error) {
+	for {
+		t, err := layoutOf(w.text, hints)
+		if err == nil {
+			t.more = w.more
+		}
+		if err == nil || w.more == nil {
+			return t, err
+		}
+		if err := w.retry(0, 1, err); err != nil { // one of the first rows may be very long
+			return nil, err
+		}
+	}
+}
+
+func layoutOf(text string, hints Hints) (*Table, error) {
 	if err := refuseOtherFormats(text); err != nil {
 		return nil, err
 	}
@@ -165,7 +209,11 @@ func (t *Table) Find(name string) (int, error) {
 func (t *Table) Errorf(line, column int, text string, args ...any) error {
 	if n := len(t.parts); n > 0 {
 		p := t.parts[line%n]
-		return source.InFile(p.name, p.Errorf(line/n, max(p.places[column], 0), text, args...))
+		if p.places[column] < 0 {
+			return source.InFile(p.name, fmt.Errorf("column %s: %s", message.Quote(t.Names[column]),
+				fmt.Sprintf(text, args...)))
+		}
+		return source.InFile(p.name, p.Errorf(line/n, p.places[column], text, args...))
 	}
 	if t.grid != nil {
 		return fmt.Errorf("%s %d, column %s: %s", t.grid.unit, line, message.Quote(t.Names[column]),
@@ -175,22 +223,19 @@ func (t *Table) Errorf(line, column int, text string, args ...any) error {
 		line, column+1, message.Quote(t.Names[column]), fmt.Sprintf(text, args...))
 }
 
-// rows calls use with each row of data that begins before line end, and its
+// rows calls use with each row of a CSV file that begins before line end, and its
 // line. A row has a cell for each name.
 func (t *Table) rows(end int, use func(line int, cells []string) error) (err error) {
-	if t.grid != nil {
-		return t.grid.rows(use)
-	}
 	width := len(t.Names)
 	var cells []string
-	for s := t.body; !s.done() && s.line < end; {
+	for s := t.walk(); !s.done() && s.line < end; {
 		line := s.line
 		if cells, err = s.row(cells); err != nil {
 			return err
 		}
 		n := extent(cells)
 		switch {
-		case n == 0 && !t.isEmptyRow(&s, cells), len(cells) < width && isComment(cells), t.repeatsHeader(cells[:n]):
+		case n == 0 && !t.isEmptyRow(&s.scanner, cells), len(cells) < width && isComment(cells), t.repeatsHeader(cells[:n]):
 			continue
 		case n > width:
 			return fmt.Errorf("line %d, column %d: the row has %d cells, but the table has %d columns; "+

@@ -13,15 +13,16 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/format/spill"
 )
 
 // describe returns each column as its name and cells.
 func describe(text string) (string, error) {
-	text, err := Decode([]byte(text), nil)
+	contents, err := Load(strings.NewReader(text), nil, spill.NewStore(1<<26))
 	if err != nil {
 		return "", err
 	}
-	t, err := Parse(text, Hints{}, source.NewBudget(1<<26))
+	t, err := Parse(contents, Hints{}, source.NewBudget(1<<26))
 	if err != nil {
 		return "", err
 	}
@@ -32,7 +33,7 @@ func describe(text string) (string, error) {
 	var parts []string
 	for j, c := range columns {
 		var cells []any
-		for _, v := range c.Cells {
+		for _, v := range c.Cells.All() {
 			if c.Values == nil || math.IsNaN(v) {
 				cells = append(cells, v)
 			} else {

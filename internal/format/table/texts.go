@@ -3,12 +3,17 @@ package table
 import (
 	"io"
 	"strings"
+
+	"github.com/pdev/pdev/internal/format/spill"
 )
 
 // Texts returns the cells of some columns as the file has them, with no value taken for missing and none
-// respelled. lines are those that Read returned.
-func (t *Table) Texts(columns, lines []int) ([][]string, error) {
-	texts, next := make([][]string, len(columns)), 0
+// respelled. rows are some of those that Read returned.
+func (t *Table) Texts(columns []int, rows *spill.Set) ([]*spill.Texts, error) {
+	texts, row := make([]*spill.Texts, len(columns)), 0
+	for k := range texts {
+		texts[k] = spill.NewTexts(t.Store)
+	}
 	r := &reading{Table: t, files: t.files()}
 	for i, p := range r.files {
 		for _, j := range columns {
@@ -16,19 +21,19 @@ func (t *Table) Texts(columns, lines []int) ([][]string, error) {
 				return nil, t.Errorf(r.line(i, c.faultAt), j, "%v", c.fault)
 			}
 		}
-		p.end = p.footer(false)
-		err := p.rows(func(line int, cells []string) error {
-			if next < len(lines) && lines[next] == r.line(i, line) {
-				next++
-				for k, j := range columns {
-					texts[k] = append(texts[k], strings.Clone(cells[j]))
-				}
+		err := p.rows(t.among(columns), func(_ int, cells []string) error {
+			for k := 0; k < len(columns) && rows.Has(row); k++ {
+				texts[k].Append(cells[columns[k]])
 			}
+			row++
 			return nil
 		})
 		if err != nil {
 			return nil, err
 		}
+	}
+	for _, column := range texts {
+		column.Flush()
 	}
 	return texts, nil
 }
@@ -37,13 +42,16 @@ func (t *Table) Texts(columns, lines []int) ([][]string, error) {
 func (t *Table) Sample(column, most int) (cells []string) {
 	for _, p := range t.files() {
 		p.end = p.footer(false)
-		_ = p.rows(func(_ int, row []string) error {
+		_ = p.rows(t.among([]int{column}), func(_ int, row []string) error {
 			if len(cells) == most {
 				return io.EOF
 			}
 			cells = append(cells, strings.Clone(row[column]))
 			return nil
 		})
+		if len(cells) == most {
+			break
+		}
 	}
 	return cells
 }

@@ -103,14 +103,13 @@ func TestStringsStayText(t *testing.T) {
 	}
 }
 
-func TestFoldersThatAreNotJustPartsAreRefused(t *testing.T) {
-	part := &fstest.MapFile{Data: expect.Must(os.ReadFile("testdata/text.parquet"))}
-	for want, fsys := range map[string]fstest.MapFS{
-		"partitioned":           {"year=2024/part-0.parquet": part},
-		`"more.csv" lies among`: {"part-0.parquet": part, "more.csv": {}},
-		"not for training":      {"train-0.parquet": part, "test-0.parquet": part},
-	} {
+func TestADamagedPartIsNamed(t *testing.T) {
+	file := expect.Must(os.ReadFile("testdata/snappy.parquet"))
+	zeroed := slices.Clone(file)
+	clear(zeroed[10:300])
+	for _, damaged := range [][]byte{file[:len(file)/2], zeroed, file[2:]} {
+		fsys := fstest.MapFS{"part-0.parquet": {Data: file}, "part-1.parquet": {Data: damaged}}
 		_, err := data.Open(fsys, ".", data.Options{Parquet: parquet.Read})
-		expect.Error(t, err, want)
+		expect.Error(t, err, "part-1.parquet", "damaged")
 	}
 }

@@ -23,6 +23,7 @@ type converter func(parquet.Value) any
 
 const wayOut = "convert the column, or list it in the ignore option"
 
+// converterOf returns nil for a column whose values are just what they are stored as.
 func converterOf(c *parquet.Column, element *format.SchemaElement, h hint) (converter, error) {
 	if !c.Leaf() || c.Repeated() {
 		return nil, errors.New("the column is nested (a Parquet list, map or struct); " +
@@ -71,7 +72,7 @@ func converterOf(c *parquet.Column, element *format.SchemaElement, h hint) (conv
 	if kind == parquet.FixedLenByteArray {
 		return nil, fmt.Errorf("the Parquet type %v is not supported; %s", c.Type(), wayOut)
 	}
-	return physical, nil
+	return nil, nil
 }
 
 const secondsPerDay = 24 * 60 * 60

@@ -1,0 +1,299 @@
+package source
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pdev/pdev/internal/format/picture"
+	"github.com/pdev/pdev/internal/message"
+)
+
+// This file finds the parts of a table, as Spark, DuckDB, pyarrow and Hugging Face's data sets write them.
+
+// Key is a column that a part has from a folder named key=value. A null is "".
+type Key struct{ Name, Value string }
+
+// ErrNoParts is the error of a folder that holds something else, such as images.
+var ErrNoParts = errors.New("the folder has no parts of a table")
+
+// ErrNoTraining is the error of parts that are all named for other splits.
+var ErrNoTraining = errors.New("all parts are named for validation or testing; give those to train on as a pattern")
+
+// IsPattern reports whether a path that does not exist is meant to match some.
+func IsPattern(fsys fs.FS, name string) bool {
+	_, err := fs.Stat(fsys, name)
+	return err != nil && strings.ContainsAny(name, "*?[")
+}
+
+// Parts lists the parts in a folder, or those that match a pattern, in which ** stands for any folders.
+// Their names are from the folder, or from that before the first wildcard. With texts, files of plain text are parts too.
+func Parts(fsys fs.FS, name string, texts bool, budget *Budget) (parts []Entry, err error) {
+	var names []string
+	root := name
+	if IsPattern(fsys, name) {
+		root, names, err = match(fsys, name)
+	} else {
+		names, err = partsIn(fsys, name, texts)
+	}
+	for _, name := range names {
+		open := func() (*File, error) {
+			f, err := Open(fsys, path.Join(root, name), budget)
+			if errors.Is(err, ErrEmpty) && formatOf(name, true) != "parquet" {
+				err = ErrEmptyPart
+			}
+			return f, err
+		}
+		parts = append(parts, Entry{Name: name, Path: path.Join(root, name), Open: open, Keys: keysOf(name)})
+	}
+	return parts, err
+}
+
+// ErrEmptyPart is the error of a part of text that has no content, as Spark writes for no rows.
+var ErrEmptyPart = errors.New("the part is empty")
+
+// formatOf returns the format that a part's name tells, or "" if it is not named like one.
+func formatOf(name string, texts bool) string {
+	switch ending := Ending(name); {
+	case ending == ".parquet" || ending == ".parq" || ending == ".pq":
+		return "parquet"
+	case ending == ".csv" || ending == ".tsv":
+		return "csv"
+	case ending == ".json" || ending == ".jsonl" || ending == ".ndjson":
+		return "json"
+	case ending == ".txt" && texts:
+		return "text"
+	case strings.HasPrefix(path.Base(name), "part-"):
+		return "part"
+	}
+	return ""
+}
+
+// isBookkeeping reports what lies beside a table's parts, such as _SUCCESS. A key may begin with _ too.
+func isBookkeeping(e fs.DirEntry) bool {
+	name := e.Name()
+	return name[0] == '.' || name[0] == '_' && !strings.Contains(name, "=") || strings.HasSuffix(name, ".crc") ||
+		strings.HasSuffix(name, "_$folder$") ||
+		strings.HasPrefix(name, "README") || strings.HasPrefix(name, "LICENSE") ||
+		slices.Contains([]string{"dataset_info.json", "dataset_infos.json", "dataset_dict.json"}, name)
+}
+
+// list returns a folder's files and folders, with links followed, as the hub's cache needs.
+func list(fsys fs.FS, dir string) (files, folders []string, err error) {
+	entries, err := fs.ReadDir(fsys, dir)
+	for _, e := range slices.DeleteFunc(entries, isBookkeeping) {
+		isDir := e.IsDir()
+		if e.Type()&fs.ModeSymlink != 0 {
+			info, err := fs.Stat(fsys, path.Join(dir, e.Name()))
+			isDir = err == nil && info.IsDir()
+		}
+		if isDir {
+			folders = append(folders, e.Name())
+		} else {
+			files = append(files, e.Name())
+		}
+	}
+	return files, folders, err
+}
+
+const deepest = 32 // folders, which ends a loop of links
+
+// partsIn walks a folder, and those in it that are named for a key or a split, or "data".
+func partsIn(fsys fs.FS, root string, texts bool) (names []string, err error) {
+	var walk func(dir string, depth int) error
+	walk = func(dir string, depth int) error {
+		files, folders, err := list(fsys, path.Join(root, dir))
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(files, picture.IsName) || depth > deepest {
+			return ErrNoParts
+		}
+		for _, file := range files {
+			names = append(names, path.Join(dir, file))
+		}
+		for _, folder := range folders {
+			if !strings.Contains(folder, "=") && folder != "data" && splitOf(folder) == "" {
+				return ErrNoParts
+			}
+			if err := walk(path.Join(dir, folder), depth+1); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if err := walk("", 0); err != nil {
+		return nil, err
+	}
+	// Parquet decides, since a table in another format beside it is often a copy.
+	first := slices.IndexFunc(names, func(name string) bool { return formatOf(name, texts) == "parquet" })
+	if first < 0 {
+		first = slices.IndexFunc(names, func(name string) bool { return formatOf(name, texts) != "" })
+	}
+	if first < 0 {
+		return nil, ErrNoParts
+	}
+	for _, name := range names {
+		if formatOf(name, texts) != formatOf(names[first], texts) && !strings.HasPrefix(path.Base(name), "part-") {
+			return nil, fmt.Errorf("%s lies among the parts of a table, and is not named like %s; "+
+				"move it, or give the parts as a pattern with *", message.Quote(name), message.Quote(names[first]))
+		}
+	}
+	return names, nil
+}
+
+// match returns the files that a pattern matches, from the folder before its first wildcard.
+func match(fsys fs.FS, pattern string) (root string, names []string, err error) {
+	root, _ = path.Split(pattern[:strings.IndexAny(pattern, "*?[")])
+	steps := strings.Split(path.Clean(pattern[len(root):]), "/")
+	root = path.Clean(root)
+	var walk func(dir string, steps []string, depth int) error
+	walk = func(dir string, steps []string, depth int) error {
+		files, folders, err := list(fsys, path.Join(root, dir))
+		if err != nil || depth > deepest {
+			return err
+		}
+		if len(steps) == 0 { // a folder that matches stands for all that it holds
+			steps = []string{"**"}
+		}
+		step, rest := steps[0], steps[1:]
+		if step == "**" {
+			step, rest = "*", steps
+			if len(steps) > 1 {
+				files, err = nil, walk(dir, steps[1:], depth)
+			}
+		} else if len(rest) > 0 {
+			files = nil
+		}
+		for i, name := range slices.Concat(files, folders) {
+			matches, errPattern := path.Match(step, name)
+			if err = cmp.Or(err, errPattern); err != nil || !matches {
+				continue
+			}
+			if i < len(files) {
+				names = append(names, path.Join(dir, name))
+			} else {
+				err = walk(path.Join(dir, name), rest, depth+1)
+			}
+		}
+		return err
+	}
+	if err := walk("", steps, 0); err != nil {
+		return "", nil, err
+	}
+	if len(names) == 0 {
+		return "", nil, fmt.Errorf("no file matches the pattern: %w", fs.ErrNotExist)
+	}
+	slices.Sort(names)
+	return root, slices.Compact(names), nil
+}
+
+// keysOf reads the folders of a part's name. Writers escape with % what a path cannot hold.
+func keysOf(name string) (keys []Key) {
+	unescape := func(text string) string {
+		if plain, err := url.PathUnescape(text); err == nil {
+			return plain
+		}
+		return text
+	}
+	for folder := range strings.SplitSeq(path.Dir(name), "/") {
+		if key, value, ok := strings.Cut(folder, "="); ok {
+			if value == "__HIVE_DEFAULT_PARTITION__" {
+				value = ""
+			}
+			keys = append(keys, Key{unescape(key), unescape(value)})
+		}
+	}
+	return keys
+}
+
+// The word of a split begins a name, or follows a mark. These are the words that Hugging Face knows.
+var splitWord = regexp.MustCompile(
+	`(?i)(?:^|[-._ ])(?:(train|training)|(validation|valid|val|dev)|(test|testing|eval|evaluation))(?:[-._ 0-9]|$)`)
+
+// splitOf returns "train", "validation", "test" or "", by the outermost folder or the file that tells it.
+func splitOf(name string) string {
+	for step := range strings.SplitSeq(name, "/") {
+		if words := splitWord.FindStringSubmatch(step); words != nil && !strings.Contains(step, "=") {
+			for i, split := range []string{"train", "validation", "test"} {
+				if words[i+1] != "" {
+					return split
+				}
+			}
+		}
+	}
+	return ""
+}
+
+// Splits is the files of a data set, by what they are for.
+type Splits struct {
+	Train, Validation, Test []Entry
+	// Notes tells the user what the names were taken to mean.
+	Notes []string
+}
+
+// Add takes the parts of a folder or a pattern, whose names get a prefix. If those tell no split from
+// another, all are for training.
+func (s *Splits) Add(prefix string, parts []Entry) {
+	by := map[string][]Entry{}
+	var all []Entry
+	for _, part := range parts {
+		split := splitOf(part.Name)
+		part.Name = path.Join(prefix, part.Name)
+		by[split], all = append(by[split], part), append(all, part)
+	}
+	train, validation, test := by["train"], by["validation"], by["test"]
+	if len(by) == 1 || validation == nil && test == nil {
+		s.Train = append(s.Train, all...)
+		return
+	}
+	if train == nil {
+		train = by[""]
+	} else if others := by[""]; others != nil {
+		s.Notes = append(s.Notes, "left out what is named for no split: "+namesOf(others))
+	}
+	s.Train, s.Validation, s.Test = append(s.Train, train...), append(s.Validation, validation...), append(s.Test, test...)
+}
+
+// Claim notes the paths of some files, and refuses one that is there already, since its rows might be both
+// trained and tested on.
+func Claim(taken map[string]bool, files []Entry) error {
+	for _, file := range files {
+		key, err := filepath.Abs(file.Path)
+		if err != nil || file.Path == "" {
+			continue
+		}
+		if taken[key] {
+			return InFile(file.Path, errors.New("it is given twice; give each file or folder once"))
+		}
+		taken[key] = true
+	}
+	return nil
+}
+
+// Scored returns the parts that a model is tested on, and those that validate it. If the data has just one of
+// these splits, and the run no other test rows, that is the test split.
+func (s *Splits) Scored(hasOtherTest bool) (validation, test []Entry) {
+	switch {
+	case hasOtherTest:
+		return s.Validation, nil
+	case s.Test == nil:
+		return nil, s.Validation
+	}
+	return s.Validation, s.Test
+}
+
+func namesOf(parts []Entry) string {
+	var names []string
+	for _, part := range parts {
+		names = append(names, part.Name)
+	}
+	return message.QuoteList(names)
+}
