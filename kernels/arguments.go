@@ -170,6 +170,12 @@ type byteTile struct {
 // rounding makes a byte of x: the integer from low to high that is nearest to x/scale, plus zero.
 type rounding struct{ scale, low, high, zero float32 }
 
+// byteSum is the argument of a sum of what two bytes stand for.
+type byteSum struct {
+	scaleA, zeroA, scaleB, zeroB float32
+	rounding                     rounding
+}
+
 // blockRun is the argument of a routine that decodes some blocks of a panel of a BlockMatrix.
 type blockRun struct {
 	dst                     []float32

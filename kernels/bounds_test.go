@@ -38,6 +38,25 @@ func boundsCases() map[string]boundsCase {
 			bytes := unsafe.Slice((*uint8)(unsafe.Pointer(unsafe.SliceData(x[1]))), 12*n)
 			Scale(s, x[0][2*n:], bytes[11*n:], 0.01)
 		},
+		"bytes": func(s *Set, w *Workspace, n int, x slices) {
+			a, b, r := bytesOfFloats(x[1])[11*n:], bytesOfFloats(x[2])[11*n:], Rounding{Scale: 0.1, Most: 255}
+			RoundToBytes(s, a, x[0][2*n:], r)
+			AddBytes(s, b, Scaled{a, 1, 2}, Scaled{a, 3, 4}, r)
+			one := [2]int{1, 1}
+			pixel := Placement{Images: 1, Channels: n, Size: one, Stride: one, Out: one}
+			MaxPoolBytes(s, a, b, pixel, one, 0, 1)
+			ScaleBytes(s, x[0][2*n:], a, 0.5, 3)
+			if n > 0 {
+				f := ByteFilter{Filters: n, Channels: n, Groups: 1, Window: one, Dilation: one}
+				product := ByteProduct{
+					Placement: pixel, Filter: f, X: a, Weights: make([]byte, f.PackedBytes()), WeightZeros: b,
+					Offsets: []int32{1}, Scales: x[3][2*n:], Bias: x[4][2*n:], Add: x[5][2*n:], Floats: x[0][2*n:],
+				}
+				ConvBytes(s, w, &product, Part{})
+				product.Floats, product.Add, product.Bytes = nil, nil, bytesOfFloats(x[5])[11*n:]
+				ConvBytes(s, w, &product, Part{})
+			}
+		},
 		"reductions": func(s *Set, _ *Workspace, n int, x slices) {
 			a, b := x[1][2*n:], x[2][2*n:]
 			copy(x[0], []float32{Sum(s, a), Dot(s, a, b), Max(s, a), Min(s, a)})

@@ -7,6 +7,7 @@ package kernels
 type byteRoutines struct {
 	roundToBytes func(dst []byte, x []float32, r rounding)
 	scaleBytes   func(dst []float32, x []byte, scale, zero float32)
+	addBytes     func(dst, a, b []byte, s byteSum)
 	maxOfBytes   func(dst, x []byte, rows, cols, rowStride, colStride int)
 
 	// byteTiles[p-1][m-1] is for p panels and m rows. If the processor has dot products, byteDots stand in.
@@ -18,7 +19,7 @@ type byteRoutines struct {
 
 func portableBytes() byteRoutines {
 	r := byteRoutines{
-		roundToBytes: roundToBytesGo, scaleBytes: scaleBytesGo, maxOfBytes: maxOfBytesGo,
+		roundToBytes: roundToBytesGo, scaleBytes: scaleBytesGo, addBytes: addBytesGo, maxOfBytes: maxOfBytesGo,
 		subtractRowSums: subtractRowSumsGo, sumFloats: sumFloatsGo, sumsToBytes: sumsToBytesGo,
 		byteTiles: make([][]func(*byteTile), 1),
 	}
@@ -63,6 +64,23 @@ func ScaleBytes(s *Set, dst []float32, x []byte, scale float32, zero uint8) {
 		s.f32.scaleBytes(dst[i:end], x[i:end], scale, float32(zero))
 	}
 	scaleBytesGo(dst[whole:], x[whole:], scale, float32(zero))
+}
+
+// Scaled is bytes that stand for Scale·(byte - Zero).
+type Scaled struct {
+	Bytes []byte
+	Scale float32
+	Zero  uint8
+}
+
+// AddBytes has the bits of [ScaleBytes] on both, their sum, and [RoundToBytes]. The lengths must be equal.
+func AddBytes(s *Set, dst []byte, a, b Scaled, r Rounding) {
+	require(len(dst) == len(a.Bytes) && len(dst) == len(b.Bytes), "AddBytes: the lengths differ")
+	whole, sum := len(dst)&^(maxLanes-1), byteSum{a.Scale, float32(a.Zero), b.Scale, float32(b.Zero), r.floats()}
+	for i := 0; i < whole; i += span {
+		s.f32.addBytes(dst[i:min(i+span, whole)], a.Bytes[i:], b.Bytes[i:], sum)
+	}
+	addBytesGo(dst[whole:], a.Bytes[whole:], b.Bytes[whole:], sum)
 }
 
 // Placement lays a window over NHWC images. Pairs are (vertical, horizontal). Unlike a [Geometry], it may

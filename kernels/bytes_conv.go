@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 )
@@ -81,6 +82,7 @@ func ConvBytes(s *Set, w *Workspace, b *ByteProduct, p Part) {
 	}
 	t, f := &r.tile, &b.Filter
 	t.steps, t.panelBytes, t.rounding, t.floor = f.steps(), f.panelBytes(), b.Rounding.floats(), float32(math.Inf(-1))
+	clear(t.bias[:])
 	if b.Relu {
 		t.floor = 0
 	}
@@ -118,9 +120,12 @@ func (r *byteRun) multiply(band, panels interval) {
 			summed = group
 		}
 		t.w, t.n = r.Weights[panel*t.panelBytes:][:count*t.panelBytes], count*PanelRows
-		r.prepare(filters)
-		for i := 0; i < band.size(); i += tall {
+		r.prepare(filters, hasZeros)
+		for i := 0; i < band.size(); i += t.m {
 			t.m, t.rows, t.rowSums = min(tall, band.size()-i), r.rows[i:], r.rowSums[i:]
+			if left := band.size() - i; tall < left && left < 2*tall { // since a tile of one row waits for its sums
+				t.m = (left + 1) / 2
+			}
 			// The first tiles each fetch one of the next panels, and the others only what is at hand.
 			t.ahead = address(t.w)
 			if i < count*tall {
@@ -136,17 +141,10 @@ func (r *byteRun) multiply(band, panels interval) {
 	}
 }
 
-// ofFilter returns a filter's value from a list that has one for each, or one for all.
-func ofFilter[T any](list []T, filter int) T { return list[min(filter, len(list)-1)] }
-
 func (r *byteRun) hasZeros(filters interval) bool {
 	last := len(r.WeightZeros) - 1
-	for _, zero := range r.WeightZeros[min(filters.lo, last) : min(filters.hi-1, last)+1] {
-		if zero != 128 {
-			return true
-		}
-	}
-	return false
+	zeros := r.WeightZeros[min(filters.lo, last) : min(filters.hi-1, last)+1]
+	return bytes.Count(zeros, []byte{128}) < len(zeros)
 }
 
 // sumRows finds the sum of x - Zero in each row's window.
@@ -167,20 +165,36 @@ func (r *byteRun) sumRows(rows int) {
 	}
 }
 
+// spread stores the values of some filters.
+func spread[T any](dst, list []T, filters interval) {
+	if len(list) > 1 {
+		copy(dst, list[filters.lo:filters.hi])
+		return
+	}
+	dst, one := dst[:filters.size()], list[0]
+	for j := range dst {
+		dst[j] = one
+	}
+}
+
 // prepare gives the tile the values of its columns.
-func (r *byteRun) prepare(filters interval) {
+func (r *byteRun) prepare(filters interval, hasZeros bool) {
 	t, zero := &r.tile, int32(r.Zero)
-	for j := range filters.size() {
-		sum := int32(binary.LittleEndian.Uint32(t.w[j/PanelRows*t.panelBytes+j%PanelRows*4:]))
-		t.start[j] = ofFilter(r.Offsets, filters.lo+j) - zero*sum
-		t.zeros[j] = int32(ofFilter(r.WeightZeros, filters.lo+j)) - 128
-		if r.Sums == nil {
-			t.scales[j] = ofFilter(r.Scales, filters.lo+j)
+	spread(t.start[:], r.Offsets, filters)
+	for j := 0; j < filters.size() && zero != 0; j += PanelRows {
+		start, sums := (*[PanelRows]int32)(t.start[j:]), (*[cacheLine]byte)(t.w[j/PanelRows*t.panelBytes:])
+		for i := range start {
+			start[i] -= zero * int32(binary.LittleEndian.Uint32(sums[4*i:]))
 		}
 	}
-	clear(t.bias[:])
+	for j := 0; j < filters.size() && hasZeros; j++ {
+		t.zeros[j] = int32(r.WeightZeros[min(filters.lo+j, len(r.WeightZeros)-1)]) - 128
+	}
+	if r.Sums == nil {
+		spread(t.scales[:], r.Scales, filters)
+	}
 	if r.Bias != nil {
-		copy(t.bias[:], r.Bias[filters.lo:filters.hi])
+		spread(t.bias[:], r.Bias, filters)
 	}
 }
 
@@ -242,11 +256,13 @@ func (r *byteRun) locate(band interval) []byte {
 		x = r.framed(frame, height)
 	}
 	width := frame.cols.size()
-	for i := range band.size() {
-		r.rows[i] = ((image*height+row*r.Stride[0]-frame.rows.lo)*width + col*r.Stride[1] - frame.cols.lo) * r.Channels
-		if col++; col == r.Out[1] {
-			row, col = row+1, 0
+	for rows := r.rows[:band.size()]; len(rows) > 0; {
+		at := ((image*height+row*r.Stride[0]-frame.rows.lo)*width + col*r.Stride[1] - frame.cols.lo) * r.Channels
+		line, step := rows[:min(len(rows), r.Out[1]-col)], r.Stride[1]*r.Channels
+		for i := range line {
+			line[i] = at + i*step
 		}
+		rows, row, col = rows[len(line):], row+1, 0
 		if row == r.Out[0] {
 			image, row = image+1, 0
 		}

@@ -24,6 +24,13 @@ func scaleBytesGo(dst []float32, x []byte, scale, zero float32) {
 	}
 }
 
+func addBytesGo(dst, a, b []byte, s byteSum) {
+	for i := range dst {
+		x, y := (float32(a[i])-s.zeroA)*s.scaleA, (float32(b[i])-s.zeroB)*s.scaleB
+		dst[i] = s.rounding.byteOf(float32(x) + float32(y)) //nolint:unconvert // the conversions forbid an FMA
+	}
+}
+
 // maxOfBytesGo stores the greatest byte of rows × cols pixels, for each of len(dst) channels.
 func maxOfBytesGo(dst, x []byte, rows, cols, rowStride, colStride int) {
 	for c := range dst {

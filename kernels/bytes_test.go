@@ -55,6 +55,21 @@ func TestBytesAreRoundedToEvenAndScaledBack(t *testing.T) {
 	})
 }
 
+func TestBytesAreAdded(t *testing.T) {
+	eachSet(t, func(t *testing.T, s *Set) {
+		const n = 1003
+		r, got, rounding := seeded(), make([]byte, n), Rounding{0.5, 101, 0, 255}
+		a, b := Scaled{randomBytes(r, n), 0.25, 7}, Scaled{randomBytes(r, n), 0.75, 200}
+		AddBytes(s, got, a, b, rounding)
+		for i, have := range got {
+			sum := (float32(a.Bytes[i])-7)/4 + (float32(b.Bytes[i])-200)*3/4
+			if want := roundedByte(sum, rounding); have != want {
+				t.Fatalf("element %d is %d, want %d", i, have, want)
+			}
+		}
+	})
+}
+
 func randomPlacement(r *rand.Rand, channels int, span [2]int) Placement {
 	p := Placement{Images: 1 + r.IntN(3), Channels: channels}
 	pads := r.IntN(2)
@@ -79,6 +94,8 @@ func (p *Placement) eachTap(pixel int, window, dilation [2]int, visit func(tap, 
 		}
 	}
 }
+
+func ofFilter[T any](list []T, filter int) T { return list[min(filter, len(list)-1)] }
 
 func directByteSums(b *ByteProduct, weights []byte) (sums []int32) {
 	f := b.Filter

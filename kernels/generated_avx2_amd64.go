@@ -221,6 +221,7 @@ func useAVX2(t *table[float32]) {
 	t.rotate = rotateAVX2
 	t.roundToBytes = roundToBytesAVX2
 	t.scaleBytes = scaleBytesAVX2
+	t.addBytes = addBytesAVX2
 	t.maxOfBytes = maxOfBytesAVX2
 	t.subtractRowSums = subtractRowSumsAVX2
 	t.sumFloats = sumFloatsAVX2
@@ -850,6 +851,9 @@ func roundToBytesAVX2(dst []byte, x []float32, r rounding)
 
 //go:noescape
 func scaleBytesAVX2(dst []float32, x []byte, scale float32, zero float32)
+
+//go:noescape
+func addBytesAVX2(dst []byte, a []byte, b []byte, s byteSum)
 
 //go:noescape
 func maxOfBytesAVX2(dst []byte, x []byte, rows int, cols int, rowStride int, colStride int)

@@ -40388,6 +40388,57 @@ done2:
 	VZEROUPPER
 	RET
 
+// func addBytesAVX2(dst []byte, a []byte, b []byte, s byteSum)
+// Requires: AVX, AVX2
+TEXT ·addBytesAVX2(SB), NOSPLIT, $0-104
+	VBROADCASTSS constants<>+168(SB), Y0
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         b_base+48(FP), CX
+	VBROADCASTSS s_scaleA+72(FP), Y1
+	VBROADCASTSS s_zeroA+76(FP), Y2
+	VBROADCASTSS s_scaleB+80(FP), Y3
+	VBROADCASTSS s_zeroB+84(FP), Y4
+	VBROADCASTSS s_rounding_scale+88(FP), Y5
+	VBROADCASTSS s_rounding_low+92(FP), Y6
+	VBROADCASTSS s_rounding_high+96(FP), Y7
+	VBROADCASTSS s_rounding_zero+100(FP), Y8
+	VSUBPS       Y8, Y0, Y8
+	MOVQ         dst_len+8(FP), DX
+	CMPQ         DX, $+0
+	JLE          done2
+
+loop1:
+	VPMOVZXBD  (BX), Y9
+	VCVTDQ2PS  Y9, Y9
+	VSUBPS     Y2, Y9, Y9
+	VMULPS     Y1, Y9, Y9
+	VPMOVZXBD  (CX), Y10
+	VCVTDQ2PS  Y10, Y10
+	VSUBPS     Y4, Y10, Y10
+	VMULPS     Y3, Y10, Y10
+	VADDPS     Y10, Y9, Y9
+	VDIVPS     Y5, Y9, Y9
+	VMAXPS     Y9, Y6, Y9
+	VMINPS     Y9, Y7, Y9
+	VADDPS     Y0, Y9, Y9
+	VSUBPS     Y8, Y9, Y9
+	VCVTTPS2DQ Y9, Y9
+	VPACKSSDW  Y9, Y9, Y9
+	VPERMQ     $0x08, Y9, Y9
+	VPACKUSWB  X9, X9, X9
+	VMOVQ      X9, (AX)
+	ADDQ       $+8, AX
+	ADDQ       $+8, BX
+	ADDQ       $+8, CX
+	ADDQ       $-8, DX
+	CMPQ       DX, $+0
+	JGT        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
 // func maxOfBytesAVX2(dst []byte, x []byte, rows int, cols int, rowStride int, colStride int)
 // Requires: AVX, AVX2
 TEXT ·maxOfBytesAVX2(SB), NOSPLIT, $0-80

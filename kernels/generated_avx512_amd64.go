@@ -240,6 +240,7 @@ func useAVX512(t *table[float32]) {
 	t.rotate = rotateAVX512
 	t.roundToBytes = roundToBytesAVX512
 	t.scaleBytes = scaleBytesAVX512
+	t.addBytes = addBytesAVX512
 	t.maxOfBytes = maxOfBytesAVX512
 	t.subtractRowSums = subtractRowSumsAVX512
 	t.sumFloats = sumFloatsAVX512
@@ -954,6 +955,9 @@ func roundToBytesAVX512(dst []byte, x []float32, r rounding)
 
 //go:noescape
 func scaleBytesAVX512(dst []float32, x []byte, scale float32, zero float32)
+
+//go:noescape
+func addBytesAVX512(dst []byte, a []byte, b []byte, s byteSum)
 
 //go:noescape
 func maxOfBytesAVX512(dst []byte, x []byte, rows int, cols int, rowStride int, colStride int)

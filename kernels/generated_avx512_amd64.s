@@ -75184,6 +75184,54 @@ done2:
 	VZEROUPPER
 	RET
 
+// func addBytesAVX512(dst []byte, a []byte, b []byte, s byteSum)
+// Requires: AVX, AVX512F
+TEXT ·addBytesAVX512(SB), NOSPLIT, $0-104
+	VBROADCASTSS constants<>+232(SB), Z0
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         b_base+48(FP), CX
+	VBROADCASTSS s_scaleA+72(FP), Z1
+	VBROADCASTSS s_zeroA+76(FP), Z2
+	VBROADCASTSS s_scaleB+80(FP), Z3
+	VBROADCASTSS s_zeroB+84(FP), Z4
+	VBROADCASTSS s_rounding_scale+88(FP), Z5
+	VBROADCASTSS s_rounding_low+92(FP), Z6
+	VBROADCASTSS s_rounding_high+96(FP), Z7
+	VBROADCASTSS s_rounding_zero+100(FP), Z8
+	VSUBPS       Z8, Z0, Z8
+	MOVQ         dst_len+8(FP), DX
+	CMPQ         DX, $+0
+	JLE          done2
+
+loop1:
+	VPMOVZXBD  (BX), Z9
+	VCVTDQ2PS  Z9, Z9
+	VSUBPS     Z2, Z9, Z9
+	VMULPS     Z1, Z9, Z9
+	VPMOVZXBD  (CX), Z10
+	VCVTDQ2PS  Z10, Z10
+	VSUBPS     Z4, Z10, Z10
+	VMULPS     Z3, Z10, Z10
+	VADDPS     Z10, Z9, Z9
+	VDIVPS     Z5, Z9, Z9
+	VMAXPS     Z9, Z6, Z9
+	VMINPS     Z9, Z7, Z9
+	VADDPS     Z0, Z9, Z9
+	VSUBPS     Z8, Z9, Z9
+	VCVTTPS2DQ Z9, Z9
+	VPMOVDB    Z9, (AX)
+	ADDQ       $+16, AX
+	ADDQ       $+16, BX
+	ADDQ       $+16, CX
+	ADDQ       $-16, DX
+	CMPQ       DX, $+0
+	JGT        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
 // func maxOfBytesAVX512(dst []byte, x []byte, rows int, cols int, rowStride int, colStride int)
 // Requires: AVX, AVX512F
 TEXT ·maxOfBytesAVX512(SB), NOSPLIT, $0-80

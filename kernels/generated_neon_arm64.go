@@ -210,6 +210,7 @@ func useNEON(t *table[float32]) {
 	t.rotate = rotateNEON
 	t.roundToBytes = roundToBytesNEON
 	t.scaleBytes = scaleBytesNEON
+	t.addBytes = addBytesNEON
 	t.maxOfBytes = maxOfBytesNEON
 	t.subtractRowSums = subtractRowSumsNEON
 	t.sumFloats = sumFloatsNEON
@@ -819,6 +820,9 @@ func roundToBytesNEON(dst []byte, x []float32, r rounding)
 
 //go:noescape
 func scaleBytesNEON(dst []float32, x []byte, scale float32, zero float32)
+
+//go:noescape
+func addBytesNEON(dst []byte, a []byte, b []byte, s byteSum)
 
 //go:noescape
 func maxOfBytesNEON(dst []byte, x []byte, rows int, cols int, rowStride int, colStride int)

@@ -59129,6 +59129,66 @@ loop1:
 done2:
 	RET
 
+TEXT ·addBytesNEON(SB), NOSPLIT, $0-104
+	MOVD $constants<>(SB), R24
+	FMOVQ 448(R24), F0
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	FMOVS s_scaleA+72(FP), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS s_zeroA+76(FP), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS s_scaleB+80(FP), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS s_zeroB+84(FP), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS s_rounding_scale+88(FP), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS s_rounding_low+92(FP), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS s_rounding_high+96(FP), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS s_rounding_zero+100(FP), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4ea8d408 // fsub v8.4s, v0.4s, v8.4s
+	MOVD dst_len+8(FP), R3
+	CMP $0, R3
+	BLE done2
+
+loop1:
+	FMOVS 0(R1), F9
+	VUXTL V9.B8, V9.H8
+	VUXTL V9.H4, V9.S4
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4ea2d529 // fsub v9.4s, v9.4s, v2.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	FMOVS 0(R2), F10
+	VUXTL V10.B8, V10.H8
+	VUXTL V10.H4, V10.S4
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4ea4d54a // fsub v10.4s, v10.4s, v4.4s
+	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x6e25fd29 // fdiv v9.4s, v9.4s, v5.4s
+	WORD $0x4e26f529 // fmax v9.4s, v9.4s, v6.4s
+	WORD $0x4ea7f529 // fmin v9.4s, v9.4s, v7.4s
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0x4ea8d529 // fsub v9.4s, v9.4s, v8.4s
+	WORD $0x4ea1b929 // fcvtzs v9.4s, v9.4s
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e212929 // xtn v9.8b, v9.8h
+	FMOVS F9, 0(R0)
+	ADD $4, R0, R0
+	ADD $4, R1, R1
+	ADD $4, R2, R2
+	ADD $-4, R3, R3
+	CMP $0, R3
+	BGT loop1
+
+done2:
+	RET
+
 TEXT ·maxOfBytesNEON(SB), NOSPLIT, $0-80
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1

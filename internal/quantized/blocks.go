@@ -68,9 +68,9 @@ func (o BlockProduct) Eval(env *eager.Env, in, out []eager.Buffer) error {
 	e.Bias, e.Add = addends(o.steps, in[4:])
 	lo, hi := op.Range(env)
 	rows := array.Len(out[0]) / m.Cols
-	kernels.GemmBlocks(env.Kernels, env.Workspace, kernels.Dense(floats(out[0]), rows, m.Cols),
-		kernels.Dense(floats(in[0]), rows, m.Depth),
-		&kernels.Blocks{BlockMatrix: m, Data: bytes(in[1]), Scales: floats(in[2]), Zeros: floats(in[3])},
+	kernels.GemmBlocks(env.Kernels, env.Workspace, kernels.Dense(floats(&out[0]), rows, m.Cols),
+		kernels.Dense(floats(&in[0]), rows, m.Depth),
+		&kernels.Blocks{BlockMatrix: m, Data: bytes(&in[1]), Scales: floats(&in[2]), Zeros: floats(&in[3])},
 		e, kernels.Part{Lo: lo, Hi: hi, Of: blockUnits})
 	return nil
 }

@@ -189,11 +189,11 @@ func (o Conv) Eval(env *eager.Env, in, out []eager.Buffer) error {
 		return nil
 	}
 	b := kernels.ByteProduct{
-		Filter: o.Filter, X: bytes(x), Weights: bytes(in[atWeights]), Zero: bytes(in[atZero])[0],
-		WeightZeros: bytes(in[atWeightZeros]), Offsets: eager.Data[int32](in[atOffsets]),
-		Sums: eager.Data[int32](y), Floats: floats(y), Bytes: bytes(y),
-		Scales: floats(in[atScales]), Relu: o.Steps.Relu,
-		Rounding: kernels.Rounding{Scale: floats(in[atResultScale])[0], Zero: bytes(in[atResultZero])[0], Most: o.Most},
+		Filter: o.Filter, X: bytes(&x), Weights: bytes(&in[atWeights]), Zero: bytes(&in[atZero])[0],
+		WeightZeros: bytes(&in[atWeightZeros]), Offsets: eager.Data[int32](in[atOffsets]),
+		Sums: eager.Data[int32](y), Floats: floats(&y), Bytes: bytes(&y),
+		Scales: floats(&in[atScales]), Relu: o.Steps.Relu,
+		Rounding: kernels.Rounding{Scale: floats(&in[atResultScale])[0], Zero: bytes(&in[atResultZero])[0], Most: o.Most},
 	}
 	b.Bias, b.Add = addends(o.Steps, in[atEpilogue:])
 	if o.isMatrix() {
@@ -215,10 +215,10 @@ func (o Conv) Eval(env *eager.Env, in, out []eager.Buffer) error {
 // addends returns what an epilogue with these inputs adds.
 func addends(steps op.Epilogue, in []eager.Buffer) (bias, add []float32) {
 	if steps.Bias {
-		bias = floats(in[0])
+		bias = floats(&in[0])
 	}
 	if steps.Add {
-		add = floats(in[len(in)-1])
+		add = floats(&in[len(in)-1])
 	}
 	return bias, add
 }
@@ -257,6 +257,6 @@ func (o MaxPool) Work(in, out []eager.Spec) op.Work {
 // Eval implements [eager.Op].
 func (o MaxPool) Eval(env *eager.Env, in, out []eager.Buffer) error {
 	lo, hi := op.Range(env)
-	kernels.MaxPoolBytes(env.Kernels, bytes(out[0]), bytes(in[0]), o.Window.on(in[0].Shape), o.Size, lo, hi)
+	kernels.MaxPoolBytes(env.Kernels, bytes(&out[0]), bytes(&in[0]), o.Window.on(in[0].Shape), o.Size, lo, hi)
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 // checkTypes requires an input for each dtype.
@@ -33,5 +34,13 @@ func one(dtype eager.DType, shape ...int) []eager.Spec {
 	return []eager.Spec{{DType: dtype, Shape: shape}}
 }
 
-func floats(b eager.Buffer) []float32 { return eager.Data[float32](b) }
-func bytes(b eager.Buffer) []uint8    { return eager.Data[uint8](b) }
+// floats and bytes give a buffer's elements, or nil for another dtype. They take a pointer since a chain
+// of elementwise ops calls them for every few elements.
+func floats(b *eager.Buffer) []float32 { return array.Floats[float32](b) }
+
+func bytes(b *eager.Buffer) []uint8 {
+	if b.DType != eager.Uint8 {
+		return nil
+	}
+	return array.Bytes(*b)
+}

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -58,7 +57,7 @@ func (o packOp) Infer(in []eager.Spec) ([]eager.Spec, error) {
 
 func (o packOp) Eval(env *eager.Env, in, out []eager.Buffer) error {
 	for panel, end := op.Range(env); panel < end; panel++ {
-		o.layout.Pack(bytes(out[0]), bytes(in[0]), panel)
+		o.layout.Pack(bytes(&out[0]), bytes(&in[0]), panel)
 	}
 	return nil
 }
@@ -85,7 +84,7 @@ func (o unpackOp) Infer(in []eager.Spec) ([]eager.Spec, error) {
 
 func (o unpackOp) Eval(env *eager.Env, in, out []eager.Buffer) error {
 	for panel, end := op.Range(env); panel < end; panel++ {
-		o.layout.Unpack(array.Bytes(out[0]), bytes(in[0]), panel)
+		o.layout.Unpack(bytes(&out[0]), bytes(&in[0]), panel)
 	}
 	return nil
 }

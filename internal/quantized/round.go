@@ -2,7 +2,9 @@ package quantized
 
 import (
 	"cmp"
+	"fmt"
 	"math"
+	"slices"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/runtime/op"
@@ -41,8 +43,8 @@ func (Quantize) Infer(in []eager.Spec) ([]eager.Spec, error) {
 // Eval implements [eager.Op].
 func (o Quantize) Eval(env *eager.Env, in, out []eager.Buffer) error {
 	lo, hi := op.Range(env)
-	kernels.RoundToBytes(env.Kernels, bytes(out[0])[lo:hi], floats(in[0])[lo:hi],
-		kernels.Rounding{Scale: floats(in[1])[0], Zero: bytes(in[2])[0], Most: o.Most})
+	kernels.RoundToBytes(env.Kernels, bytes(&out[0])[lo:hi], floats(&in[0])[lo:hi],
+		kernels.Rounding{Scale: floats(&in[1])[0], Zero: bytes(&in[2])[0], Most: o.Most})
 	return nil
 }
 
@@ -63,13 +65,46 @@ func (Dequantize) Infer(in []eager.Spec) ([]eager.Spec, error) {
 // Eval implements [eager.Op].
 func (Dequantize) Eval(env *eager.Env, in, out []eager.Buffer) error {
 	lo, hi := op.Range(env)
-	kernels.ScaleBytes(env.Kernels, floats(out[0])[lo:hi], bytes(in[0])[lo:hi], floats(in[1])[0], bytes(in[2])[0])
+	kernels.ScaleBytes(env.Kernels, floats(&out[0])[lo:hi], bytes(&in[0])[lo:hi], floats(&in[1])[0], bytes(&in[2])[0])
 	return nil
 }
 
 // Composite implements [eager.CompositeOp], for the derivative by the scale.
 func (Dequantize) Composite(c *eager.Context, in []*eager.Tensor) []*eager.Tensor {
 	return []*eager.Tensor{c.Mul(c.Sub(c.Cast(in[0], eager.Float32), c.Cast(in[2], eager.Float32)), in[1])}
+}
+
+// Add takes (a, its scale, its zero point, b, its scale, its zero point, the result's scale and zero point).
+// It is [Quantize] of the sum of two [Dequantize], in one pass.
+type Add struct {
+	elementwise
+	Most uint8
+}
+
+// Name implements [eager.Op].
+func (Add) Name() string { return "IntegerAdd" }
+
+// Infer implements [eager.Op].
+func (Add) Infer(in []eager.Spec) ([]eager.Spec, error) {
+	const b, f = eager.Uint8, eager.Float32
+	if err := checkTypes(in, b, f, b, b, f, b, f, b); err != nil {
+		return nil, err
+	}
+	if !slices.Equal(in[0].Shape, in[3].Shape) {
+		return nil, fmt.Errorf("%w: it does not broadcast", eager.ErrShape)
+	}
+	return in[:1], cmp.Or(checkScalars(in[1:3]...), checkScalars(in[4:]...))
+}
+
+// Eval implements [eager.Op].
+func (o Add) Eval(env *eager.Env, in, out []eager.Buffer) error {
+	lo, hi := op.Range(env)
+	term := func(in []eager.Buffer) kernels.Scaled {
+		return kernels.Scaled{Bytes: bytes(&in[0])[lo:hi], Scale: floats(&in[1])[0], Zero: bytes(&in[2])[0]}
+	}
+	kernels.AddBytes(env.Kernels, bytes(&out[0])[lo:hi], term(in), term(in[3:]),
+		kernels.Rounding{Scale: floats(&in[6])[0], Zero: bytes(&in[7])[0], Most: o.Most})
+	return nil
 }
 
 // Fit takes the least and the greatest of some floats, and gives the scale and the zero point with which
@@ -90,15 +125,15 @@ func (Fit) Infer(in []eager.Spec) ([]eager.Spec, error) {
 
 // Eval implements [eager.Op].
 func (Fit) Eval(env *eager.Env, in, out []eager.Buffer) error {
-	least, most := min(floats(in[0])[0], 0), max(floats(in[1])[0], 0)
+	least, most := min(floats(&in[0])[0], 0), max(floats(&in[1])[0], 0)
 	scale := (most - least) / math.MaxUint8
 	if most == least {
 		scale = 1
 	}
-	floats(out[0])[0] = -least
-	kernels.RoundToBytes(env.Kernels, bytes(out[1]), floats(out[0]),
+	floats(&out[0])[0] = -least
+	kernels.RoundToBytes(env.Kernels, bytes(&out[1]), floats(&out[0]),
 		kernels.Rounding{Scale: scale, Most: math.MaxUint8})
-	floats(out[0])[0] = scale
+	floats(&out[0])[0] = scale
 	return nil
 }
 
@@ -126,8 +161,8 @@ func (o RoundToHalf) Eval(env *eager.Env, in, out []eager.Buffer) error {
 	}
 	for lo, hi := op.Range(env); lo < hi; lo += block {
 		n := min(block, hi-lo)
-		kernels.ToHalves(halves[:2*n], floats(in[0])[lo:][:n], format)
-		kernels.FromHalves(env.Kernels, floats(out[0])[lo:][:n], halves[:2*n], format)
+		kernels.ToHalves(halves[:2*n], floats(&in[0])[lo:][:n], format)
+		kernels.FromHalves(env.Kernels, floats(&out[0])[lo:][:n], halves[:2*n], format)
 	}
 	return nil
 }

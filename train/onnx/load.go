@@ -238,6 +238,9 @@ func (l *loader) readFloats(t *onnxfile.Tensor, use translate.Use, fixed bool) (
 	if l.choose != nil {
 		trained = l.choose(t.Name, trained)
 	}
+	if l.stores && len(l.scratch) == len(array.Bytes(content)) { // so that the largest is not held twice
+		content, l.scratch = array.Seal(content), nil
+	}
 	if !trained {
 		return translate.Stored{Constant: elements.Tensor(content)}, nil
 	}

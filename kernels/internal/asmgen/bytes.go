@@ -12,6 +12,7 @@ const byteSignature = "(t *byteTile)"
 func bytes(g *generator) {
 	g.routine("roundToBytes", "(dst []byte, x []float32, r rounding)", roundToBytes)
 	g.routine("scaleBytes", "(dst []float32, x []byte, scale, zero float32)", scaleBytes)
+	g.routine("addBytes", "(dst, a, b []byte, s byteSum)", addBytes)
 	g.routine("maxOfBytes", "(dst, x []byte, rows, cols, rowStride, colStride int)", maxOfBytes)
 	g.routine("subtractRowSums", byteSignature, subtractRowSums)
 	g.routine("sumFloats", byteSignature, sumFloats)
@@ -83,6 +84,21 @@ func scaleBytes(f *fn) {
 		f.Store(oneVector, dst.At(0), f.Mul(f.Sub(f.ToFloat(f.LoadBytes(x.At(0))), zero), scale))
 		f.Advance(dst, 4*f.Lanes)
 		f.Advance(x, f.Lanes)
+	})
+}
+
+func addBytes(f *fn) {
+	dst, a, b, s := pointer(f, "dst"), pointer(f, "a"), pointer(f, "b"), f.Arg("s")
+	field := func(name string) vec { return f.Broadcast(s.Field(name).Address()) }
+	scaleA, zeroA, scaleB, zeroB := field("scaleA"), field("zeroA"), field("scaleB"), field("zeroB")
+	round := rounding(f, s.Field("rounding"))
+	eachWholeVector(f, func() {
+		x := f.Mul(f.Sub(f.ToFloat(f.LoadBytes(a.At(0))), zeroA), scaleA)
+		y := f.Mul(f.Sub(f.ToFloat(f.LoadBytes(b.At(0))), zeroB), scaleB)
+		f.StoreUnsignedBytes(dst.At(0), round(f.Add(x, y)))
+		for _, p := range []simd.Int{dst, a, b} {
+			f.Advance(p, f.Lanes)
+		}
 	})
 }
 

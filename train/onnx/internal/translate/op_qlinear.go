@@ -62,6 +62,12 @@ func defineQLinear(op, inputs, attributes string, result int, operands ...int) s
 		for _, i := range operands {
 			in = append(in, n.dequantized(n.codes(i, i+1, i+2)))
 		}
+		q := n.codes(noZero, result, result+1)
+		if op == "Add" {
+			if sum := n.quantizedSum(in, q); sum != nil {
+				return sum
+			}
+		}
 		channelsLast := n.flag("channels_last")
 		if channelsLast {
 			in[0] = n.moved(in[0], in[0].rank()-1, 1)
@@ -75,7 +81,7 @@ func defineQLinear(op, inputs, attributes string, result int, operands ...int) s
 		if channelsLast {
 			y = n.moved(y, 1, y.rank()-1)
 		}
-		return n.quantized(y, n.codes(noZero, result, result+1))
+		return n.quantized(y, q)
 	})
 }
 

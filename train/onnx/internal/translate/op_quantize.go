@@ -154,7 +154,23 @@ func (n *call) quantized(x *value, q codes) *value {
 	if y := n.quantizedProductOf(x, q, uint8(most)); y != nil {
 		return y
 	}
+	if y := n.quantizedSum(x.madeBy("Add"), q); y != nil {
+		return y
+	}
 	return x.with(n.Apply(quantized.Quantize{Most: uint8(most)}, x.t, n.scalar(q.scale), n.scalar(q.zero))[0])
+}
+
+// quantizedSum returns the codes of the sum of two values that have been dequantized, or nil.
+func (n *call) quantizedSum(terms []*value, q codes) *value {
+	if len(terms) != 2 || !q.areUniform() || !terms[0].codes.areUniform() || !terms[1].codes.areUniform() ||
+		!slices.Equal(terms[0].shape, terms[1].shape) || terms[0].size() == 1 {
+		return nil
+	}
+	a, b := terms[0].codes, terms[1].codes
+	return n.binary(func(x, y *eager.Tensor) *eager.Tensor {
+		return n.Apply(quantized.Add{Most: uint8(1<<q.kind.Bits() - 1)}, x, n.scalar(a.scale), n.scalar(a.zero),
+			y, n.scalar(b.scale), n.scalar(b.zero), n.scalar(q.scale), n.scalar(q.zero))[0]
+	}, n.unpacked(a.x), n.unpacked(b.x))
 }
 
 // isOrderly reports a known scale with which the floats keep the order of their codes, and can be told apart.
