@@ -196,6 +196,9 @@ func FuzzLoad(f *testing.F) {
 		f.Add(expect.Must(os.ReadFile("testdata/pytorch/" + name + ".onnx")))
 	}
 	f.Add(untar(f, "testdata/runtime_cases.tar.gz")["functions_0/model.onnx"].Data)
+	for _, name := range []string{"exact", "floats"} {
+		f.Add(expect.Must(os.ReadFile("testdata/quantized/" + name + "/model.onnx")))
+	}
 	f.Fuzz(func(t *testing.T, file []byte) {
 		m, err := loadBytes(file)
 		if err != nil {
