@@ -175,19 +175,37 @@ func (l *loader) checkMemory() error {
 }
 
 // read returns a tensor's elements, which are valid until the next call.
-func (l *loader) read(t *onnxfile.Tensor) (eager.Buffer, error) {
-	if err := array.CheckKnown(t.Spec()); err != nil {
+func (l *loader) read(t *onnxfile.Tensor) (eager.Buffer, error) { return l.readAs(t, t.Spec()) }
+
+func (l *loader) readAs(t *onnxfile.Tensor, spec eager.Spec) (eager.Buffer, error) {
+	if err := array.CheckKnown(spec); err != nil {
 		return eager.Buffer{}, err
 	}
-	if bytes := array.ByteSize(t.Spec()); len(l.scratch) < bytes {
-		l.scratch = nil
-		if err := array.Reserve(bytes, "the model"); err != nil {
-			return eager.Buffer{}, err
-		}
-		l.scratch = array.Alloc(bytes)
+	if err := l.grow(array.ByteSize(spec)); err != nil {
+		return eager.Buffer{}, err
 	}
-	content := array.In(l.scratch, t.Spec())
+	content := array.In(l.scratch, spec)
 	return content, t.Read(content)
+}
+
+// grow gives the scratch memory at least so many bytes.
+func (l *loader) grow(bytes int) (err error) {
+	if len(l.scratch) < bytes {
+		l.scratch = nil
+		if err = array.Reserve(bytes, "the model"); err == nil {
+			l.scratch = array.Alloc(bytes)
+		}
+	}
+	return err
+}
+
+// handOver seals what has just been read if it fills the scratch memory, so that the largest tensor is not held twice.
+func (l *loader) handOver(content eager.Buffer) eager.Buffer {
+	if len(l.scratch) != len(array.Bytes(content)) {
+		return content
+	}
+	l.scratch = nil
+	return array.Seal(content)
 }
 
 func (l *loader) readAll() (stored map[*onnxfile.Tensor]translate.Stored, err error) {
@@ -203,6 +221,13 @@ func (l *loader) readAll() (stored map[*onnxfile.Tensor]translate.Stored, err er
 		outermost[t] = true
 	}
 	layouts, uses, fixed := l.program.Layouts(), l.program.Uses(), l.program.RoundsActivations()
+	largest := 0 // of those that are packed, which would each leave a smaller scratch behind
+	for _, layout := range layouts {
+		largest = max(largest, layout.WeightBytes())
+	}
+	if err := l.grow(largest); err != nil {
+		return nil, err
+	}
 	l.file.Graph.Tensors(func(t *onnxfile.Tensor) {
 		var s translate.Stored
 		switch {
@@ -222,24 +247,21 @@ func (l *loader) readAll() (stored map[*onnxfile.Tensor]translate.Stored, err er
 
 // readFloats reads an initializer that may be a weight. In a fixed graph none is trained by default.
 func (l *loader) readFloats(t *onnxfile.Tensor, use translate.Use, fixed bool) (translate.Stored, error) {
+	if dtype := l.storedAs(t, use); dtype != 0 {
+		if s, ok, err := l.readStored(t, dtype, use == translate.ByColumns); ok || err != nil {
+			return s, err
+		}
+	}
 	content, err := l.read(t)
 	if err != nil {
 		return translate.Stored{}, err
 	}
-	trained := l.judge.IsWeight(t, content)
-	if trained {
-		if s, ok := l.storedWeight(t, content, use); ok && s.Constant.Err() != nil {
-			return s, fmt.Errorf("the tensor %s: %w", message.Quote(t.Name), s.Constant.Err())
-		} else if ok {
-			return s, nil
-		}
-	}
-	trained = trained && !fixed
+	trained := !fixed && l.judge.IsWeight(t, content)
 	if l.choose != nil {
 		trained = l.choose(t.Name, trained)
 	}
-	if l.stores && len(l.scratch) == len(array.Bytes(content)) { // so that the largest is not held twice
-		content, l.scratch = array.Seal(content), nil
+	if l.stores || !trained { // and not for what training would copy at once
+		content = l.handOver(content)
 	}
 	if !trained {
 		return translate.Stored{Constant: elements.Tensor(content)}, nil

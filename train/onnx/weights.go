@@ -6,7 +6,9 @@ import (
 	"math"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/elements"
 	"github.com/pdev/pdev/internal/format/onnxfile"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/internal/quantized"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/train/nn"
@@ -20,23 +22,73 @@ func WithWeights(dtype eager.DType) Option {
 	return func(l *loader) { l.stores, l.dtype = true, dtype }
 }
 
-// storedWeight returns a weight in the dtype that [WithWeights] asks for, if it is to have one.
-func (l *loader) storedWeight(t *onnxfile.Tensor, content eager.Buffer, use translate.Use) (translate.Stored, bool) {
-	dtype, byColumns := l.dtype, use == translate.ByColumns
+// storedAs returns the dtype that [WithWeights] gives a weight which is used so, or 0.
+func (l *loader) storedAs(t *onnxfile.Tensor, use translate.Use) eager.DType {
 	switch {
-	case !l.stores || len(t.Shape) != 2 || content.DType != eager.Float32 || use == 0,
-		!byColumns && use&^(translate.ByRows|translate.AsTable) != 0, dtype == 0 && !t.Type.IsHalf():
-		return translate.Stored{}, false
-	case dtype == 0:
-		dtype = t.Type.Stored()
-	case dtype == eager.Qint4 && use&translate.AsTable != 0:
-		dtype = eager.Qint8
+	case !l.stores || len(t.Shape) != 2 || t.Type.DType() != eager.Float32 || use == 0,
+		use != translate.ByColumns && use&^(translate.ByRows|translate.AsTable) != 0:
+		return 0
+	case l.dtype == 0 && t.Type.IsHalf():
+		return t.Type.Stored()
+	case l.dtype == eager.Qint4 && use&translate.AsTable != 0:
+		return eager.Qint8
 	}
-	c, matrix := eager.NewContext(), eager.Borrow(content)
+	return l.dtype
+}
+
+// readStored reads a matrix into a stored dtype, with its outputs first. It reports false if that is no weight.
+func (l *loader) readStored(t *onnxfile.Tensor, dtype eager.DType, byColumns bool) (translate.Stored, bool, error) {
+	spec := t.Spec()
+	if t.Type.IsHalf() {
+		spec.DType = t.Type.Stored()
+	}
+	content, err := l.readAs(t, spec)
+	if err != nil || !l.judge.IsWeight(t, content) {
+		return translate.Stored{}, false, err
+	}
 	if byColumns {
-		matrix = c.Transpose(matrix, 1, 0)
+		if content, err = transposed(content); err != nil {
+			return translate.Stored{}, false, err
+		}
+	} else if spec.DType == dtype {
+		content = l.handOver(content)
 	}
-	return translate.Stored{Constant: c.Cast(matrix, dtype), ByColumns: byColumns}, true
+	s := translate.Stored{ByColumns: byColumns}
+	if spec.DType == dtype {
+		s.Constant = elements.Tensor(content)
+	} else {
+		s.Constant = eager.NewContext().Cast(eager.Borrow(content), dtype)
+	}
+	if err := s.Constant.Err(); err != nil {
+		return s, false, fmt.Errorf("the tensor %s: %w", message.Quote(t.Name), err)
+	}
+	return s, true, nil
+}
+
+// transposed returns the transpose of a matrix of floats or of halves, which no op moves.
+func transposed(x eager.Buffer) (eager.Buffer, error) {
+	rows, cols := x.Shape[0], x.Shape[1]
+	y, err := eager.NewBuffer(eager.Spec{DType: x.DType, Shape: []int{cols, rows}})
+	if err != nil {
+		return y, err
+	}
+	if x.DType.IsStored() {
+		transpose(array.SliceOf[uint16](array.Bytes(y)), array.SliceOf[uint16](array.Bytes(x)), rows, cols)
+	} else {
+		transpose(eager.Data[float32](y), eager.Data[float32](x), rows, cols)
+	}
+	return array.Seal(y), nil
+}
+
+func transpose[T any](dst, x []T, rows, cols int) {
+	const band = 32 // rows, whose lines stay in the cache
+	for top := 0; top < rows; top += band {
+		for j := range cols {
+			for i := top; i < min(top+band, rows); i++ {
+				dst[j*rows+i] = x[i*cols+j]
+			}
+		}
+	}
 }
 
 // readPacked reads integers, and keeps them only in the order in which their product reads them.
@@ -45,8 +97,14 @@ func (l *loader) readPacked(t *onnxfile.Tensor, layout quantized.Layout) (transl
 	if err != nil {
 		return translate.Stored{}, err
 	}
-	packed := quantized.Pack(eager.NewContext(), layout, eager.Borrow(content))
-	return translate.Stored{Constant: packed, Packed: layout, Shape: t.Shape}, packed.Err()
+	packed, err := eager.NewBuffer(eager.Spec{DType: eager.Uint8, Shape: []int{layout.PackedBytes()}})
+	if err != nil {
+		return translate.Stored{}, err
+	}
+	for panel := range layout.Panels() {
+		layout.Pack(array.Bytes(packed), array.Bytes(content), panel)
+	}
+	return translate.Stored{Constant: eager.Borrow(array.Seal(packed)), Packed: layout, Shape: t.Shape}, nil
 }
 
 // readConstant reads a tensor straight into memory of its own, since a table of integers may be most of a model.

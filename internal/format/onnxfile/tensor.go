@@ -94,7 +94,8 @@ func (t *Tensor) listed() iter.Seq[uint64] {
 	}
 }
 
-// Read fills an array of the tensor's [Tensor.Spec], while the tensor's [File] is open.
+// Read fills an array of the tensor's [Tensor.Spec], while the tensor's [File] is open. Halves
+// can also be read as they are, into their [Type.Stored] dtype.
 func (t *Tensor) Read(dst array.Array) (err error) {
 	memory, size := array.Bytes(dst), max(t.Type.Bits()/8, 1)
 	memory = memory[int64(len(memory))-t.Type.bytes(dst.Size()):]
@@ -114,7 +115,7 @@ func (t *Tensor) Read(dst array.Array) (err error) {
 	if err != nil {
 		return fmt.Errorf("the tensor %s: %w", message.Quote(t.Name), err)
 	}
-	if t.Type.IsNarrow() {
+	if t.Type.IsNarrow() && !dst.DType.IsStored() {
 		t.Type.widen(dst, memory)
 		return nil
 	}
@@ -123,7 +124,9 @@ func (t *Tensor) Read(dst array.Array) (err error) {
 			memory[i] = min(b, 1)
 		}
 	}
-	reorder(memory, size)
+	if !dst.DType.IsStored() { // which is little-endian everywhere
+		reorder(memory, size)
+	}
 	return nil
 }
 

@@ -124,7 +124,7 @@ func Clone(a Array) Array {
 }
 
 // SliceOf returns memory, which is aligned for T, as whole elements.
-func SliceOf[T Element | uint32 | uint64](memory []byte) []T {
+func SliceOf[T Element | uint16 | uint32 | uint64](memory []byte) []T {
 	var zero T
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(memory))), len(memory)/int(unsafe.Sizeof(zero)))
 }

@@ -181,7 +181,12 @@ def in_floats(g: Graph) -> None:
     g.case("Relu", g.op("Add", g.op("Mul", sums, g.op("Mul", "scale", scales(16))), floats(16)))
     steps = g.input(F32([[[0, 2.55, 1], [0.5, 0.25, 2]]]))  # one step, whose input loses nothing as bytes
     g.case(".DynamicQuantizeLSTM", steps, integers(I8, 2, 3, 8), integers(I8, 2, 2, 8), floats(2, 16), *[None] * 4,
-           scales(2, 8), np.zeros((2, 8), I8), scales(2), np.zeros(2, I8), hidden_size=2, direction="bidirectional")
+           scales(2, 8), np.zeros((2, 8), I8), scales(2, 8), np.zeros((2, 8), I8), hidden_size=2,
+           direction="bidirectional")
+    ids, tables = g.input(np.int32([[4, 0, 2]])), [integers(U8, *shape) for shape in [(5, 16), (4, 16), (16,), (16,)]]
+    g.case(".QEmbedLayerNormalization", ids, None, *tables[:2], None, *tables[2:], None,
+           scales(), scales(), None, scales(), scales(), U8(120), U8(7), None, U8(99), U8(130), epsilon=1e-5)
+    g.nodes[-1].output.append("counts")
 
 
 if __name__ == "__main__":

@@ -152,10 +152,9 @@ func (n *call) shortcut() *value {
 		return nil
 	}
 	switch op := n.node.Op; {
+	case op == "MatMul" && n.isSpecial(n.in[1]): // which no fused attention may take over
+		return matMulOp(n)
 	case op == "MatMul" || op == "Gemm":
-		if y := n.storedProduct(); y != nil {
-			return y
-		}
 		return n.quantizedProduct()
 	case op == "Conv":
 		return n.quantizedConv()

@@ -88,7 +88,7 @@ func (n *call) as(op string, in []*value, attributes ...*onnxfile.Attribute) *va
 	source := &onnxfile.Node{Op: op, Inputs: make([]string, len(in)), Outputs: []string{op}, Attributes: attributes}
 	other := *n
 	other.node, other.in = &node{Node: source, def: def}, in
-	return def.apply(&other)[0]
+	return other.applied()[0]
 }
 
 func floatAttribute(name string, v float64) *onnxfile.Attribute {

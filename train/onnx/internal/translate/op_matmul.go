@@ -35,10 +35,10 @@ func (n *call) matMul(a, b *value) *value {
 	right, transposeRight := n.matrices(b)
 	if b.rank() == 2 && a.rank() > 2 { // the rows may come in any order
 		left, perm := n.trailing(a, 1)
-		return permuted(n.MatMulT(left, right, false, transposeRight), perm)
+		return n.adapted(permuted(n.MatMulT(left, right, false, transposeRight), perm), a, b)
 	}
 	left, transposeLeft := n.matrices(a)
-	return newValue(n.MatMulT(left, right, transposeLeft, transposeRight))
+	return n.adapted(newValue(n.MatMulT(left, right, transposeLeft, transposeRight)), a, b)
 }
 
 func matMulOp(n *call) *value {

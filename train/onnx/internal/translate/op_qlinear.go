@@ -41,6 +41,7 @@ var (
 		qkv := n.floatProduct(n.codes(0, 3, 6), n.codes(1, 4, 7), n.in[2])
 		return n.packedAttention(qkv, n.input(5), n.input(8), nil)
 	})
+	_ = defineManyInteger(microsoft+"QEmbedLayerNormalization", 1, "k?kkkkkkkkkkkkkkkkk", "epsilon:float", qEmbedNorm)
 	_ = limit(microsoft+"QAttention", func(n *node) []string {
 		return n.flagged("do_rotary", "past_present_share_buffer")
 	})
@@ -114,6 +115,21 @@ func qGemm(n *call) *value {
 // floatProduct returns the product of what some codes stand for, plus a bias that may be nil.
 func (n *call) floatProduct(a, b codes, bias *value) *value {
 	return n.withBias(n.scaled(n.matrixSums(a, b, false), nil, n.binary(n.Mul, byRow(a.scale), b.scale)), bias)
+}
+
+// qEmbedNorm has the inputs of [embedNorm], and then the scales and the zero points of its tables, gain and bias.
+func qEmbedNorm(n *call) []*value {
+	const plainInputs, weights = 8, 5
+	if len(n.in) < plainInputs+2*weights {
+		failShape("it lacks the scales or the zero points of its weights")
+	}
+	in := slices.Clone(n.in[:plainInputs])
+	for i := range weights {
+		if in[2+i] != nil {
+			in[2+i] = n.dequantized(n.codes(2+i, plainInputs+i, plainInputs+weights+i))
+		}
+	}
+	return embedNorm(n.taking(in...))
 }
 
 // quantizedLSTM dequantizes the weights, which are [directions, inputs, gates], and rounds nothing else.

@@ -124,8 +124,14 @@ func (p *Program) Uses() map[string]Use {
 func (n *node) useOf(i int, after Use) Use {
 	keepsFloats := n.Op == "Cast" && onnxfile.Type(n.Int("to", 0)).DType() == eager.Float32 &&
 		(n.result == 0 || n.result == n.typeOf(0))
+	isGemm := (n.Op == "Gemm" || n.Op == "FusedGemm") && i == 1 && n.Int("transA", 0) == 0
 	switch perm := (&call{node: n}).integers("perm"); {
-	case !isStandard(n.Domain):
+	case isGemm && n.Int("transB", 0) != 0:
+		return ByRows
+	case isGemm, i == 1 && (n.Op == "MatMul" || qualified(n.Node) == microsoft+"Attention"):
+		return ByColumns
+	case n.Op == "EmbedLayerNormalization" && 2 <= i && i <= 4:
+		return AsTable
 	case n.Op == "Shape":
 		return 0
 	case n.Op == "Identity", keepsFloats && i == 0:
@@ -134,10 +140,6 @@ func (n *node) useOf(i int, after Use) Use {
 		return after&ByRows<<1 | after&ByColumns>>1
 	case n.Op == "Gather" && i == 0 && n.Int("axis", 0) == 0:
 		return AsTable
-	case n.Op == "Gemm" && i == 1 && n.Int("transA", 0) == 0 && n.Int("transB", 0) != 0:
-		return ByRows
-	case n.Op == "Gemm" && i == 1 && n.Int("transA", 0) == 0, n.Op == "MatMul" && i == 1:
-		return ByColumns
 	}
 	return Otherwise
 }
@@ -148,20 +150,18 @@ func (n *call) takesStored(i int) bool {
 	return use != Otherwise && n.in[i].rank() == 2 && (use != AsTable || n.in[i].perm == nil)
 }
 
-// storedProduct applies a MatMul or a Gemm whose weights have a stored dtype or an adapter.
-func (n *call) storedProduct() *value {
-	adapter := n.adapters[n.in[1].t]
-	if adapter == nil && !n.in[1].dtype().IsStored() {
-		return nil
-	}
-	y := n.node.def.apply(n)[0]
+// isSpecial reports weights that have a stored dtype or an adapter, which only [call.matMul] can take.
+func (n *call) isSpecial(weights *value) bool {
+	return weights.dtype().IsStored() || n.adapters[weights.t] != nil
+}
+
+// adapted adds to y, the product of x with some weights, the share of their adapter if they have one.
+func (n *call) adapted(y, x, weights *value) *value {
+	adapter := n.adapters[weights.t]
 	if adapter == nil {
 		return y
 	}
-	times := func(x *value, p *nn.Parameter) *value {
-		return matMulOp(n.taking(x, permuted(n.Read(p.Variable), []int{1, 0})))
-	}
-	low := times(n.in[0], adapter.A)
-	low = low.with(n.Scale(low.t, adapter.Scale*n.number("alpha", 1)))
-	return n.binary(n.Add, y, times(low, adapter.B))
+	times := func(x *value, p *nn.Parameter) *value { return n.matMul(x, permuted(n.Read(p.Variable), []int{1, 0})) }
+	low := times(x, adapter.A)
+	return n.binary(n.Add, y, times(low.with(n.Scale(low.t, adapter.Scale)), adapter.B))
 }

@@ -146,7 +146,7 @@ func (j *Judge) useBy(n *node, i int, after use) use {
 
 // IsWeight reports whether an initializer of the main graph, with these elements, is something to learn.
 func (j *Judge) IsWeight(t *onnxfile.Tensor, elements eager.Buffer) bool {
-	if !elements.DType.IsFloat() || !j.mayBeWeight(t) {
+	if !t.Type.DType().IsFloat() || !j.mayBeWeight(t) {
 		return false
 	}
 	isNamed := weightName.MatchString(t.Name) || j.pytorch && pytorch.IsLayers(t.Name)
