@@ -193,7 +193,9 @@ func (o Conv) Eval(env *eager.Env, in, out []eager.Buffer) error {
 		WeightZeros: bytes(&in[atWeightZeros]), Offsets: eager.Data[int32](in[atOffsets]),
 		Sums: eager.Data[int32](y), Floats: floats(&y), Bytes: bytes(&y),
 		Scales: floats(&in[atScales]), Relu: o.Steps.Relu,
-		Rounding: kernels.Rounding{Scale: floats(&in[atResultScale])[0], Zero: bytes(&in[atResultZero])[0], Most: o.Most},
+		Rounding: kernels.Rounding{
+			Scale: floats(&in[atResultScale])[0], Zero: bytes(&in[atResultZero])[0], Most: o.Most,
+		},
 	}
 	b.Bias, b.Add = addends(o.Steps, in[atEpilogue:])
 	if o.isMatrix() {

@@ -54,7 +54,8 @@ func TestQuantizedOps(t *testing.T) {
 			traced, saved := run(t, m, newDevice(t, 3).Context(), inputs), run(t, reloaded(m), c, inputs)
 			want := arrays(folder, "outputs.npz")
 			for i, v := range m.Outputs() {
-				for how, got := range map[string]*tensor{"traced": traced[v.Name], "saved": saved[v.Name], "op by op": opByOp[i]} {
+				ways := tensors{"traced": traced[v.Name], "saved": saved[v.Name], "op by op": opByOp[i]}
+				for how, got := range ways {
 					wantClose(t, v.Name+", "+how, got, want[v.Name], 0, k.tolerance)
 				}
 				// Only a tie may fall the other way.
@@ -91,11 +92,13 @@ func TestProductsOfManyRowsKeepToTheirClaims(t *testing.T) {
 		nodes("a = MatMulInteger x w").node("b = Cast a", attrs{"to": 1}).nodes("c = Mul b s; y = Add c r").load(t)
 	c, inputs := eager.NewContext(), tensors{"x": randomBytes(3, 3, 4, 6, 5), "r": random(4, 3, 4, 6, 16)}
 	product := c.MatMul(c.Cast(inputs["x"], eager.Float32), c.Cast(randomBytes(1, 5, 16), eager.Float32))
-	wantClose(t, "y", run(t, m, newDevice(t, 3).Context(), inputs)["y"], c.Add(c.Scale(product, 0.5), inputs["r"]), 0, 0)
+	wantClose(t, "y", run(t, m, newDevice(t, 3).Context(), inputs)["y"],
+		c.Add(c.Scale(product, 0.5), inputs["r"]), 0, 0)
 	if ran := planTable(t, m, inputs); !strings.Contains(ran, "IntegerMatMul+Add") {
 		t.Errorf("the plan runs %s", ran)
 	}
-	expect.Must(0, rehearse.Check(running(m, inputs), rehearse.Options{Workers: []int{2, 7}, TileBytes: 64, Fine: true}))
+	options := rehearse.Options{Workers: []int{2, 7}, TileBytes: 64, Fine: true}
+	expect.Must(0, rehearse.Check(running(m, inputs), options))
 }
 
 func TestNarrowTypesAreReadAndWritten(t *testing.T) {
@@ -110,7 +113,8 @@ func TestNarrowTypesAreReadAndWritten(t *testing.T) {
 		{onnxfile.Float16, []byte{0, 0x3e, 1, 0, 0, 0xfc}, []int64{0x3e00, 1, 0xfc00},
 			floats(1.5, 0x1p-24, float32(math.Inf(-1)))},
 		{onnxfile.Bfloat16, []byte{0xc0, 0x3f, 0, 0xc0, 0, 0}, []int64{0x3fc0, 0xc000, 0}, floats(1.5, -2, 0)},
-		{onnxfile.Int16, []byte{0, 0x80, 0xff, 0x7f, 0xff, 0xff}, []int64{-32768, 32767, -1}, int32s(-32768, 32767, -1)},
+		{onnxfile.Int16, []byte{0, 0x80, 0xff, 0x7f, 0xff, 0xff}, []int64{-32768, 32767, -1},
+			int32s(-32768, 32767, -1)},
 		{onnxfile.Uint16, []byte{0, 0x80, 1, 0, 0xff, 0xff}, []int64{32768, 1, 65535}, int32s(32768, 1, 65535)},
 		{onnxfile.Int8, []byte{0x80, 0x7f, 0xff}, []int64{-128, 127, -1}, int32s(-128, 127, -1)},
 		{onnxfile.Int4, []byte{0x78, 0x0f}, []int64{0x78, 0x0f}, int32s(-8, 7, -1)},
@@ -195,7 +199,8 @@ func TestQuantizedOpsRefuseOperandsThatDoNotFit(t *testing.T) {
 func twoLayers(kind onnxfile.Type) *graph {
 	g := newGraph().input("ids", eager.Int64, -1).output("y").
 		stored("table.weight", random(1, 9, 40)).stored("up.weight", random(2, 40, 24)).
-		stored("mid.weight", random(3, 33, 24)).stored("head.weight", random(4, 5, 33)).stored("head.bias", random(5, 5)).
+		stored("mid.weight", random(3, 33, 24)).stored("head.weight", random(4, 5, 33)).
+		stored("head.bias", random(5, 5)).
 		nodes("a = Gather table.weight ids; b = MatMul a up.weight; w = Transpose mid.weight; c = MatMul b w").
 		node("y = Gemm c head.weight head.bias", attrs{"transB": 1, "alpha": 0.5})
 	for _, t := range g.Initializers {
@@ -275,7 +280,8 @@ func TestAdaptersAreMergedIntoTheirWeights(t *testing.T) {
 	byHand := func(c *eager.Context) *tensor {
 		return twoLayersByHand(c, ids, random(5, 5), func(name string, w *tensor) *tensor {
 			if a := m.Parameters[name+".lora.a"]; a != nil {
-				return c.Add(w, c.Scale(c.MatMul(c.Read(m.Parameters[name+".lora.b"].Variable), c.Read(a.Variable)), 1.5))
+				b := m.Parameters[name+".lora.b"]
+				return c.Add(w, c.Scale(c.MatMul(c.Read(b.Variable), c.Read(a.Variable)), 1.5))
 			}
 			return w
 		})

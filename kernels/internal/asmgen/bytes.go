@@ -9,7 +9,7 @@ import (
 
 const byteSignature = "(t *byteTile)"
 
-func bytes(g *generator) {
+func byteRoutines(g *generator) {
 	g.routine("roundToBytes", "(dst []byte, x []float32, r rounding)", roundToBytes)
 	g.routine("scaleBytes", "(dst []float32, x []byte, scale, zero float32)", scaleBytes)
 	g.routine("addBytes", "(dst, a, b []byte, s byteSum)", addBytes)

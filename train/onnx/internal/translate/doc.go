@@ -14,4 +14,6 @@
 //
 // A [Runner] compiles the graph for inference. Where a size or a branch depends on computed
 // elements it ends one plan and begins the next. See stages.go.
+//
+// Half precision and narrow integers are in narrow.go, and products of integers in op_integer.go.
 package translate
