@@ -201,7 +201,8 @@ func twoLayers(kind onnxfile.Type) *graph {
 		stored("table.weight", random(1, 9, 40)).stored("up.weight", random(2, 40, 24)).
 		stored("mid.weight", random(3, 33, 24)).stored("head.weight", random(4, 5, 33)).
 		stored("head.bias", random(5, 5)).
-		nodes("a = Gather table.weight ids; b = MatMul a up.weight; w = Transpose mid.weight; c = MatMul b w").
+		node("up = Cast up.weight", attrs{"to": 1}).
+		nodes("a = Gather table.weight ids; b = MatMul a up; w = Transpose mid.weight; c = MatMul b w").
 		node("y = Gemm c head.weight head.bias", attrs{"transB": 1, "alpha": 0.5})
 	for _, t := range g.Initializers {
 		t.Type = kind
@@ -263,6 +264,11 @@ func TestAHalfIsTrainedInFloat32AndSavedAsItWas(t *testing.T) {
 
 func TestAdaptersAreMergedIntoTheirWeights(t *testing.T) {
 	c, ids := eager.NewContext(), ints(3, 8, 0)
+	stored := expect.Must(twoLayers(1).load(t, onnx.WithWeights(eager.Float16)).WithLoRA(nn.NewInitializer(1), 2, 3))
+	expect.Must(0, c.Assign(stored.Parameters["up.weight.lora.b"].Variable, random(6, 24, 2)))
+	wantClose(t, "on stored weights", run(t, stored, c, tensors{"ids": ids})["y"],
+		run(t, reloaded(stored), c, tensors{"ids": ids})["y"], 1e-5, 1e-4)
+
 	m := expect.Must(twoLayers(1).load(t).WithLoRA(nn.NewInitializer(1), 2, 3, "head.weight"))
 	var trained []string
 	for name, p := range m.Parameters {

@@ -156,6 +156,8 @@ func (n *call) shortcut() *value {
 		return matMulOp(n)
 	case op == "MatMul" || op == "Gemm":
 		return n.quantizedProduct()
+	case op == "Cast" && n.in[0].dtype().IsStored(): // to floats, which its product will make of it
+		return n.in[0]
 	case op == "Conv":
 		return n.quantizedConv()
 	case op == "Mul":
