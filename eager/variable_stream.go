@@ -134,6 +134,11 @@ func (s *Snapshot) fetchFrom(first *Variable, task, at int) error {
 			task = 0
 		}
 	}
+	if used > cap(s.buffer) {
+		if err := array.Reserve(used, "a buffer for the other tasks' rows"); err != nil {
+			return err
+		}
+	}
 	s.buffer = slices.Grow(s.buffer[:0], used)[:used]
 	for i, rest := 0, s.buffer; i < len(pieces); i++ {
 		pieces[i].Bytes, rest = rest[:s.ahead[i].size], rest[s.ahead[i].size:]

@@ -25,7 +25,7 @@ type twoHosts struct {
 	agent   string // a script that stands in for ssh
 }
 
-func newTwoHosts(t testing.TB) *twoHosts {
+func newTwoHosts(t testing.TB, rate string) *twoHosts {
 	t.Helper()
 	h := &twoHosts{agent: filepath.Join(t.TempDir(), "agent")}
 	var asRoot []string
@@ -45,6 +45,9 @@ func newTwoHosts(t testing.TB) *twoHosts {
 	for host, address := range hostAddresses {
 		setUp(host, fmt.Sprintf("ip link set lo up; ip address add %s/24 dev %s; ip link set %[2]s up",
 			address, hostInterface))
+		if rate != "" {
+			setUp(host, "tc qdisc add dev "+hostInterface+" root tbf rate "+rate+" burst 128k latency 50ms")
+		}
 	}
 	for host := range hostAddresses { // a link takes a moment to come up, and UCX ignores it until then
 		const isUp = "ip link show " + hostInterface + " | grep -q 'state UP'"

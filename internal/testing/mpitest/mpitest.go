@@ -66,7 +66,8 @@ type Job struct {
 	Env     []string // NAME=value, for the tasks
 	Dir     string
 	Network Network
-	Bind    bool // bind each task to a core
+	Rate    string // of the link between two hosts, as tc takes it; empty for no limit
+	Bind    bool   // bind each task to a core
 }
 
 // Each runs the test as a subtest for each implementation.
@@ -82,7 +83,7 @@ func (m MPI) Start(t testing.TB, job Job) *Run {
 	args := []string{m.launcher(t), "-np", strconv.Itoa(job.Tasks)}
 	var hosts *twoHosts
 	if job.Network == TwoHosts {
-		hosts = newTwoHosts(t)
+		hosts = newTwoHosts(t, job.Rate)
 	}
 	if m == OpenMPI || m == OpenMPI5 {
 		args = append(args, m.openMPIFlags(job, hosts)...)
