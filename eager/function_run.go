@@ -36,6 +36,9 @@ func (f *Function) compile(r *mesh.Runner, entry *signature, kept *invariants) (
 	for _, v := range s.trace.variables {
 		names = append(names, fmt.Sprint("variable ", v.order))
 	}
+	if r.Once { // packing all weights ahead would only take their memory again
+		clear(names)
+	}
 	p, err := plan.Compile(s.trace.graph, r, rewrites, names)
 	if err != nil {
 		return nil, err

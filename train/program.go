@@ -8,6 +8,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/internal/runtime/placement"
 )
 
 type body = func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error)
@@ -115,6 +116,7 @@ func afresh[T any](t *Trainer, f func() (T, error)) (T, error) {
 
 // runOnce is run for a body that is seldom needed, and whose plan is not worth keeping.
 func (t *Trainer) runOnce(b body, in []*eager.Tensor) ([]*eager.Tensor, error) {
+	defer placement.Once(t.c)()
 	return t.run(t.newProgram("train", b, nil), in)
 }
 

@@ -29,6 +29,8 @@ type Runner struct {
 	Step *Step // the innermost transaction, or nil
 	// OneDevice makes package parallel answer as if there were one device.
 	OneDevice bool
+	// Once says that a function which is compiled now will be called once, so nothing is prepared for later calls.
+	Once bool
 	// Guard, if set, is asked at the end of each step in a cluster, which fails with its error.
 	Guard func() error
 	// TileBytes, unless it is 0, is the size to which plans cut tensors for the cache.

@@ -121,8 +121,3 @@ func ZerosByTask(c *eager.Context, spec eager.Spec) *eager.Tensor {
 	})
 	return x
 }
-
-// WithGuard is the option of a context whose steps in a cluster commit only if check returns nil.
-func WithGuard(check func() error) eager.Option {
-	return func(c *eager.Context) { mesh.RunnerOf(c).Guard = check }
-}
