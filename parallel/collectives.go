@@ -68,9 +68,14 @@ func AllGather(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 	return c.Concat(0, leaves(c, x)...)
 }
 
-// ReduceScatter is [AllReduce], with each device keeping its [Shard] of the result.
+// ReduceScatter is [AllReduce], with each device keeping its [Shard] of the result. In a cluster, a compiled sum
+// of floats sends each task only its own rows, if the tasks have as many each.
 func ReduceScatter(c *eager.Context, x *eager.Tensor, op collective.Op) *eager.Tensor {
-	return Shard(c, AllReduce(c, x, op))
+	x = AllReduce(c, x, op)
+	if visibleTo(c).PerTask() != nil && x.Rank() > 0 { // a cut is what the compiler looks for
+		x = Split(c, x)
+	}
+	return Shard(c, x)
 }
 
 // Broadcast returns the component of device root, for all devices to see.

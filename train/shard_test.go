@@ -13,11 +13,13 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/cluster/localcluster"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/workers"
 	"github.com/pdev/pdev/internal/testing/expect"
+	"github.com/pdev/pdev/internal/testing/testenv"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/checkpoint"
@@ -111,6 +113,7 @@ func (mixing) Update(c *eager.Context, u optim.Update) *eager.Tensor {
 }
 
 func TestEveryOptimizerIsDivided(t *testing.T) {
+	testenv.Long(t)
 	// A large eps keeps the adaptive ones from turning the rounding of a tiny gradient into a whole step.
 	for _, algorithm := range []optim.Algorithm{
 		optim.SGD{Rate: 0.1}, optim.SGD{Rate: 0.1, Momentum: 0.5, Nesterov: true, WeightDecay: 0.1},
@@ -133,6 +136,7 @@ func TestEveryOptimizerIsDivided(t *testing.T) {
 }
 
 func TestAnOptimizerThatCannotBeDividedSaysSoAndIsKeptWhole(t *testing.T) {
+	testenv.Long(t)
 	for cause, algorithm := range map[string]optim.Custom{
 		"MatMul": {Rule: mixing{}, Rate: 0.05}, "asks": {Rule: layerwise{}, Rate: 0.02, Whole: true},
 	} {
@@ -184,7 +188,16 @@ func TestDivisionKeepsTheResultOfEveryOption(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			expectOneProcesssRun(t, 1e-4, func(j *job) { everything(j); change(j) })
+			if name != "compiled" {
+				testenv.Long(t)
+			}
+			expectOneProcesssRun(t, 1e-4, func(j *job) {
+				everything(j)
+				if name != "compiled" { // batches of one size, which need fewer plans
+					j.data, j.run.Test, j.run.Validation = blobs(7, 1), nil, blobs(7, 3)
+				}
+				change(j)
+			})
 		})
 	}
 }
@@ -309,6 +322,7 @@ func TestOneTaskAloneUsesTheAverage(t *testing.T) {
 }
 
 func TestACheckpointResumesUnderAnyDivision(t *testing.T) {
+	testenv.Long(t)
 	unbroken := launchWide(t, []int{1, 1, 1}, train.ShardState, everything)[0]
 	var first []byte
 	for _, shard := range dividing {
@@ -363,6 +377,22 @@ func TestAGradientThatFailsOnOneTasksRowsChangesNothing(t *testing.T) {
 	})
 }
 
+func TestACompiledReduceScatterSendsEachTaskItsRows(t *testing.T) {
+	launch(t, []int{1, 1}, func(j *job) {
+		j.before = func(dev *parallel.Device) {
+			body := func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
+				terms := c.Mul(in[0], c.Cast(c.AddScalar(parallel.DeviceIDs(c), 1), eager.Float32))
+				return []*eager.Tensor{parallel.AllGather(c, parallel.ReduceScatter(c, terms, collective.Sum))}, nil
+			}
+			out := expect.Must(dev.Context().Call(eager.NewFunction("f", body), eager.FromSlice([]float32{1, 2, 3})))
+			if got := expect.Must(eager.ToSlice[float32](out[0])); !slices.Equal(got, []float32{3, 6, 9}) ||
+				j.link.scattered != 3 || j.link.numbers != 0 {
+				t.Errorf("got %v by way of %+v", got, j.link)
+			}
+		}
+	})
+}
+
 func TestWeightsThatNeverArriveCannotBeRead(t *testing.T) {
 	x, y := blobTensors(6, 1)
 	eachTask(t, 2, train.Config{}, func(link *countingCluster, model nn.Sequential, trainer *train.Trainer) {
@@ -410,10 +440,8 @@ func TestAStopAndAnErrorInOneStepEndWithTheError(t *testing.T) {
 
 // A step that held all weights, or all gradients, would need an arena of the model's size.
 func TestNoTaskHoldsAllWeightsOrGradients(t *testing.T) {
-	if testing.Short() {
-		t.Skip("the weights must outweigh the 16 MB that a step may keep")
-	}
-	const tasks, layers, width = 4, 30, 1024
+	testenv.Long(t) // the weights must outweigh the 16 MB that a step may keep
+	const tasks, layers, width = 4, 80, 512
 	var group sync.WaitGroup
 	var before, after int
 	for task, cluster := range localcluster.New(tasks) {
