@@ -110,16 +110,12 @@ func (modRule) chainB(c *Context, g, a, b, y *Tensor) *Tensor {
 	return c.Neg(c.Mul(g, quotient))
 }
 
-// DivTrunc returns a / b, rounded towards zero as Go rounds integers. It has no gradient.
+// DivTrunc returns a / b for integers, rounded towards zero as in Go.
 func (c *Context) DivTrunc(a, b *Tensor) *Tensor {
-	if a.DType().IsInteger() {
-		return c.apply(integerOp{loop.TruncatedQuotient}, a, b)
-	}
-	quotient := c.Div(a, b)
-	return c.Mul(c.Sign(quotient), c.Floor(c.Abs(quotient)))
+	return c.apply(integerOp{loop.TruncatedQuotient}, a, b)
 }
 
-// Fmod returns the remainder of [Context.DivTrunc], which has the sign of a.
+// Fmod returns the remainder of a / b that has the sign of a, as Go's % and math.Mod do.
 func (c *Context) Fmod(a, b *Tensor) *Tensor {
 	if a.DType().IsInteger() {
 		return c.apply(integerOp{loop.TruncatedRemainder}, a, b)

@@ -31,7 +31,7 @@ func (c *Context) Celu(x *Tensor, alpha float64) *Tensor {
 
 // Selu is the multiple of [Context.Elu] that keeps a mean of 0 and a variance of 1.
 func (c *Context) Selu(x *Tensor) *Tensor {
-	return c.Scale(c.Elu(x, 1.6732632423543772), 1.0507009873554805)
+	return c.apply(curveOp{curve{loop.Selu, 1.6732632423543772, 1}}, x)
 }
 
 // HardSigmoid returns x/6 + 1/2, limited to [0, 1].
@@ -79,6 +79,7 @@ var _ = func() struct{} {
 
 var curveNames = [...][2]string{
 	loop.Elu: {"Elu", "EluGrad"}, loop.Mish: {"Mish", "MishGrad"}, loop.Ceil: {"Ceil"},
+	loop.Selu:        {"Selu", "SeluGrad"},
 	loop.HardSigmoid: {"HardSigmoid", "HardSigmoidGrad"}, loop.HardSwish: {"HardSwish", "HardSwishGrad"},
 }
 
@@ -123,8 +124,11 @@ func (o curveGradOp) Composite(c *Context, in []*Tensor) []*Tensor {
 	above := func(limit float64) *Tensor { return c.Greater(x, constantLike(x, limit)) }
 	var slope *Tensor
 	switch o.kind {
-	case loop.Elu:
+	case loop.Elu, loop.Selu:
 		slope = c.Where(above(0), one, c.Scale(c.Exp(c.Scale(c.Clip(x, math.Inf(-1), 0), o.Rate)), o.Alpha*o.Rate))
+		if o.kind == loop.Selu {
+			slope = c.Scale(slope, loop.SeluScale)
+		}
 	case loop.HardSigmoid:
 		slope = c.Where(c.Less(c.Abs(x), constantLike(x, 3)), constantLike(x, 1.0/6), zero)
 	case loop.HardSwish:
@@ -155,7 +159,7 @@ func (leakOp) Infer(in []Spec) ([]Spec, error) {
 }
 
 func (leakOp) Eval(env *Env, in, out []Buffer) error {
-	loop.Leak.Map(env, 0, 0, in, out[0])
+	loop.MapLeak(env, in, out[0])
 	return nil
 }
 

@@ -158,8 +158,16 @@ func evalMatMul[T kernels.Float](o matMulOp, env *Env, in []Buffer, out *Buffer)
 	viewFactor(&a, &in[0], o.TransposeA)
 	viewFactor(&b, &in[1], o.TransposeB)
 	k, product := a.Cols, array.Floats[T](out)
+	// A kernel's tile would be mostly empty for so few results, which are each a sum over two contiguous runs.
+	const longDot, fewDots = 32, 16
+	byDots := !o.TransposeA && (o.TransposeB || n == 1) && k >= longDot && o.epilogue == (op.Epilogue{}) &&
+		!env.Kernels.Bfloat16()
 	if o.isOneProduct(in[1].Shape, out.Shape) {
 		a.Rows = len(product) / n
+		if byDots && n == 1 {
+			multiplyByDots(env.Kernels, product[lo:hi], a.Data[lo*k:], b.Data, 1, k)
+			return
+		}
 		if inBlocks(a.Rows, k, n) {
 			part := kernels.Part{Lo: lo, Hi: hi, Of: blockUnits}
 			epilogue := gemmEpilogue[T](o.epilogue, in[2:], 0)
@@ -182,9 +190,22 @@ func evalMatMul[T kernels.Float](o matMulOp, env *Env, in []Buffer, out *Buffer)
 		rows := min(m-top, hi-lo)
 		a.Data = lefts[broadcastSource(index, batch, batchAxes(in[0].Shape))*m*k:]
 		b.Data = rights[broadcastSource(index, batch, batchAxes(in[1].Shape))*k*n:]
-		kernels.Gemm(env.Kernels, env.Workspace, kernels.Dense(product[lo*n:][:rows*n], rows, n),
-			a.SliceRows(top, top+rows), b, gemmEpilogue[T](o.epilogue, in[2:], lo*n))
+		if byDots && (n == 1 || m*n <= fewDots) {
+			multiplyByDots(env.Kernels, product[lo*n:][:rows*n], a.Data[top*k:], b.Data, n, k)
+		} else {
+			kernels.Gemm(env.Kernels, env.Workspace, kernels.Dense(product[lo*n:][:rows*n], rows, n),
+				a.SliceRows(top, top+rows), b, gemmEpilogue[T](o.epilogue, in[2:], lo*n))
+		}
 		lo += rows
+	}
+}
+
+// multiplyByDots multiplies rows of k elements with each of n columns, which are stored as rows too.
+func multiplyByDots[T kernels.Float](set *kernels.Set, product, rows, columns []T, n, k int) {
+	for ; len(product) > 0; product, rows = product[n:], rows[k:] {
+		for j := range n {
+			product[j] = kernels.Dot(set, rows[:k], columns[j*k:][:k])
+		}
 	}
 }
 

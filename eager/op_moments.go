@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/loop"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/kernels"
 )
@@ -183,13 +184,19 @@ func evalMergeMoments[T kernels.Float](o mergeMomentsOp, env *Env, in Buffer, ou
 	eachStrip(env, channels, func(sample, first, end int) {
 		n, count := end-first, 0.0
 		totals := op.ScratchOf[float64](env, 2*n)
-		clear(totals)
 		mean, squares := totals[:n], totals[n:][:n]
+		if blocks != 1 {
+			clear(totals)
+		}
 		for block := sample * blocks; block < (sample+1)*blocks; block++ {
 			of := func(statistic int) []float64 {
 				return Data[float64](in)[(block*blockStatistics+statistic)*channels+first:][:n]
 			}
 			added := of(blockCount)[0]
+			if blocks == 1 { // as with few pixels, where merging would take as long as reading them
+				mean, squares, count = of(blockMean), of(blockSquares), added
+				break
+			}
 			share := added / max(count+added, 1)
 			weight, means, theirSquares := count*share, of(blockMean), of(blockSquares)
 			for j := range mean {
@@ -200,9 +207,11 @@ func evalMergeMoments[T kernels.Float](o mergeMomentsOp, env *Env, in Buffer, ou
 			count += added
 		}
 		at, perRow := sample*channels+first, 1/max(count, 1)
-		means, variances, counts := Data[T](out[0])[at:], Data[T](out[1])[at:], Data[T](out[2])[at:]
-		for j := range n {
-			means[j], variances[j], counts[j] = T(mean[j]), T(squares[j]*perRow), T(count)
+		loop.Cast(env.Kernels, array.Flat(out[0], at, at+n), array.Run(array.BytesOf(mean), Float64, n))
+		kernels.Fill(env.Kernels, Data[T](out[2])[at:][:n], T(count))
+		variances := Data[T](out[1])[at:][:len(squares)]
+		for j, sum := range squares {
+			variances[j] = T(sum * perRow)
 		}
 	})
 }

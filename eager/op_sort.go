@@ -64,17 +64,76 @@ func sortLines[T array.Number](o argSortOp, env *Env, in, out Buffer) {
 	x, dst, scratch := Data[T](in), Data[int64](out), op.ScratchOf[int64](env, 3*n)
 	for line, hi := op.Range(env); line < hi; line++ {
 		first, keys := line/inner*n*inner+line%inner, scratch[:n]
-		for i := range keys {
-			keys[i] = sortKey(x[first+i*inner], in.DType)
-			if o.Descending {
-				keys[i] = ^keys[i]
+		var order []int64
+		if l := (sortLine[T]{x[min(first, len(x)):], n, inner, in.DType, o.Descending}); kept <= mostForInsertion {
+			order = l.firstFew(keys[:kept], scratch[n:][:kept])
+		} else {
+			for i := range keys {
+				keys[i] = l.key(i)
 			}
+			order = stableOrder(keys, scratch[n:], kept)
 		}
 		first = line/inner*kept*inner + line%inner
-		for i, place := range stableOrder(keys, scratch[n:], kept) {
+		for i, place := range order {
 			dst[first+i*inner] = place
 		}
 	}
+}
+
+const mostForInsertion = 32
+
+// sortLine is n elements that lie a stride apart.
+type sortLine[T array.Number] struct {
+	x          []T
+	n, stride  int
+	dtype      DType
+	descending bool
+}
+
+// key rises in the order that is wanted.
+func (l *sortLine[T]) key(i int) int64 {
+	if l.descending {
+		return ^sortKey(l.x[i*l.stride], l.dtype)
+	}
+	return sortKey(l.x[i*l.stride], l.dtype)
+}
+
+// firstFew fills order, and its keys, by insertion. Once that is full, most elements take one comparison.
+func (l *sortLine[T]) firstFew(keys, order []int64) []int64 {
+	last := len(order) - 1
+	for i := 0; i < l.n && last >= 0; i++ {
+		if i > last {
+			i = skipBehind(l.x, l.x[int(order[last])*l.stride], i, l.n, l.stride, l.descending)
+		}
+		if i == l.n {
+			break
+		}
+		key, at := l.key(i), min(i, last)
+		if i > last && key >= keys[last] {
+			continue
+		}
+		for ; at > 0 && keys[at-1] > key; at-- {
+			keys[at], order[at] = keys[at-1], order[at-1]
+		}
+		keys[at], order[at] = key, int64(i)
+	}
+	return order
+}
+
+// skipBehind returns the first place from i on whose element may come before the bar, or n.
+//
+//go:noinline
+func skipBehind[T array.Number](x []T, bar T, i, n, stride int, descending bool) int {
+	if descending {
+		for at := i * stride; i < n && x[at] <= bar; at += stride {
+			i++
+		}
+		return i
+	}
+	for at := i * stride; i < n && x[at] >= bar; at += stride {
+		i++
+	}
+	return i
 }
 
 // sortKey returns an integer that has the order of v, with NaN as the greatest and -0 as 0.
@@ -98,10 +157,7 @@ func sortKey[T array.Number](v T, dtype DType) int64 {
 // stableOrder returns the positions of the count least keys, in rising order. It changes the keys,
 // and needs scratch memory twice as long as they are.
 func stableOrder(keys, scratch []int64, count int) []int64 {
-	const mostForInsertion, fewestForRadix = 32, 64
-	if count <= mostForInsertion {
-		return leastFew(keys, scratch[:count])
-	}
+	const fewestForRadix = 64
 	order := scratch[:len(keys)]
 	if count <= len(keys)/16 {
 		order = leastMany(keys, scratch[:count])
@@ -118,25 +174,6 @@ func stableOrder(keys, scratch []int64, count int) []int64 {
 	}
 	slices.SortFunc(order, func(i, j int64) int { return cmp.Or(cmp.Compare(keys[i], keys[j]), cmp.Compare(i, j)) })
 	return order[:count]
-}
-
-// leastFew fills order by insertion. Once that is full, most keys take one comparison.
-func leastFew(keys, order []int64) []int64 {
-	var bar int64 // the last key of the order
-	for i := 0; i < len(keys) && len(order) > 0; i++ {
-		key := keys[i]
-		if key >= bar && i >= len(order) {
-			continue
-		}
-		last := min(i, len(order)-1)
-		at := last
-		for ; at > 0 && keys[order[at-1]] > key; at-- {
-			order[at] = order[at-1]
-		}
-		order[at] = int64(i)
-		bar = keys[order[last]]
-	}
-	return order
 }
 
 // leastMany fills a heap with the positions of the least keys. Its top is the last of them in order.

@@ -37,6 +37,9 @@ func TakeAlong(env *op.Env, dst, x, indices array.Array, axis int) error {
 //go:noinline
 func take[T any](dst, x []T, places []int64, at int, z sides) int {
 	dst = dst[:len(places)]
+	if z.inner == 1 {
+		return takeInRows(dst, x, places, at, z.n, z.m)
+	}
 	for row, col := at/(z.m*z.inner), at%z.inner; at < len(places); row++ {
 		from := x[row*z.n*z.inner:][:z.n*z.inner]
 		for end := min((row+1)*z.m*z.inner, len(places)); at < end; at++ {
@@ -49,6 +52,21 @@ func take[T any](dst, x []T, places []int64, at int, z sides) int {
 			if col == z.inner {
 				col = 0
 			}
+		}
+	}
+	return -1
+}
+
+//go:noinline
+func takeInRows[T any](dst, x []T, places []int64, at, n, m int) int {
+	dst = dst[:len(places)]
+	for first, end := at/m*n, at/m*m+m; at < len(places); first, end = first+n, end+m {
+		row, some := x[first:first+n], places[:min(end, len(places))]
+		for ; uint(at) < uint(len(some)); at++ {
+			if uint64(some[at]) >= uint64(len(row)) {
+				return at
+			}
+			dst[at] = row[some[at]]
 		}
 	}
 	return -1
@@ -90,7 +108,11 @@ func putLines[T array.Number](
 				copy(dst[at+s.first:at+s.end], x[at+s.first:])
 			}
 		}
-		if bad < 0 {
+		switch {
+		case bad >= 0:
+		case z.inner == 1:
+			bad = putInRows(how, dst[s.row*z.n:], places[:(s.row+s.rows)*z.m], elements[T](updates), s.row*z.m, z.n, z.m)
+		default:
 			bad = put(how, dst, places, elements[T](updates), z, s)
 		}
 	})
@@ -109,18 +131,7 @@ func put[T array.Number](how Combination, dst []T, places []int64, updates []T, 
 			if uint64(place) >= uint64(z.n) {
 				return at
 			}
-			switch element, v := &to[int(place)*z.inner+col], updates[at]; {
-			case how == CombineAdd:
-				*element += v
-			case how == CombineSet:
-				*element = v
-			case how == CombineMul:
-				*element *= v
-			case how == CombineMax:
-				*element = max(*element, v)
-			default:
-				*element = min(*element, v)
-			}
+			combine(how, &to[int(place)*z.inner+col], updates[at])
 			col++
 			if col == s.end {
 				col, at = s.first, at+z.inner-(s.end-s.first)
@@ -128,4 +139,47 @@ func put[T array.Number](how Combination, dst []T, places []int64, updates []T, 
 		}
 	}
 	return -1
+}
+
+// putInRows is put along the last axis. It has a loop of its own for the two usual combinations.
+//
+//go:noinline
+func putInRows[T array.Number](how Combination, dst []T, places []int64, updates []T, at, n, m int) int {
+	for first := 0; at < len(places); first, at = first+n, at+m {
+		row, some, from, i := dst[first:first+n], places[at:at+m], updates[at:at+m], 0
+		from = from[:len(some)]
+		switch how {
+		case CombineSet:
+			for ; i < len(some) && uint64(some[i]) < uint64(len(row)); i++ {
+				row[some[i]] = from[i]
+			}
+		case CombineAdd:
+			for ; i < len(some) && uint64(some[i]) < uint64(len(row)); i++ {
+				row[some[i]] += from[i]
+			}
+		default:
+			for ; i < len(some) && uint64(some[i]) < uint64(len(row)); i++ {
+				combine(how, &row[some[i]], from[i])
+			}
+		}
+		if i < m {
+			return at + i
+		}
+	}
+	return -1
+}
+
+func combine[T array.Number](how Combination, element *T, v T) {
+	switch {
+	case how == CombineAdd:
+		*element += v
+	case how == CombineMul:
+		*element *= v
+	case how == CombineMax:
+		*element = max(*element, v)
+	case how == CombineMin:
+		*element = min(*element, v)
+	default:
+		*element = v
+	}
 }

@@ -12,51 +12,78 @@ type Curve uint8
 
 // The curves. Those of one input x are given (g, x) for g times their slope.
 const (
-	Elu Curve = iota // x above 0, and alpha·(exp(rate·x) - 1) below
+	Elu  Curve = iota // x above 0, and alpha·(exp(rate·x) - 1) below
+	Selu              // Elu, times SeluScale
 	HardSigmoid
 	HardSwish
 	Mish
 	Ceil // which has no slope
-	Leak // takes (v, x, slope), and gives v where x > 0, and else v·slope
 )
 
-// Map computes the curve. Only Elu uses alpha and rate.
+// SeluScale keeps the variance at 1.
+const SeluScale = 1.0507009873554805
+
+// Map computes the curve. Only Elu and Selu use alpha and rate.
 func (c Curve) Map(env *op.Env, alpha, rate float64, in []array.Array, out array.Array) {
 	array.ByFloat(out.DType, mapCurve[float32], mapCurve[float64])(c, env, alpha, rate, in, out)
 }
 
 func mapCurve[T kernels.Float](c Curve, env *op.Env, alpha, rate float64, in []array.Array, out array.Array) {
-	inner, _ := op.Inner(env, 0) // Map uses the op's own scratch memory
-	memory := op.ScratchOf[T](inner, 5*cachedBlock+2)
-	Map(env, in, out, func(to array.Array, operands Operands) {
-		dst := elements[T](to)
-		for lo := 0; lo < len(dst); lo += cachedBlock {
-			n := min(cachedBlock, len(dst)-lo)
-			k := calculator[T]{
-				set: env.Kernels, alpha: alpha, rate: rate, a: memory[:n], b: memory[cachedBlock:][:n],
-				mask: array.BytesOf(memory[2*cachedBlock:])[:n], numbers: memory[5*cachedBlock:],
-			}
-			var x [len(operands)][]T
-			for i := range in {
-				switch x[i] = elements[T](operands[i]); {
-				case len(x[i]) == len(dst):
-					x[i] = x[i][lo:][:n]
-				case i < 2: // a single number that stands for all elements
-					block := memory[(3+i)*cachedBlock:][:n]
-					kernels.Fill(env.Kernels, block, x[i][0])
-					x[i] = block
-				}
-			}
-			switch {
-			case c == Leak:
-				k.above(dst[lo:][:n], x[1], 0, x[0], k.binary(kernels.Mul, k.a, x[0], x[2]))
-			case len(in) == 1:
-				k.value(c, dst[lo:][:n], x[0])
-			default:
-				k.slope(c, dst[lo:][:n], x[0], x[1])
+	k := newCalculator[T](env)
+	k.alpha, k.rate = alpha, rate
+	Map(env, in, out, func(to array.Array, x Operands) {
+		for lo, dst := 0, elements[T](to); lo < len(dst); lo += cachedBlock {
+			k.begin(lo, min(cachedBlock, len(dst)-lo))
+			if len(in) == 1 {
+				k.value(c, k.block(0, dst), k.block(0, elements[T](x[0])))
+			} else {
+				k.slope(c, k.block(0, dst), k.block(0, elements[T](x[0])), k.block(1, elements[T](x[1])))
 			}
 		}
 	})
+}
+
+// MapLeak takes (v, x, slope), and gives v where x > 0, and else v·slope.
+func MapLeak(env *op.Env, in []array.Array, out array.Array) {
+	array.ByFloat(out.DType, mapLeak[float32], mapLeak[float64])(env, in, out)
+}
+
+func mapLeak[T kernels.Float](env *op.Env, in []array.Array, out array.Array) {
+	k, slopes := newCalculator[T](env), elements[T](in[2])
+	lo, hi := op.Range(env)
+	period := len(slopes)
+	isRow := period == 1 || period < array.Len(out) && in[2].Shape[len(in[2].Shape)-1] == period
+	if !isRow || period > cachedBlock {
+		Map(env, in, out, func(dst array.Array, x Operands) {
+			for at, n := 0, array.Len(dst); at < n; at += cachedBlock {
+				k.begin(at, min(cachedBlock, n-at))
+				k.leak(k.block(0, elements[T](dst)), k.block(0, elements[T](x[0])), k.block(1, elements[T](x[1])),
+					k.block(2, elements[T](x[2])))
+			}
+		})
+		return
+	}
+	// For slopes in (0, 1], PRelu is the greater of x and x·slope, which saves a pass.
+	isMaximum := array.Address(in[0]) == array.Address(in[1]) && array.Len(in[0]) == array.Len(in[1]) &&
+		kernels.Min(k.set, slopes) > 0 && kernels.Max(k.set, slopes) <= 1
+	size := cachedBlock / period * period
+	if period > 1 { // they are repeated once, to serve every block
+		repeated := k.memory[4*cachedBlock:][:min(size, lo%period+hi-lo)]
+		repeat(repeated, copy(repeated, slopes))
+		slopes = repeated
+	}
+	for ; lo < hi; lo += k.n {
+		k.begin(lo, min(size-lo%period, hi-lo))
+		dst, v, slope := k.block(0, elements[T](out)), k.block(0, elements[T](in[0])), slopes
+		if period > 1 {
+			slope = slopes[lo%period:][:k.n]
+		}
+		if isMaximum {
+			k.binary(kernels.Maximum, dst, v, k.binary(kernels.Mul, k.a, v, slope))
+		} else {
+			k.leak(dst, v, k.block(1, elements[T](in[1])), slope)
+		}
+	}
 }
 
 // calculator applies kernels to blocks. Each method stores its result in dst, and returns that.
@@ -67,6 +94,41 @@ type calculator[T kernels.Float] struct {
 	a, b        []T // for what lies between
 	mask        []uint8
 	numbers     []T // one for a kernel's operand, and one for a zero
+	memory      []T // a, b, a block for each of three operands, the mask and the numbers
+	lo, n       int // the block in hand
+}
+
+func newCalculator[T kernels.Float](env *op.Env) calculator[T] {
+	inner, _ := op.Inner(env, 0) // Map uses the op's own scratch memory
+	memory := op.ScratchOf[T](inner, 6*cachedBlock+2)
+	return calculator[T]{set: env.Kernels, memory: memory, numbers: memory[6*cachedBlock:]}
+}
+
+func (k *calculator[T]) begin(lo, n int) {
+	k.lo, k.n, k.a, k.b = lo, n, k.memory[:n], k.memory[cachedBlock:][:n]
+	k.mask = array.BytesOf(k.memory[5*cachedBlock:])[:n]
+}
+
+// block returns the part in hand of operand i, which may be one number that stands for all.
+func (k *calculator[T]) block(i int, x []T) []T {
+	if len(x) >= k.lo+k.n {
+		return x[k.lo:][:k.n]
+	}
+	filled := k.memory[(2+i)*cachedBlock:][:k.n]
+	kernels.Fill(k.set, filled, x[0])
+	return filled
+}
+
+func (k *calculator[T]) leak(dst, v, x, slope []T) {
+	k.above(dst, x, 0, v, k.binary(kernels.Mul, k.a, v, slope))
+}
+
+// elu leaves out the exponentials of a block that needs none.
+func (k *calculator[T]) elu(dst, x []T) []T {
+	if a := k.a; !(x[0] > 0 && x[len(x)-1] > 0 && kernels.Min(k.set, x) > 0) {
+		return k.above(dst, x, 0, x, k.scaled(a, k.unary(kernels.Expm1, a, k.scaled(a, x, k.rate)), k.alpha))
+	}
+	return x
 }
 
 func (k *calculator[T]) unary(f kernels.UnaryOp, dst, x []T) []T {
@@ -120,7 +182,9 @@ func (k *calculator[T]) hardSigmoid(dst, x []T) []T {
 func (k *calculator[T]) value(c Curve, dst, x []T) {
 	switch a := k.a; c {
 	case Elu:
-		k.above(dst, x, 0, x, k.scaled(a, k.unary(kernels.Expm1, a, k.scaled(a, x, k.rate)), k.alpha))
+		copy(dst, k.elu(dst, x))
+	case Selu:
+		k.scaled(dst, k.elu(a, x), SeluScale)
 	case HardSigmoid:
 		k.hardSigmoid(dst, x)
 	case HardSwish:
@@ -134,7 +198,10 @@ func (k *calculator[T]) value(c Curve, dst, x []T) {
 
 func (k *calculator[T]) slope(c Curve, dst, g, x []T) {
 	switch a, b := k.a, k.b; c {
-	case Elu:
+	case Elu, Selu:
+		if c == Selu {
+			g = k.scaled(b, g, SeluScale)
+		}
 		k.scaled(a, k.unary(kernels.Exp, a, k.scaled(a, x, k.rate)), k.alpha*k.rate)
 		k.above(dst, x, 0, g, k.binary(kernels.Mul, a, a, g))
 	case HardSigmoid:

@@ -1,6 +1,9 @@
 package loop
 
 import (
+	"encoding/binary"
+	"math/bits"
+
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/kernels"
@@ -117,7 +120,7 @@ func follow[T uint8 | uint32 | uint64](env *op.Env, p Path, z sides, dst, x []T)
 }
 
 // copyLeg copies one leg of each of so many rows.
-func copyLeg[T any](dst, x []T, l leg, z sides, rows int) {
+func copyLeg[T uint8 | uint32 | uint64](dst, x []T, l leg, z sides, rows int) {
 	size := l.count * z.inner
 	if size < shortRun && rows > size { // a column at a time
 		for j := range size {
@@ -140,35 +143,56 @@ func copyLeg[T any](dst, x []T, l leg, z sides, rows int) {
 }
 
 //go:noinline
-func copyReversed[T any](dst, x []T) {
-	x = x[:len(dst)]
-	for ; len(dst) >= 8 && len(x) >= 8; dst, x = dst[8:], x[:len(x)-8] {
-		d, s := (*[8]T)(dst), (*[8]T)(x[len(x)-8:])
-		d[0], d[1], d[2], d[3] = s[7], s[6], s[5], s[4]
-		d[4], d[5], d[6], d[7] = s[3], s[2], s[1], s[0]
+func copyReversed[T uint8 | uint32 | uint64](dst, x []T) {
+	x, done := x[:len(dst)], 0
+	if array.SizeOf[T]() == 4 {
+		done = reversePairs(array.BytesOf(dst), array.BytesOf(x)) / 4
 	}
-	for i := range dst {
+	for i := done; i < len(dst); i++ {
 		dst[i] = x[len(x)-1-i]
 	}
+}
+
+// reversePairs moves elements of four bytes two at a time, and returns how many bytes that covers.
+func reversePairs(dst, x []byte) (done int) {
+	for end := len(x); end >= 32; done, end = done+32, end-32 {
+		to, from := (*[32]byte)(dst[done:done+32]), (*[32]byte)(x[end-32:end])
+		binary.NativeEndian.PutUint64(to[0:], bits.RotateLeft64(binary.NativeEndian.Uint64(from[24:]), 32))
+		binary.NativeEndian.PutUint64(to[8:], bits.RotateLeft64(binary.NativeEndian.Uint64(from[16:]), 32))
+		binary.NativeEndian.PutUint64(to[16:], bits.RotateLeft64(binary.NativeEndian.Uint64(from[8:]), 32))
+		binary.NativeEndian.PutUint64(to[24:], bits.RotateLeft64(binary.NativeEndian.Uint64(from[0:]), 32))
+	}
+	return done
 }
 
 // copySlices fills dst with slices of x that lie a stride apart.
 //
 //go:noinline
 func copySlices[T any](dst, x []T, from, stride, size int) {
-	for to := 0; to < len(dst); to, from = to+size, from+stride {
-		switch size { // a call costs more than a pixel
-		case 1:
+	to := 0
+	switch size { // a call costs more than a pixel, and so does a turn of a loop
+	case 1:
+		for ; to < len(dst); to, from = to+1, from+stride {
 			dst[to] = x[from]
-		case 3:
-			d, s := (*[3]T)(dst[to:]), (*[3]T)(x[from:])
-			d[0], d[1], d[2] = s[0], s[1], s[2]
-		case 4:
-			d, s := (*[4]T)(dst[to:]), (*[4]T)(x[from:])
-			d[0], d[1], d[2], d[3] = s[0], s[1], s[2], s[3]
-		default:
-			copy(dst[to:][:size], x[from:])
 		}
+	case 2:
+		for ; to+2 <= len(dst); to, from = to+2, from+stride {
+			*(*[2]T)(dst[to : to+2]) = [2]T(x[from : from+2])
+		}
+	case 3:
+		for ; to+6 <= len(dst); to, from = to+6, from+2*stride {
+			d, a, b := (*[6]T)(dst[to:to+6]), (*[3]T)(x[from:from+3]), (*[3]T)(x[from+stride:from+stride+3])
+			*(*[2]T)(d[:]), d[2], *(*[2]T)(d[3:]), d[5] = [2]T(a[:]), a[2], [2]T(b[:]), b[2]
+		}
+	case 4:
+		for ; to+8 <= len(dst); to, from = to+8, from+2*stride {
+			d := (*[8]T)(dst[to : to+8])
+			*(*[4]T)(d[:]) = [4]T(x[from : from+4])
+			*(*[4]T)(d[4:]) = [4]T(x[from+stride : from+stride+4])
+		}
+	}
+	for ; to < len(dst); to, from = to+size, from+stride {
+		copy(dst[to:][:size], x[from:])
 	}
 }
 

@@ -230,15 +230,15 @@ func product[T kernels.Float](s *kernels.Set, x, spare []T) T {
 		return product(s, x[:half], spare) * product(s, x[half:], spare)
 	}
 	result := T(1)
-	for half := len(x) / 2; half >= worthAKernel; half /= 2 {
+	for half := len(x) / 2; half >= 2*worthAKernel; half /= 2 {
 		if len(x)%2 == 1 {
 			result *= x[2*half]
 		}
 		kernels.Binary(s, kernels.Mul, spare[:half], x[:half], x[half:][:half])
 		x = spare[:half]
 	}
-	for ; len(x) >= 4; x = x[4:] {
-		result *= x[0] * x[1] * (x[2] * x[3])
+	for ; len(x) >= 8; x = x[8:] {
+		result *= x[0] * x[1] * (x[2] * x[3]) * (x[4] * x[5] * (x[6] * x[7]))
 	}
 	for _, v := range x {
 		result *= v

@@ -83,8 +83,9 @@ var ops = map[string]row{
 
 	"Selu": unary((*context).Selu), "HardSigmoid": unary((*context).HardSigmoid),
 	"HardSwish": unary((*context).HardSwish), "Mish": unary((*context).Mish), "Softsign": unary((*context).Softsign),
-	"Ceil": rounding(unary((*context).Ceil)), "DivTrunc": rounding(binary((*context).DivTrunc)),
-	"IsNaN": unary((*context).IsNaN), "IsInf": unary((*context).IsInf),
+	"Ceil":     unary(func(c *context, x *tensor) *tensor { return c.Add(c.Ceil(x), c.Scale(x, 0)) }), // for a gradient of zeros
+	"DivTrunc": binary((*context).DivTrunc),
+	"IsNaN":    unary((*context).IsNaN), "IsInf": unary((*context).IsInf),
 	"LeakyRelu": curved((*context).LeakyRelu), "Elu": curved((*context).Elu), "Celu": curved((*context).Celu),
 	"PRelu": binary((*context).PRelu), "Fmod": binary((*context).Fmod),
 	"Prod": reduction((*context).Prod, eager.ReduceProd), "Norm": reduction((*context).Norm, eager.ReduceNorm),
@@ -178,13 +179,6 @@ func optional(x []*tensor, i int) *tensor {
 
 func curved(f func(*context, *tensor, float64) *tensor) row {
 	return row{elementwise: true, run: func(c *context, x []*tensor, a attrs) *tensor { return f(c, x[0], a.Alpha) }}
-}
-
-// rounding gives a step function a path to its inputs, whose gradients PyTorch has as zeros.
-func rounding(r row) row {
-	return row{elementwise: true, run: func(c *context, x []*tensor, a attrs) *tensor {
-		return c.Add(r.run(c, x, a), c.Scale(c.Add(x[0], x[len(x)-1]), 0))
-	}}
 }
 
 func (a attrs) combination() eager.Combination {

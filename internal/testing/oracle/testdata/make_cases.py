@@ -334,7 +334,8 @@ def moving_cases(largest: int) -> Iterator[Case]:
     yield from ((op, {}, [2 * x]) for op in ("HardSigmoid", "HardSwish"))
     yield from ((op, {"alpha": choice([0.25, 1, 2])}, [x]) for op in ("LeakyRelu", "Elu", "Celu"))
     yield "PRelu", {}, [x, values(choice([1, s[-1]]))]
-    yield from ((op, {}, [x, values(*s, low=0.5) * choice([1, -1])]) for op in ("Fmod", "DivTrunc"))
+    yield "Fmod", {}, [x, values(*s, low=0.5) * choice([1, -1])]
+    yield from ((op, {}, [(9 * x).long(), torch.tensor(choice([-3, 4]))]) for op in ("Fmod", "DivTrunc"))
     yield "Prod", {"axes": axes, "keepdims": choice([True, False])}, [values(*s, low=0.75, high=1.25) * x.sign()]
     yield "Flip", {"axes": axes}, [x]
     for sign in (1, -1):

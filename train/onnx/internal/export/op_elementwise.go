@@ -17,7 +17,7 @@ var _ = func() struct{} {
 		"Add", "Sub", "Mul", "Div", "Pow", "Neg", "Abs", "Sign", "Round", "Sqrt", "Exp", "Log", "Erf",
 		"Sin", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh",
 		"Clip", "Relu", "Sigmoid", "Softplus", "Equal", "Less", "Greater", "And", "Or", "Xor", "Not",
-		"Ceil", "HardSwish", "Mish",
+		"Ceil", "Selu", "HardSwish", "Mish",
 	} {
 		renamed[name] = name
 	}
