@@ -149,6 +149,21 @@ func otherOp(c *eager.Context, op string, in []*eager.Tensor, args []int) func()
 			return func() *eager.Tensor { return c.Index(x, rows, columns) }
 		}
 		return func() *eager.Tensor { return c.IndexPut(x, x, eager.CombineAdd, rows, columns) }
+	case "Conv3D", "ConvTranspose3D":
+		o := eager.ConvNDOptions{Stride: cube(args[0]), Padding: cube(1)}
+		if op == "Conv3D" {
+			return func() *eager.Tensor { return c.ConvND(x, in[1], o) }
+		}
+		return func() *eager.Tensor { return c.ConvTransposeND(x, in[1], o) }
+	case "MaxPool3D", "AvgPool3D":
+		o, pool := eager.PoolNDOptions{Window: cube(args[0]), Stride: cube(args[1]), Padding: cube(args[2])}, c.MaxPoolND
+		if op == "AvgPool3D" {
+			pool = c.AvgPoolND
+		}
+		return func() *eager.Tensor { return pool(x, o) }
+	case "GridSample":
+		o := eager.GridOptions{Mode: eager.ResizeLinear}
+		return func() *eager.Tensor { return c.GridSample(x, c.AddScalar(in[1], -1), o) }
 	case "Einsum":
 		equation := []string{"bqhd,bkhd->bhqk", "bqhd,bqhd->bqh", "bqhd,bqhe->de", "bqhd,bqgd->bqhg"}[args[0]]
 		return func() *eager.Tensor { return c.Einsum(equation, in...) }
@@ -174,6 +189,7 @@ func otherOp(c *eager.Context, op string, in []*eager.Tensor, args []int) func()
 	return func() *eager.Tensor { return eager.Fail(fmt.Errorf("the sweep has no op %q", op)) }
 }
 
+func cube(side int) []int    { return []int{side, side, side} }
 func square(side int) [2]int { return [2]int{side, side} }
 
 // sweepLayer returns the layer of that name, if there is one, and its parameters.

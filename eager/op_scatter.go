@@ -102,9 +102,10 @@ func (o combineOp) Eval(env *Env, in, out []Buffer) error {
 func combineSlices[T array.Number](o combineOp, env *Env, out, x Buffer, places []int64, updates Buffer) {
 	_, n, inner := array.Around(out.Shape, o.Axis)
 	lo, hi := op.Range(env)
-	copy(Data[T](out)[lo*n*inner:hi*n*inner], Data[T](x)[lo*n*inner:])
+	to, from := Data[T](out), Data[T](updates)
+	copy(to[lo*n*inner:hi*n*inner], Data[T](x)[lo*n*inner:])
 	for k := lo; k < hi; k++ {
-		dst, src := Data[T](out)[k*n*inner:], Data[T](updates)[k*len(places)*inner:]
+		dst, src := to[k*n*inner:], from[k*len(places)*inner:]
 		switch {
 		case o.how == CombineSet && inner == 1:
 			for j, place := range places {

@@ -24,7 +24,7 @@ def scattered(count: int, below: int) -> Tensor:
 
 
 def on_images(f: Callable[..., Tensor], x: Tensor, *args: object, **options: object) -> Call:
-    return lambda: f(x.permute(0, 3, 1, 2), *args, **options).permute(0, 2, 3, 1)
+    return lambda: f(x.movedim(-1, 1), *args, **options).movedim(1, -1)
 
 
 def applied(f: Callable[..., Tensor], *args: object, **options: object) -> Call:
@@ -95,6 +95,12 @@ def prepare(op: str, inputs: list[Tensor], args: list[int]) -> Call:
             return (lambda: x[pair]) if op == "Index" else applied(torch.index_put, x, pair, x, True)
         case "PixelShuffle" | "PixelUnshuffle":
             return on_images(F.pixel_shuffle if op == "PixelShuffle" else F.pixel_unshuffle, x, 2)
+        case "Conv3D" | "ConvTranspose3D":
+            return on_images(F.conv3d if op == "Conv3D" else F.conv_transpose3d, x, inputs[1], None, args[0], 1)
+        case "MaxPool3D" | "AvgPool3D":
+            return on_images(F.max_pool3d if op == "MaxPool3D" else F.avg_pool3d, x, *args)
+        case "GridSample":
+            return on_images(lambda images: F.grid_sample(images, inputs[1] - 1, align_corners=False), x)
         case "Resize":
             mode = ["nearest", "bilinear", "bicubic"][args[0]]
             return on_images(F.interpolate, x, (args[1], args[1]), mode=mode, antialias=bool(args[2]))

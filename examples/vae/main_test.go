@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/testing/testenv"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train/data"
 )
@@ -28,6 +29,7 @@ func lossOfTheMeanImage() (loss float64) {
 }
 
 func TestItLearnsAndResumesBitForBit(t *testing.T) {
+	testenv.Long(t)
 	all, three := must(parallel.New(parallel.Config{})), must(parallel.New(parallel.Config{Devices: 3}))
 	defer all.Close()
 	defer three.Close()

@@ -54,6 +54,26 @@ func (l *Conv1D) Forward(p *Pass, x *eager.Tensor) (output *eager.Tensor) {
 	return p.Squeeze(addBias(p, y, l.Bias), 1)
 }
 
+// Conv3D convolves volumes [batch, depth, height, width, channels].
+type Conv3D struct {
+	Weight  *Parameter // [out, in/groups, depth, height, width]
+	Bias    *Parameter // [out], or nil for none
+	Options eager.ConvNDOptions
+}
+
+// NewConv3D returns a convolution from in to out channels, with a bias.
+func NewConv3D(init *Initializer, in, out int, window [3]int, o eager.ConvNDOptions) *Conv3D {
+	l := &Conv3D{Options: o}
+	l.Weight, l.Bias = init.filter("Conv3D", o.Groups, out, out, in, window[:]...)
+	return l
+}
+
+// Forward implements [Module].
+func (l *Conv3D) Forward(p *Pass, x *eager.Tensor) (output *eager.Tensor) {
+	defer p.gave(l, &output)
+	return addBias(p, p.ConvND(x, l.Weight.Value(p), l.Options), l.Bias)
+}
+
 // ConvTranspose2D enlarges NHWC images by [eager.Context.ConvTranspose2D].
 type ConvTranspose2D struct {
 	Weight  *Parameter // [in, out/groups, height, width]

@@ -35,8 +35,14 @@ type attrs struct {
 	Greatest, Antialias                     bool
 	AlignCorners                            bool `json:"align_corners"`
 	Mode, How, Equation                     string
-	TransposeA                              bool `json:"transpose_a"`
-	TransposeB                              bool `json:"transpose_b"`
+	Options                                 struct {
+		eager.PoolNDOptions
+		Groups int
+		Extra  []int
+	}
+	Outside    eager.GridPadding
+	TransposeA bool `json:"transpose_a"`
+	TransposeB bool `json:"transpose_b"`
 }
 
 // values is a tensor in a case.

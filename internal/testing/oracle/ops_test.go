@@ -128,9 +128,17 @@ var ops = map[string]row{
 		return c.WeightedGather(x[0], x[1], x[2], 0)
 	}},
 	"Resize": {run: func(c *context, x []*tensor, a attrs) *tensor {
-		mode := map[string]eager.ResizeMode{"linear": eager.ResizeLinear, "cubic": eager.ResizeCubic}[a.Mode]
-		o := eager.ResizeOptions{Mode: mode, AlignCorners: a.AlignCorners, Antialias: a.Antialias}
+		o := eager.ResizeOptions{Mode: a.resizing(), AlignCorners: a.AlignCorners, Antialias: a.Antialias}
 		return c.Resize(x[0], o, a.Shape...)
+	}},
+	"MaxPoolND": {run: func(c *context, x []*tensor, a attrs) *tensor { return c.MaxPoolND(x[0], a.Options.PoolNDOptions) }},
+	"AvgPoolND": {run: func(c *context, x []*tensor, a attrs) *tensor { return c.AvgPoolND(x[0], a.Options.PoolNDOptions) }},
+	"ConvND":    {run: func(c *context, x []*tensor, a attrs) *tensor { return c.ConvND(x[0], x[1], a.convND()) }},
+	"ConvTransposeND": {run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.ConvTransposeND(x[0], x[1], a.convND(), a.Options.Extra...)
+	}},
+	"GridSample": {run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.GridSample(x[0], x[1], eager.GridOptions{Mode: a.resizing(), Padding: a.Outside, AlignCorners: a.AlignCorners})
 	}},
 	"GroupNorm": {run: func(c *context, x []*tensor, a attrs) *tensor {
 		return c.GroupNorm(x[0], x[1], x[2], a.Groups, a.Eps)
@@ -185,4 +193,13 @@ func (a attrs) combination() eager.Combination {
 	return map[string]eager.Combination{
 		"sum": eager.CombineAdd, "prod": eager.CombineMul, "amax": eager.CombineMax, "amin": eager.CombineMin,
 	}[a.How]
+}
+
+func (a attrs) resizing() eager.ResizeMode {
+	return map[string]eager.ResizeMode{"linear": eager.ResizeLinear, "cubic": eager.ResizeCubic}[a.Mode]
+}
+
+func (a attrs) convND() eager.ConvNDOptions {
+	o := a.Options
+	return eager.ConvNDOptions{Stride: o.Stride, Padding: o.Padding, Dilation: o.Dilation, Groups: o.Groups}
 }

@@ -66,6 +66,22 @@ def resize(x: Tensor, shape: list[int], mode: str, align_corners: bool, antialia
     return F.interpolate(x.movedim(-1, 1), shape, mode=name, **options).movedim(1, -1)
 
 
+def windowed(name: str, *keys: str) -> Callable[..., Tensor]:
+    """The function of that name for the images' rank, with the options that the keys name, in order."""
+
+    def op(x: Tensor, *weights: Tensor, options: dict[str, Any]) -> Tensor:
+        given = options | {"bias": None, "count_padding": not options.get("SkipPadding")}
+        f = getattr(F, f"{name}{x.ndim - 2}d")
+        return f(x.movedim(-1, 1), *weights, *(given[key] for key in keys)).movedim(1, -1)
+
+    return op
+
+
+def grid_sample(x: Tensor, grid: Tensor, mode: str, outside: int, align_corners: bool) -> Tensor:
+    name, padding = mode if mode == "nearest" else f"bi{mode}", ["zeros", "border", "reflection"][outside]
+    return F.grid_sample(x.movedim(-1, 1), grid, name, padding, align_corners).movedim(1, -1)
+
+
 UNARY = {
     "Neg": torch.neg,
     "Abs": torch.abs,
@@ -189,6 +205,11 @@ OPS: dict[str, Callable[..., Tensor]] = (
         "WeightedGather": lambda x, at, weights: F.embedding_bag(at, x, mode="sum", per_sample_weights=weights),
         "Einsum": lambda *xs, equation: torch.einsum(equation, *xs),
         "Resize": resize,
+        "GridSample": grid_sample,
+        "ConvND": windowed("conv", "bias", "stride", "padding", "dilation", "groups"),
+        "ConvTransposeND": windowed("conv_transpose", "bias", "stride", "padding", "extra", "groups", "dilation"),
+        "MaxPoolND": windowed("max_pool", "window", "stride", "padding", "dilation", "CeilMode"),
+        "AvgPoolND": windowed("avg_pool", "window", "stride", "padding", "CeilMode", "count_padding"),
         "GroupNorm": nhwc(lambda x, gain, bias, groups, eps: F.group_norm(x, groups, gain, bias, eps)),
     }
 )
@@ -376,6 +397,22 @@ def moving_cases(largest: int) -> Iterator[Case]:
         sides = [[between(2, (12, 6, 3)[rank - 1]) for _ in range(rank)] for _ in "io"]
         attrs = {"shape": sides[1], "mode": mode} | {name: flag == name for name in ("align_corners", "antialias")}
         yield "Resize", attrs, [values(between(1, 2), *sides[0], channels)]
+        rank = 2 if mode == "cubic" else between(2, 3)
+        grid = values(2, *[2] * rank, rank, low=-1.5, high=1.5) + 1 / 512  # off the pixels, where the slope jumps
+        attrs = {"mode": mode, "outside": between(0, 2), "align_corners": choice([True, False])}
+        yield "GridSample", attrs, [values(2, *(between(2, 4) for _ in range(rank)), between(1, 3)), grid]
+
+    rank, groups = choice([1, 2, 3, 3]), between(1, 2)
+    window, stride, dilation = ([between(1, most) for _ in range(rank)] for most in (3, 2, 2))
+    common = {"stride": stride, "padding": [between(0, taps // 2) for taps in window]}
+    sides = [(taps - 1) * apart + between(1, 3) for taps, apart in zip(window, dilation, strict=True)]
+    images, convolved = values(between(1, 2), *sides, groups), common | {"dilation": dilation, "groups": groups}
+    yield "ConvND", {"options": convolved}, [images, values(2 * groups, 1, *window)]
+    extra = {"extra": [between(0, step - 1) for step in stride]}
+    yield "ConvTransposeND", {"options": convolved | extra}, [values(1, *[2] * rank, groups), values(groups, 1, *window)]
+    pooled = common | {"window": window, "CeilMode": choice([True, False])}
+    yield "MaxPoolND", {"options": pooled | {"dilation": dilation}}, [images]
+    yield "AvgPoolND", {"options": pooled | {"SkipPadding": choice([True, False])}}, [images]
 
 
 def edge_cases() -> Iterator[Case]:
@@ -508,6 +545,6 @@ if __name__ == "__main__":
         [
             *edge_cases(),
             *(case for _ in range(rounds) for case in random_cases(largest)),
-            *(case for _ in range(rounds) for case in moving_cases(largest)),
+            *(case for _ in range((rounds + 1) // 2) for case in moving_cases(largest)),
         ]
     )

@@ -7,9 +7,10 @@ import (
 	"github.com/pdev/pdev/internal/format/onnxfile"
 )
 
-// Neither op's tables are exported, so the images may have any size.
+// No op's tables are exported, so the images may have any size.
 var _ = define(map[string]func(n *operation) string{
-	"Resize": resize,
+	"Resize":     resize,
+	"GridSample": gridSample,
 	// The places are computed as the op computes them. A runtime's Resize may round them in another way.
 	"ResizeNearest": func(n *operation) string {
 		from, to := n.size(n.x(0), n.axis()), n.ints(n.out[0].Shape()[n.axis()])
@@ -57,4 +58,16 @@ func resize(n *operation) string {
 		y = n.op("Reshape", resized(n.op("Reshape", images, planes)), sizes(images))
 	}
 	return n.transpose(y, slices.Concat([]int{0}, between(2, rank), []int{1})...)
+}
+
+// gridSample takes the points for an image of one row.
+func gridSample(n *operation) string {
+	grid := n.op("Unsqueeze", n.x(1), n.ints(1))
+	if setting[bool](n, "inPixels") {
+		sides := n.cast(n.op("Gather", n.op("Shape", n.x(0)), n.ints(2, 1)), n.in[1].DType())
+		grid = n.op("Sub", n.op("Div", n.op("Add", n.op("Add", grid, grid), n.number(1)), sides), n.number(1))
+	}
+	aligned := setting[bool](n, "alignCorners") && !setting[bool](n, "inPixels")
+	y := n.with("GridSample", "align_corners", aligned, n.transpose(n.x(0), 0, 3, 1, 2), grid)
+	return n.transpose(n.op("Squeeze", y, n.ints(2)), 0, 2, 1)
 }

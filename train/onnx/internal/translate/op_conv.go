@@ -45,48 +45,19 @@ func conv(n *call) *value {
 }
 
 func (n *call) convolve(x, filter *value, slides []slide, groups int) *value {
-	slides = slices.Clone(slides)
-	for i := range slides {
-		s, both := &slides[i], min(slides[i].before, slides[i].after)
-		if len(slides)-i > 2 {
-			both = 0
-		}
-		x = n.bordered(x, 2+i, s.before-both, s.after-both, nil)
-		s.before, s.after = both, both
-	}
-	if len(slides) > 2 {
-		return n.convolveByPlanes(x, filter, slides, groups)
-	}
-	return n.planar(x, slides, func(images *eager.Tensor, rows, columns slide) *eager.Tensor {
-		return n.Conv2D(images, n.planarFilter(filter, rows, columns), convOptions(rows, columns, groups))
+	return n.onImages(x, func(t *eager.Tensor) *eager.Tensor {
+		return n.ConvND(t, n.plain(filter), convOptions(slides, groups))
 	})
 }
 
-func (n *call) planarFilter(filter *value, rows, columns slide) *eager.Tensor {
-	return n.plain(filter.reshaped(filter.shape[0], filter.shape[1], rows.taps, columns.taps))
-}
-
-func convOptions(rows, columns slide, groups int) eager.ConvOptions {
-	return eager.ConvOptions{
-		Stride: [2]int{rows.stride, columns.stride}, Padding: [2]int{rows.before, columns.before},
-		Dilation: [2]int{rows.dilation, columns.dilation}, Groups: groups,
+// convOptions leaves out any padding that is negative.
+func convOptions(slides []slide, groups int) eager.ConvNDOptions {
+	o := eager.ConvNDOptions{Groups: groups}
+	for _, s := range slides {
+		o.Stride, o.Dilation = append(o.Stride, s.stride), append(o.Dilation, s.dilation)
+		o.Padding, o.PaddingAfter = append(o.Padding, max(s.before, 0)), append(o.PaddingAfter, max(s.after, 0))
 	}
-}
-
-// convolveByPlanes moves the first spatial axis into the batch, and adds up a convolution for each of its taps.
-func (n *call) convolveByPlanes(x, filter *value, slides []slide, groups int) (sum *value) {
-	depth, x := slides[0], n.inChannelsLast(x) // once for all the taps
-	for tap := range depth.taps {
-		first := tap * depth.dilation
-		met := n.picked(x, 2,
-			n.Range(eager.Int64, float64(first), float64(first+depth.out*depth.stride), float64(depth.stride)))
-		y := n.convolve(n.planes(met), n.sliced(filter, 2, tap, tap+1).unmerged(2), slides[1:], groups)
-		if sum != nil {
-			y = n.binary(n.Add, sum, y)
-		}
-		sum = y
-	}
-	return n.stacked(sum, x.shape[0], depth.out)
+	return o
 }
 
 func convTranspose(n *call) *value {
@@ -122,22 +93,15 @@ func convTranspose(n *call) *value {
 }
 
 func (n *call) convolveTransposed(x, filter *value, slides []slide, groups int) *value {
-	if len(slides) > 2 {
-		return n.spreadPlanes(x, filter, slides, groups)
-	}
-	// The op cuts the same from both ends, and then adds less than a stride. Anything else is done after it.
-	direct := slices.Clone(slides)
+	extra := make([]int, len(slides))
 	for i, s := range slides {
-		if more := s.before - s.after; s.before < 0 || more < 0 || more >= s.stride {
-			direct[i].before, direct[i].after = 0, 0
-		}
+		extra[i] = max(-s.after, 0)
 	}
-	y := n.planar(x, direct, func(images *eager.Tensor, rows, columns slide) *eager.Tensor {
-		return n.ConvTranspose2D(images, n.planarFilter(filter, rows, columns), convOptions(rows, columns, groups),
-			[2]int{rows.before - rows.after, columns.before - columns.after})
+	y := n.onImages(x, func(t *eager.Tensor) *eager.Tensor {
+		return n.ConvTransposeND(t, n.plain(filter), convOptions(slides, groups), extra...)
 	})
 	for i, s := range slides {
-		y = n.margined(y, 2+i, direct[i].before-s.before, direct[i].after-s.after)
+		y = n.bordered(y, 2+i, max(-s.before, 0), 0, nil)
 	}
 	return y
 }
@@ -146,24 +110,4 @@ func (n *call) convolveTransposed(x, filter *value, slides []slide, groups int) 
 func (n *call) margined(x *value, axis, before, after int) *value {
 	x = n.bordered(x, axis, max(before, 0), max(after, 0), nil)
 	return n.sliced(x, axis, max(-before, 0), x.shape[axis]-max(-after, 0))
-}
-
-// spreadPlanes convolves each plane of the first spatial axis with each of its taps, and adds the
-// results where they land.
-func (n *call) spreadPlanes(x, filter *value, slides []slide, groups int) *value {
-	depth := slides[0]
-	planes, places := n.planes(n.inChannelsLast(x)), make([]int, 0, tableSize(depth.taps, depth.size))
-	parts := make([]*value, depth.taps)
-	for tap := range parts {
-		parts[tap] = n.stacked(n.convolveTransposed(planes, n.sliced(filter, 2, tap, tap+1).unmerged(2), slides[1:],
-			groups), x.shape[0], depth.size)
-		for plane := range depth.size {
-			places = append(places, plane*depth.stride+tap*depth.dilation)
-		}
-	}
-	whole := n.along(n.joined(2, parts...), 2, func(t *eager.Tensor, axis int) *eager.Tensor {
-		zeros := n.Fill(t.DType(), 0, array.WithDim(t.Shape(), axis, slices.Max(places)+1)...)
-		return n.ScatterAdd(zeros, indices(places), t, axis)
-	})
-	return n.margined(whole, 2, -depth.before, -depth.after)
 }

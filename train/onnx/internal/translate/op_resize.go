@@ -171,5 +171,5 @@ func (n *call) interpolate(x *value, s stretch, sources []float64) *value {
 	}
 	tableSize(len(sources), filter.Taps())
 	places, weights := filter.Table(sources, s.from)
-	return n.blended(x, s.axis, eager.FromSlice(places, s.to, filter.Taps()), weights)
+	return n.blend(x, s.axis, eager.FromSlice(places, s.to, filter.Taps()), weights)
 }

@@ -25,107 +25,6 @@ var (
 		"pads:ints strides:ints dilations:ints kernel_shape:ints group:int offset_group:int", deformConv)
 )
 
-// sampler says how an image is read.
-type sampler struct {
-	mode, padding string
-	aligned       bool // the image ends at the centres of its outer pixels
-}
-
-// tap is a pixel that each point reads, and its weight. Both have an element for each point.
-type tap struct{ place, weight *eager.Tensor }
-
-// sample reads images [batch, channels, ...] at coordinates [batch, points], of which there is a tensor for
-// each spatial axis, in pixels. It returns [batch, points, channels].
-func (n *call) sample(images *value, coordinates []*eager.Tensor, s sampler) (sum *eager.Tensor) {
-	const mostTaps = 256
-	if images.size() == 0 && images.shape[0] > 0 || !images.dtype().IsFloat() {
-		failShape("it cannot read images of %v %v", images.dtype(), images.shape)
-	}
-	taps := []tap{{n.positions(images.shape[0], 0, 2), like(coordinates[0], 1)}}
-	for axis, at := range coordinates {
-		size := images.shape[2+axis]
-		var finer []tap
-		for _, inner := range n.tapsAlong(at, size, s) {
-			for _, outer := range taps {
-				place := n.Add(n.Scale(outer.place, float64(size)), inner.place)
-				finer = append(finer, tap{place, n.Mul(outer.weight, inner.weight)})
-			}
-		}
-		taps = finer
-		if len(taps) > mostTaps {
-			failShape("each point would read over %d pixels, which is the limit", mostTaps)
-		}
-	}
-	pixels := n.plain(n.moved(images, 1, images.rank()-1).merged(0, images.rank()-1))
-	for _, t := range taps {
-		term := n.Mul(n.Gather(pixels, t.place, 0), n.ExpandDims(n.cast(t.weight, images.dtype()), -1))
-		if sum != nil {
-			term = n.Add(sum, term)
-		}
-		sum = term
-	}
-	return sum
-}
-
-// tapsAlong returns the taps for coordinates along an axis.
-func (n *call) tapsAlong(at *eager.Tensor, size int, s sampler) (taps []tap) {
-	last := float64(size - 1)
-	if s.mode != "cubic" { // which pads each of its taps instead
-		at = n.padded(at, size, s)
-	}
-	if s.padding != "reflection" { // further out nothing changes, and an infinity would give NaN
-		at = n.Clip(at, -3, last+3)
-	}
-	first, weights := n.Round(at), []*eager.Tensor{like(at, 1)}
-	if s.mode != "nearest" {
-		first = n.Floor(at)
-		past := n.Sub(at, first)
-		weights = []*eager.Tensor{n.SubFrom(1, past), past}
-	}
-	if s.mode == "cubic" {
-		first, weights = n.AddScalar(first, -1), n.cubicWeights(weights[1], weights[0])
-	}
-	for i, weight := range weights {
-		place := n.AddScalar(n.StopGradient(first), float64(i))
-		if s.mode == "cubic" {
-			place = n.padded(place, size, s)
-		}
-		inside := n.Clip(place, 0, last)
-		if s.padding == "zeros" {
-			weight = n.Where(n.Equal(inside, place), weight, like(at, 0))
-		}
-		whole := n.Cast(n.Where(n.IsFinite(inside), inside, like(at, 0)), eager.Int64)
-		taps = append(taps, tap{whole, weight})
-	}
-	return taps
-}
-
-// padded moves coordinates that lie outside an axis to where its padding reads.
-func (n *call) padded(at *eager.Tensor, size int, s sampler) *eager.Tensor {
-	if s.padding == "zeros" {
-		return at
-	}
-	start, length := -0.5, float64(size)
-	if s.aligned {
-		start, length = 0, float64(size-1)
-	}
-	if s.padding == "reflection" && length > 0 {
-		within := n.Mod(n.Abs(n.AddScalar(at, -start)), like(at, 2*length))
-		at = n.AddScalar(n.Minimum(within, n.SubFrom(2*length, within)), start)
-	}
-	return n.Clip(at, 0, float64(size-1))
-}
-
-// cubicWeights returns Keys' weights of four pixels, given the distances from the inner two.
-func (n *call) cubicWeights(before, after *eager.Tensor) []*eager.Tensor {
-	const a = -0.75
-	inner := func(d *eager.Tensor) *eager.Tensor {
-		return n.AddScalar(n.Mul(n.AddScalar(n.Scale(d, a+2), -a-3), n.Square(d)), 1)
-	}
-	outer := func(d, other *eager.Tensor) *eager.Tensor { return n.Scale(n.Mul(d, n.Square(other)), a) }
-	return []*eager.Tensor{outer(before, after), inner(before), inner(after), outer(after, before)}
-}
-
 func gridSample(n *call) *value {
 	x, grid := n.in[0], n.in[1]
 	x.needRank("the images", 3, array.MaxRank)
@@ -133,25 +32,21 @@ func gridSample(n *call) *value {
 	if grid.rank() != x.rank() || grid.shape[0] != x.shape[0] || grid.shape[last] != last-1 {
 		failShape("the grid %v does not have a point in the images %v at each place", grid.shape, x.shape)
 	}
-	s := sampler{n.text("mode", "linear"), n.text("padding_mode", "zeros"), n.flag("align_corners")}
-	if s.mode == "bicubic" {
-		s.mode = "cubic"
-	}
-	var coordinates []*eager.Tensor
-	for axis, size := range x.shape[2:] { // the grid lists the last axis first, and each from -1 to 1
-		at := n.AddScalar(n.plain(n.sliced(grid, last, last-2-axis, last-1-axis).merged(1, last+1)), 1)
-		if s.aligned {
-			at = n.Scale(at, float64(size-1)/2)
-		} else {
-			at = n.AddScalar(n.Scale(at, float64(size)/2), -0.5)
-		}
-		coordinates = append(coordinates, at)
+	o := eager.GridOptions{
+		Mode: map[string]eager.ResizeMode{
+			"linear": eager.ResizeLinear, "bilinear": eager.ResizeLinear,
+			"cubic": eager.ResizeCubic, "bicubic": eager.ResizeCubic,
+		}[n.text("mode", "linear")],
+		Padding: map[string]eager.GridPadding{
+			"border": eager.GridBorder, "reflection": eager.GridReflection,
+		}[n.text("padding_mode", "zeros")],
+		AlignCorners: n.flag("align_corners"),
 	}
 	if !x.dtype().IsFloat() {
 		x = n.converted(x, eager.Float64)
 	}
-	y := newValue(n.sample(x, coordinates, s)).unmerged(1, grid.shape[1:last]...)
-	return n.converted(n.moved(y, last, 1), n.in[0].dtype())
+	y := n.onImages(x, func(images *eager.Tensor) *eager.Tensor { return n.GridSample(images, n.plain(grid), o) })
+	return n.converted(y, n.in[0].dtype())
 }
 
 func affineGrid(n *call) *value {
@@ -194,11 +89,12 @@ func deformConv(n *call) *value {
 		table := alongAxis(s.taps, i, 2*axes)
 		table[axes+i] = s.out
 		places := n.BroadcastTo(n.Reshape(n.windowPlaces(s), table...), slices.Concat(window, out)...)
-		coordinates[i] = n.Add(n.plain(n.sliced(offsets, 2, i, i+1).merged(1, 4)),
+		coordinates[axes-1-i] = n.Add(n.plain(n.sliced(offsets, 2, i, i+1).merged(1, 4)),
 			n.Cast(n.Reshape(places, taps*pixels), offsets.dtype()))
 	}
 	images := x.reshaped(slices.Concat([]int{batch * sets, channels / sets}, x.shape[2:])...)
-	read := n.sample(images, coordinates, sampler{mode: "linear", padding: "zeros"})
+	read := n.GridSample(n.arranged(images, channelsLast(x.rank())), n.Stack(-1, coordinates...),
+		eager.GridOptions{Mode: eager.ResizeLinear, InPixels: true})
 	if mask := n.input(4); mask != nil {
 		read = n.Mul(read, n.plain(mask.reshaped(batch*sets, taps*pixels, 1)))
 	}

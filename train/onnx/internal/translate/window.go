@@ -80,16 +80,9 @@ func (n *call) halves(total int) (before, after int) {
 // channelsLast is the layout in which pdev's ops take images.
 func channelsLast(rank int) []int { return slices.Insert(upTo(rank-1), 1, rank-1) }
 
-// inChannelsLast returns x, stored in that layout.
-func (n *call) inChannelsLast(x *value) *value {
-	return permuted(n.arranged(x, channelsLast(x.rank())), channelsLast(x.rank()))
-}
-
-// planes moves the first spatial axis into the batch, and stacked moves it back.
-func (n *call) planes(x *value) *value { return n.moved(x, 2, 1).merged(0, 2) }
-
-func (n *call) stacked(planes *value, batch, depth int) *value {
-	return n.moved(planes.unmerged(0, batch, depth), 1, 2)
+// onImages applies an op that takes and gives images in that layout.
+func (n *call) onImages(x *value, apply func(images *eager.Tensor) *eager.Tensor) *value {
+	return permuted(apply(n.arranged(x, channelsLast(x.rank()))), channelsLast(x.rank()))
 }
 
 // planar applies an op on NHWC images to images with one or two spatial axes. One is taken as a row.
@@ -109,11 +102,7 @@ func perChannel(vector, x *value) *value {
 }
 
 // blend replaces an axis with sums of its elements. The tables have a row for each sum.
-func (n *call) blend(x *value, axis int, places []int, weights []float64, rows int) *value {
-	return n.blended(x, axis, indices(places, rows, max(len(places)/max(rows, 1), 1)), weights)
-}
-
-func (n *call) blended(x *value, axis int, places *eager.Tensor, weights []float64) *value {
+func (n *call) blend(x *value, axis int, places *eager.Tensor, weights []float64) *value {
 	factors := n.host.Cast(eager.FromSlice(weights, check(places).Shape()...), x.dtype())
 	return n.along(x, axis, func(t *eager.Tensor, axis int) *eager.Tensor {
 		return n.WeightedGather(t, places, factors, axis)
