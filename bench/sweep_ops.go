@@ -51,10 +51,11 @@ func unaryOps(c *eager.Context) map[string]func(*eager.Tensor) *eager.Tensor {
 		"ToFloat64": cast(eager.Float64), "ToInt32": cast(eager.Int32), "ToBool": cast(eager.Bool),
 		"Selu": c.Selu, "HardSigmoid": c.HardSigmoid, "HardSwish": c.HardSwish, "Mish": c.Mish, "Softsign": c.Softsign,
 		"Ceil": c.Ceil, "IsNaN": c.IsNaN, "IsInf": c.IsInf,
-		"LeakyRelu": func(x *eager.Tensor) *eager.Tensor { return c.LeakyRelu(x, 0.01) },
-		"Elu":       func(x *eager.Tensor) *eager.Tensor { return c.Elu(x, 1) },
-		"Celu":      func(x *eager.Tensor) *eager.Tensor { return c.Celu(x, 1) },
-		"EluSigned": moved(func(x *eager.Tensor) *eager.Tensor { return c.Elu(x, 1) }, -1), "SeluSigned": moved(c.Selu, -1),
+		"LeakyRelu":       func(x *eager.Tensor) *eager.Tensor { return c.LeakyRelu(x, 0.01) },
+		"Elu":             func(x *eager.Tensor) *eager.Tensor { return c.Elu(x, 1) },
+		"Celu":            func(x *eager.Tensor) *eager.Tensor { return c.Celu(x, 1) },
+		"EluSigned":       moved(func(x *eager.Tensor) *eager.Tensor { return c.Elu(x, 1) }, -1),
+		"SeluSigned":      moved(c.Selu, -1),
 		"LeakyReluSigned": moved(func(x *eager.Tensor) *eager.Tensor { return c.LeakyRelu(x, 0.01) }, -1),
 		"Triu":            func(x *eager.Tensor) *eager.Tensor { return c.Triu(x, 0) },
 		"Tril":            func(x *eager.Tensor) *eager.Tensor { return c.Tril(x, 0) },
@@ -92,13 +93,18 @@ func opsOnAxes(c *eager.Context) map[string]func(*eager.Tensor, ...int) *eager.T
 			values, _ := c.TopK(x, axis, 3, true)
 			return values
 		}),
-		"StridedSlice":     one(func(x *tensor, axis int) *tensor { return c.StridedSlice(x, axis, 0, math.MaxInt, 2) }),
-		"PadReflect":       one(func(x *tensor, axis int) *tensor { return c.PadWith(x, axis, 2, 2, eager.PadReflect) }),
+		"StridedSlice": one(func(x *tensor, axis int) *tensor {
+			return c.StridedSlice(x, axis, 0, math.MaxInt, 2)
+		}),
+		"PadReflect": one(func(x *tensor, axis int) *tensor {
+			return c.PadWith(x, axis, 2, 2, eager.PadReflect)
+		}),
 		"PadValue":         one(func(x *tensor, axis int) *tensor { return c.PadValue(x, axis, 1, 1, 3) }),
 		"Tile":             one(func(x *tensor, axis int) *tensor { return c.Tile(x, 2-axis, 1+axis) }),
 		"RepeatInterleave": one(func(x *tensor, axis int) *tensor { return c.RepeatInterleave(x, axis, 2) }),
 		"Resize": func(x *tensor, args ...int) *tensor { // the mode, the side, and whether to antialias
-			return c.Resize(x, eager.ResizeOptions{Mode: eager.ResizeMode(args[0]), Antialias: args[2] == 1}, args[1], args[1])
+			return c.Resize(x, eager.ResizeOptions{Mode: eager.ResizeMode(args[0]), Antialias: args[2] == 1},
+				args[1], args[1])
 		},
 		"ArgSort":   one(func(x *tensor, axis int) *tensor { return c.ArgSort(x, axis, false) }),
 		"PowScalar": one(func(x *tensor, n int) *tensor { return c.Pow(x, eager.Scalar(float32(n))) }),
@@ -156,7 +162,8 @@ func otherOp(c *eager.Context, op string, in []*eager.Tensor, args []int) func()
 		}
 		return func() *eager.Tensor { return c.ConvTransposeND(x, in[1], o) }
 	case "MaxPool3D", "AvgPool3D":
-		o, pool := eager.PoolNDOptions{Window: cube(args[0]), Stride: cube(args[1]), Padding: cube(args[2])}, c.MaxPoolND
+		o := eager.PoolNDOptions{Window: cube(args[0]), Stride: cube(args[1]), Padding: cube(args[2])}
+		pool := c.MaxPoolND
 		if op == "AvgPool3D" {
 			pool = c.AvgPoolND
 		}

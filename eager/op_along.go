@@ -145,7 +145,8 @@ func (o putOp) Infer(in []Spec) ([]Spec, error) {
 // Work counts the lines along the axis.
 func (o putOp) Work(in, out []Spec) op.Work {
 	outer, _, inner := array.Around(out[0].Shape, o.Axis)
-	return op.Work{Units: outer * inner, Grain: min(inner, 16), Cost: out[0].Size() + costScalar*in[2].Size(), InOrder: true}
+	cost := out[0].Size() + costScalar*in[2].Size()
+	return op.Work{Units: outer * inner, Grain: min(inner, 16), Cost: cost, InOrder: true}
 }
 
 func (o putOp) Eval(env *Env, in, out []Buffer) error {

@@ -100,7 +100,9 @@ func differentiableOps() map[string]pairFunc {
 		"TopK":     signed(func(c *context, x *tensor) *tensor { top, _ := c.TopK(x, 1, 2, true); return top }),
 		"PutAlong": put(eager.CombineSet), "PutAlongAdd": put(eager.CombineAdd), "PutAlongMul": put(eager.CombineMul),
 		"PutAlongMax": put(eager.CombineMax), "PutAlongMin": put(eager.CombineMin),
-		"Einsum":        func(c *context, x, y *tensor) *tensor { return c.Einsum("bi,j,bj,ck->bk", x, y, x, square(c, y)) },
+		"Einsum": func(c *context, x, y *tensor) *tensor {
+			return c.Einsum("bi,j,bj,ck->bk", x, y, x, square(c, y))
+		},
 		"ResizeNearest": resized(eager.ResizeNearest), "Resize": resized(eager.ResizeCubic),
 		"WeightedGather": func(c *context, x, y *tensor) *tensor {
 			return c.WeightedGather(x, eager.FromSlice([]int32{2, 0, 2, 1, 1, 0, 0, 1, 2}, 3, 3), square(c, y), 1)

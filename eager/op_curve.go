@@ -132,7 +132,8 @@ func (o curveGradOp) Composite(c *Context, in []*Tensor) []*Tensor {
 	case loop.HardSigmoid:
 		slope = c.Where(c.Less(c.Abs(x), constantLike(x, 3)), constantLike(x, 1.0/6), zero)
 	case loop.HardSwish:
-		slope = c.Where(above(-3), c.Where(c.Less(x, constantLike(x, 3)), c.AddScalar(c.Scale(x, 1.0/3), 0.5), one), zero)
+		slope = c.Where(c.Less(x, constantLike(x, 3)), c.AddScalar(c.Scale(x, 1.0/3), 0.5), one)
+		slope = c.Where(above(-3), slope, zero)
 	default:
 		t := c.Tanh(c.Softplus(x))
 		slope = c.Add(t, c.tanhGrad(c.Silu(x), t))

@@ -48,7 +48,8 @@ func TestMovesAlongAnAxisGiveWhatGatherGives(t *testing.T) {
 			return func(x *eager.Tensor) *eager.Tensor { return c.Gather(x, eager.FromSlice(places), 1) }
 		}
 		mode, step := eager.PadMode(round%3), among(1, 2, 3)
-		same(fmt.Sprint("mode ", mode), func(x *eager.Tensor) *eager.Tensor { return c.PadWith(x, 1, before, after, mode) },
+		same(fmt.Sprint("mode ", mode),
+			func(x *eager.Tensor) *eager.Tensor { return c.PadWith(x, 1, before, after, mode) },
 			gathered(before+n+after, func(i int) int {
 				for i -= before; i < 0 || i >= n; {
 					switch {
@@ -102,15 +103,16 @@ func TestMovingOpsOnOtherDTypesAndLongInputs(t *testing.T) {
 	const many = 1 << 20
 	factors := slices.Repeat([]float64{2, 0.25, 2}, 1667)
 	for name, k := range map[string][2]*eager.Tensor{
-		"Flip":                  {c.Flip(bools(true, false, false)), bools(false, false, true)},
-		"PadValue":              {c.PadValue(bools(false), 0, 1, 2, 1), bools(true, false, true, true)},
-		"Prod":                  {c.Prod(ints(2, -3, 4)), eager.Scalar[int32](-24)},
-		"long":                  {c.Prod(eager.FromSlice(append(factors, 3, 7))), eager.Scalar(21.0)},
-		"ArgMin":                {c.ArgMin(ints(0, math.MinInt32, math.MaxInt32), 0), eager.Scalar[int64](1)},
-		"DivTrunc":              {c.DivTrunc(ints(-7, 7), ints(2, -2)), ints(-3, -3)},
-		"Fmod":                  {c.Fmod(ints(-7, 7), ints(2, -2)), ints(-1, 1)},
-		"Einsum":                {c.Einsum("i,i", ints(1, 2), ints(3, 4)), eager.Scalar[int32](11)},
-		"IndexPut":              {c.IndexPut(bools(false, false), eager.Scalar(true), eager.CombineSet, ints(1)), bools(false, true)},
+		"Flip":     {c.Flip(bools(true, false, false)), bools(false, false, true)},
+		"PadValue": {c.PadValue(bools(false), 0, 1, 2, 1), bools(true, false, true, true)},
+		"Prod":     {c.Prod(ints(2, -3, 4)), eager.Scalar[int32](-24)},
+		"long":     {c.Prod(eager.FromSlice(append(factors, 3, 7))), eager.Scalar(21.0)},
+		"ArgMin":   {c.ArgMin(ints(0, math.MinInt32, math.MaxInt32), 0), eager.Scalar[int64](1)},
+		"DivTrunc": {c.DivTrunc(ints(-7, 7), ints(2, -2)), ints(-3, -3)},
+		"Fmod":     {c.Fmod(ints(-7, 7), ints(2, -2)), ints(-1, 1)},
+		"Einsum":   {c.Einsum("i,i", ints(1, 2), ints(3, 4)), eager.Scalar[int32](11)},
+		"IndexPut": {c.IndexPut(bools(false, false), eager.Scalar(true), eager.CombineSet, ints(1)),
+			bools(false, true)},
 		"the last update stays": {c.PutAlong(ints(0, 0), ints(1, 1), ints(5, 6), 0, eager.CombineSet), ints(0, 6)},
 		"a long sum": {
 			c.PutAlong(vectorOf[float32](0), c.Fill(eager.Int32, 0, many), c.Fill(eager.Float32, 0.1, many), 0,

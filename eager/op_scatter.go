@@ -191,7 +191,8 @@ func (s scattering) vjp(c *Context, a Application, g *Tensor, how Combination) [
 	case CombineMul:
 		zeros := s.put(c.isZero(x), c.isZero(updates), CombineAdd)
 		product := c.Mul(g, s.put(c.orOne(x), c.orOne(updates), how))
-		return []*Tensor{c.otherFactors(x, zeros, product), nil, c.otherFactors(updates, s.pick(zeros), s.pick(product))}
+		return []*Tensor{c.otherFactors(x, zeros, product), nil,
+			c.otherFactors(updates, s.pick(zeros), s.pick(product))}
 	}
 	xWon, updateWon := c.Cast(c.Equal(x, a.Out[0]), g.DType()), c.Cast(c.Equal(updates, s.pick(a.Out[0])), g.DType())
 	share := c.Div(g, s.put(xWon, updateWon, CombineAdd))

@@ -127,9 +127,64 @@ func TestACheckpointKeepsAModelsOwnState(t *testing.T) {
 	resumed := expect.Must(run(5, store, false))
 	expect.Near(t, "the weights", weights(resumed), weights(expect.Must(run(5, nil, false))), 0)
 	expect.Tensor(t, "the state", eager.NewContext().Read(resumed.weight), eager.Scalar[float32](5), 0)
-	if !strings.Contains(string(store.content), `"pdev/own/weight"`) || !slices.Equal(weights(resumed), weights(resumed.Net)) {
+	if !strings.Contains(string(store.content), `"pdev/own/weight"`) ||
+		!slices.Equal(weights(resumed), weights(resumed.Net)) {
 		t.Error("the state belongs in the checkpoint, and not among the weights")
 	}
 	_, err := run(1, nil, true)
 	expect.Error(t, err, `"weight" would not be saved`)
+}
+
+// adversaries has a layer with an optimizer of its own.
+type adversaries struct {
+	Net       nn.Sequential
+	Critic    *nn.Linear
+	Optimizer *optim.Optimizer
+}
+
+func (m *adversaries) Forward(p *nn.Pass, x *eager.Tensor) *eager.Tensor {
+	y := m.Net.Forward(p, x)
+	if p.Training {
+		_, err := m.Optimizer.Minimize(p.Context, func(*eager.Context) *eager.Tensor {
+			return p.Mean(p.Square(m.Critic.Forward(p, p.StopGradient(y))))
+		})
+		if err != nil {
+			return eager.Fail(err)
+		}
+	}
+	return p.Add(y, m.Critic.Forward(p, y))
+}
+
+func TestAClusterHasTheNormsAndTheOwnStateOfOneTask(t *testing.T) {
+	run := func(devices []int, shard train.Sharding, stops ...int) (norms, final []float64) {
+		folder, store := t.TempDir(), new(memoryStore)
+		for _, steps := range stops {
+			first := launch(t, devices, func(j *job) {
+				init := nn.NewInitializer(uint64(j.task))
+				m := &adversaries{
+					Net:    nn.Sequential{nn.NewLinear(init, 4, 4096), nn.Tanh{}, nn.NewLinear(init, 4096, 3)},
+					Critic: nn.NewLinear(init, 3, 3),
+				}
+				m.Optimizer = expect.Must(optim.New(eager.NewContext(), optim.SGD{Rate: 0.1, Momentum: 0.9},
+					expect.Must(nn.Trainable(m.Critic))))
+				check(t, nn.Freeze(m.Critic, true))
+				j.model, j.cfg = m, train.Config{Optimizer: optim.SGD{Momentum: 0.5}, NormsEvery: 2, Shard: shard}
+				j.run = train.FitConfig{Steps: steps, Batch: 7, TensorBoard: folder, Checkpoint: store}
+			})[0]
+			check(t, first.err)
+			final = weights(first.model.(*adversaries).Critic)
+		}
+		_, values := curves(t, folder)
+		return slices.Concat(values["weight_norm/net.0"], values["gradient_norm/net.0"],
+			values["update_norm/net.2"]), final
+	}
+	wantNorms, wantWeights := run([]int{1}, train.ShardState, 4)
+	if len(wantNorms) != 6 {
+		t.Fatalf("the norms are %v", wantNorms)
+	}
+	for _, shard := range []train.Sharding{train.ShardState, train.ShardWeights} {
+		norms, final := run([]int{1, 1}, shard, 2, 4)
+		expect.Near(t, "the norms", norms, wantNorms, 1e-4)
+		expect.Near(t, "the critic", final, wantWeights, 1e-5)
+	}
 }

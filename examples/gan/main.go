@@ -29,7 +29,9 @@ type gan struct {
 func network(init *nn.Initializer, in, out int) nn.Sequential {
 	leaky := nn.LeakyReLU{Slope: 0.2}
 	return nn.Sequential{
-		nn.NewLinear(init, in, hidden), leaky, nn.NewLinear(init, hidden, hidden), leaky, nn.NewLinear(init, hidden, out),
+		nn.NewLinear(init, in, hidden), leaky,
+		nn.NewLinear(init, hidden, hidden), leaky,
+		nn.NewLinear(init, hidden, out),
 	}
 }
 

@@ -170,8 +170,8 @@ func (s Summary) String() string {
 				weights[i] += " frozen"
 			}
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", cmp.Or(l.Name, "(model)"), l.Type, output, withCommas(l.Parameters),
-			strings.Join(weights, ", "))
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", cmp.Or(l.Name, "(model)"), l.Type, output,
+			withCommas(l.Parameters), strings.Join(weights, ", "))
 	}
 	_ = table.Flush() // a builder takes everything
 	lines := slices.Collect(strings.Lines(text.String()))

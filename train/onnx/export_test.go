@@ -160,13 +160,16 @@ func exportedOps() map[string]formula {
 			x, filter := c.Reshape(c.Tile(x, 4), -1, 4, 3, 2, 1), random(5, 1, 1, 3, 2, 1)
 			o := eager.ConvNDOptions{Stride: []int{2, 1, 1}, Padding: []int{1, 1, 0}}
 			x = c.ConvTransposeND(c.ConvND(x, filter, o), filter, o, 1, 0, 0)
-			pool := eager.PoolNDOptions{Window: []int{3, 2, 1}, Padding: []int{1, 0, 0}, CeilMode: true, SkipPadding: true}
+			pool := eager.PoolNDOptions{
+				Window: []int{3, 2, 1}, Padding: []int{1, 0, 0}, CeilMode: true, SkipPadding: true,
+			}
 			return c.Add(c.MaxPoolND(x, pool), c.AvgPoolND(x, pool))
 		},
 		"sampling": func(c *context, x *tensor) *tensor {
 			var results []*tensor
 			for _, o := range []eager.GridOptions{
-				{Mode: eager.ResizeLinear, AlignCorners: true}, {Mode: eager.ResizeLinear, Padding: eager.GridReflection},
+				{Mode: eager.ResizeLinear, AlignCorners: true},
+				{Mode: eager.ResizeLinear, Padding: eager.GridReflection},
 				{Mode: eager.ResizeCubic, Padding: eager.GridBorder},
 			} {
 				results = append(results, c.GridSample(c.Stack(3, x, c.Sin(x)), c.Scale(c.Slice(x, 2, 0, 2), 1.3), o))

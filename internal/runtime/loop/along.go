@@ -111,7 +111,8 @@ func putLines[T array.Number](
 		switch {
 		case bad >= 0:
 		case z.inner == 1:
-			bad = putInRows(how, dst[s.row*z.n:], places[:(s.row+s.rows)*z.m], elements[T](updates), s.row*z.m, z.n, z.m)
+			bad = putInRows(how, dst[s.row*z.n:], places[:(s.row+s.rows)*z.m], elements[T](updates),
+				s.row*z.m, z.n, z.m)
 		default:
 			bad = put(how, dst, places, elements[T](updates), z, s)
 		}
@@ -170,14 +171,14 @@ func putInRows[T array.Number](how Combination, dst []T, places []int64, updates
 }
 
 func combine[T array.Number](how Combination, element *T, v T) {
-	switch {
-	case how == CombineAdd:
+	switch how {
+	case CombineAdd:
 		*element += v
-	case how == CombineMul:
+	case CombineMul:
 		*element *= v
-	case how == CombineMax:
+	case CombineMax:
 		*element = max(*element, v)
-	case how == CombineMin:
+	case CombineMin:
 		*element = min(*element, v)
 	default:
 		*element = v

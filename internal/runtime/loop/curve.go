@@ -125,10 +125,10 @@ func (k *calculator[T]) leak(dst, v, x, slope []T) {
 
 // elu leaves out the exponentials of a block that needs none.
 func (k *calculator[T]) elu(dst, x []T) []T {
-	if a := k.a; !(x[0] > 0 && x[len(x)-1] > 0 && kernels.Min(k.set, x) > 0) {
-		return k.above(dst, x, 0, x, k.scaled(a, k.unary(kernels.Expm1, a, k.scaled(a, x, k.rate)), k.alpha))
+	if x[0] > 0 && x[len(x)-1] > 0 && kernels.Min(k.set, x) > 0 {
+		return x
 	}
-	return x
+	return k.above(dst, x, 0, x, k.scaled(k.a, k.unary(kernels.Expm1, k.a, k.scaled(k.a, x, k.rate)), k.alpha))
 }
 
 func (k *calculator[T]) unary(f kernels.UnaryOp, dst, x []T) []T {

@@ -83,7 +83,9 @@ var ops = map[string]row{
 
 	"Selu": unary((*context).Selu), "HardSigmoid": unary((*context).HardSigmoid),
 	"HardSwish": unary((*context).HardSwish), "Mish": unary((*context).Mish), "Softsign": unary((*context).Softsign),
-	"Ceil":     unary(func(c *context, x *tensor) *tensor { return c.Add(c.Ceil(x), c.Scale(x, 0)) }), // for a gradient of zeros
+	"Ceil": unary(func(c *context, x *tensor) *tensor {
+		return c.Add(c.Ceil(x), c.Scale(x, 0)) // for a gradient of zeros
+	}),
 	"DivTrunc": binary((*context).DivTrunc),
 	"IsNaN":    unary((*context).IsNaN), "IsInf": unary((*context).IsInf),
 	"LeakyRelu": curved((*context).LeakyRelu), "Elu": curved((*context).Elu), "Celu": curved((*context).Celu),
@@ -131,14 +133,19 @@ var ops = map[string]row{
 		o := eager.ResizeOptions{Mode: a.resizing(), AlignCorners: a.AlignCorners, Antialias: a.Antialias}
 		return c.Resize(x[0], o, a.Shape...)
 	}},
-	"MaxPoolND": {run: func(c *context, x []*tensor, a attrs) *tensor { return c.MaxPoolND(x[0], a.Options.PoolNDOptions) }},
-	"AvgPoolND": {run: func(c *context, x []*tensor, a attrs) *tensor { return c.AvgPoolND(x[0], a.Options.PoolNDOptions) }},
-	"ConvND":    {run: func(c *context, x []*tensor, a attrs) *tensor { return c.ConvND(x[0], x[1], a.convND()) }},
+	"MaxPoolND": {run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.MaxPoolND(x[0], a.Options.PoolNDOptions)
+	}},
+	"AvgPoolND": {run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.AvgPoolND(x[0], a.Options.PoolNDOptions)
+	}},
+	"ConvND": {run: func(c *context, x []*tensor, a attrs) *tensor { return c.ConvND(x[0], x[1], a.convND()) }},
 	"ConvTransposeND": {run: func(c *context, x []*tensor, a attrs) *tensor {
 		return c.ConvTransposeND(x[0], x[1], a.convND(), a.Options.Extra...)
 	}},
 	"GridSample": {run: func(c *context, x []*tensor, a attrs) *tensor {
-		return c.GridSample(x[0], x[1], eager.GridOptions{Mode: a.resizing(), Padding: a.Outside, AlignCorners: a.AlignCorners})
+		return c.GridSample(x[0], x[1],
+			eager.GridOptions{Mode: a.resizing(), Padding: a.Outside, AlignCorners: a.AlignCorners})
 	}},
 	"GroupNorm": {run: func(c *context, x []*tensor, a attrs) *tensor {
 		return c.GroupNorm(x[0], x[1], x[2], a.Groups, a.Eps)

@@ -331,10 +331,11 @@ def random_cases(largest: int) -> Iterator[Case]:
     )
 
 
-EQUATIONS = (
-    "ij,jk ij,kj->ki bij,bjk->bik bqhd,bkhd->bhqk bhqk,bkhd->bqhd ii->i ii iji->j ij->ji ij-> i,j bd,bd->b bd,d->b "
-    "i,ij->j ...ij,...jk->...ik a...,...->... bi,oij,bj->bo abc,cde->abde ijk,kji-> Ba,aA"
-).split()
+EQUATIONS = [
+    "ij,jk", "ij,kj->ki", "bij,bjk->bik", "bqhd,bkhd->bhqk", "bhqk,bkhd->bqhd", "ii->i", "ii", "iji->j", "ij->ji",
+    "ij->", "i,j", "bd,bd->b", "bd,d->b", "i,ij->j", "...ij,...jk->...ik", "a...,...->...", "bi,oij,bj->bo",
+    "abc,cde->abde", "ijk,kji->", "Ba,aA",
+]  # fmt: skip
 
 
 def distinct(*shape: int) -> Tensor:

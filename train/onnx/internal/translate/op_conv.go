@@ -45,6 +45,11 @@ func conv(n *call) *value {
 }
 
 func (n *call) convolve(x, filter *value, slides []slide, groups int) *value {
+	if len(slides) == 1 { // as a row, so that no reshape keeps the compiler from fusing a bias
+		return n.planar(x, slides, func(t *eager.Tensor, row, columns slide) *eager.Tensor {
+			return n.ConvND(t, n.ExpandDims(n.plain(filter), 2), convOptions([]slide{row, columns}, groups))
+		})
+	}
 	return n.onImages(x, func(t *eager.Tensor) *eager.Tensor {
 		return n.ConvND(t, n.plain(filter), convOptions(slides, groups))
 	})
