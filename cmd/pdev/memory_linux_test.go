@@ -24,7 +24,7 @@ func TestARunBeyondTheResourceLimitEndsWithOneLine(t *testing.T) {
 	succeed(t, "train", "--hidden", "40000", "--steps", "1", "--optimizer", "sgd", "--out", out)
 	// Saving and resuming need no second copy, for which there would be no room.
 	for _, steps := range []string{"1", "2"} {
-		r := limited(`train --hidden 40000 --batch 16 --test none --init "$3" --checkpoint "$3.ckpt" --steps ` + steps)
+		r := limited(`train --hidden 40000 --batch 16 --init "$3" --checkpoint "$3.ckpt" --steps ` + steps)
 		if r.status != 0 {
 			t.Errorf("up to step %s: %.2000s", steps, r.stderr)
 		}
