@@ -107,11 +107,6 @@ func differentiableOps() map[string]pairFunc {
 		"WeightedGather": func(c *context, x, y *tensor) *tensor {
 			return c.WeightedGather(x, eager.FromSlice([]int32{2, 0, 2, 1, 1, 0, 0, 1, 2}, 3, 3), square(c, y), 1)
 		},
-		"ConvND": func(c *context, x, y *tensor) *tensor {
-			o := eager.ConvNDOptions{Padding: []int{1, 0, 0}, Stride: []int{2, 1, 1}}
-			filter := c.Reshape(y, 1, 1, 3, 1, 1)
-			return c.ConvTransposeND(c.ConvND(c.Reshape(x, -1, 3, 1, 1, 1), filter, o), filter, o, 1, 0, 0)
-		},
 		"PoolND": signed(func(c *context, x *tensor) *tensor {
 			o := eager.PoolNDOptions{Window: []int{2}, Stride: []int{1}, Padding: []int{1}, Dilation: []int{2}}
 			return c.Add(c.MaxPoolND(c.ExpandDims(x, 2), o), c.AvgPoolND(c.ExpandDims(x, 2), o))

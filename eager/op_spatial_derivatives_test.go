@@ -56,6 +56,10 @@ func TestSpatialDerivatives(t *testing.T) {
 		"Conv2D": {[][]int{images, {4, 2, 3, 2}}, func(c *eager.Context, in tensors) *eager.Tensor {
 			return c.Conv2D(in[0], in[1], conv)
 		}},
+		"ConvND": {[][]int{{2, 3, 2, 2, 2}, {2, 2, 2, 1, 1}}, func(c *eager.Context, in tensors) *eager.Tensor {
+			o := eager.ConvNDOptions{Padding: []int{1, 0, 0}, Stride: []int{2, 1, 1}}
+			return c.ConvTransposeND(c.ConvND(in[0], in[1], o), in[1], o, 1, 0, 0)
+		}},
 		"MaxPool2D": {[][]int{images}, func(c *eager.Context, in tensors) *eager.Tensor {
 			return c.MaxPool2D(in[0], pool)
 		}},
