@@ -100,7 +100,9 @@ func (b *Bundle) Split(fraction float64, seed uint64) (rest, held Dataset, err e
 	}
 	h := cmp.Or(b.Encoding.Holdout, &Holdout{Rows: TestLast})
 	if s := onDisk(b.Train); s != nil {
-		return s.divide(func(store *spill.Store) *spill.Set { return order.Tested(store, h.Rows, length, count, h.Seed) })
+		return s.divide(func(store *spill.Store) *spill.Set {
+			return order.Tested(store, h.Rows, length, count, h.Seed)
+		})
 	}
 	earlier, later := h.split(length, count)
 	return &subset{Dataset: b.Train, rows: earlier}, &subset{Dataset: b.Train, rows: later}, nil

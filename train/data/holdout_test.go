@@ -129,7 +129,7 @@ func TestTheTestRowsOfOtherData(t *testing.T) {
 	wantEqual(t, "other rows", []any{b.Train.Len(), contents(b.Test, 0)}, []any{10, [][]float32{{50}, {0}}})
 
 	fsys = texts("a", strings.Repeat("a", 20*128+1), "b", strings.Repeat("b", 30*128+1))
-	b = expect.Must(Open(fsys, "a", Options{Tokens: true, Test: "b"}))
+	b = expect.Must(Open(fsys, "a", Options{Task: NextToken, Test: "b"}))
 	wantEqual(t, "another text", []any{b.Train.Len(), b.Test.Len(), contents(b.Test)[0][0]},
 		[]any{20, 30, float32('b')})
 	if scored := expect.Must(Open(fsys, "a", Options{Purpose: Scoring, Encoding: b.Encoding})); !scored.AllRows {

@@ -61,9 +61,9 @@ func TestSeveralArraysTextsAndFolders(t *testing.T) {
 	wantEqual(t, "their classes", b.Encoding.Outputs, 3)
 
 	first, second := strings.Repeat("one ", 400), strings.Repeat("other ", 400)
-	b = expect.Must(Open(texts("a", first, "b", "\uFEFF"+second), "a", Options{More: more.More, Tokens: true}))
+	b = expect.Must(Open(texts("a", first, "b", "\uFEFF"+second), "a", Options{More: more.More, Task: NextToken}))
 	wantEqual(t, "texts", contents(b.Train),
-		contents(expect.Must(openBytes(first+second, Options{Tokens: true})).Train))
+		contents(expect.Must(openBytes(first+second, Options{Task: NextToken})).Train))
 
 	fsys = greyFiles("a/cat/1.png", "a/dog/1.png", "b/ant/1.png", "b/dog/1.png")
 	b = expect.Must(Open(fsys, "a", Options{More: more.More, Test: TestNone}))

@@ -200,7 +200,7 @@ func TestSteadyBatchesAllocateNothing(t *testing.T) {
 	for name, d := range map[string]Dataset{
 		"memory": digits, "subset": rest, "own": counting{length: 100},
 		"table":  expect.Must(openBytes(fruit, Options{})).Train,
-		"text":   expect.Must(openBytes(fruit, Options{Tokens: true})).Train,
+		"text":   expect.Must(openBytes(fruit, Options{Task: NextToken})).Train,
 		"arrays": expect.Must(OpenPath("testdata/stored.npz", Options{})).Train,
 	} {
 		for _, shuffle := range []bool{false, true} {

@@ -103,6 +103,7 @@ func (o *Options) toScore(e *Encoding) Options {
 	return Options{
 		Purpose: Scoring, Encoding: e, Task: e.Task, Test: TestNone,
 		Decimal: o.Decimal, DateOrder: o.DateOrder, Parquet: o.Parquet, charset: o.charset,
+		StreamAbove: o.StreamAbove, Context: o.Context,
 	}
 }
 

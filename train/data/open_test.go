@@ -97,8 +97,8 @@ func TestOpenRefuses(t *testing.T) {
 		{npyOf("<f4", []float32{1}, 1), Options{}, "one array"},
 		{table, Options{Task: "ranking"}, "unknown task"},
 		{table, Options{Purpose: Scoring}, "encoding"},
-		{table, Options{Tokens: true, Label: "a"}, "not a table"},
-		{table[:128], Options{Tokens: true}, "one window needs 129"},
+		{table, Options{Task: NextToken, Label: "a"}, "not a table"},
+		{table[:128], Options{Task: NextToken}, "one window needs 129"},
 		{[]byte(strings.Repeat("Some words, and\nmore words\nand, then, more\n", 20)), Options{}, "language model"},
 	} {
 		_, err := openBytes(c.content, c.opts)
@@ -136,13 +136,13 @@ func TestTextWindows(t *testing.T) {
 		return values
 	}
 	for _, content := range [][]byte{text, gzipped(text), zipped(zip.Deflate, fstest.MapFS{"a.txt": {Data: text}})} {
-		b := expect.Must(openBytes(content, Options{Tokens: true}))
+		b := expect.Must(openBytes(content, Options{Task: NextToken}))
 		wantEqual(t, "train", contents(b.Train), [][]float32{tokens(0, 21), tokens(1, 21)})
 		wantEqual(t, "test", contents(b.Test), [][]float32{tokens(2700, 2), tokens(2701, 2)})
 		scored := expect.Must(openBytes(content, Options{Purpose: Scoring, Encoding: b.Encoding}))
 		wantEqual(t, "scored", contents(scored.Test), contents(b.Test))
 	}
-	if b := expect.Must(openBytes(text[:129], Options{Tokens: true})); b.Test != nil || b.Train.Len() != 1 {
+	if b := expect.Must(openBytes(text[:129], Options{Task: NextToken})); b.Test != nil || b.Train.Len() != 1 {
 		t.Errorf("one window gave %+v", b)
 	}
 }
@@ -201,7 +201,7 @@ func FuzzOpen(f *testing.F) {
 		f.Add(seed, true)
 	}
 	f.Fuzz(func(t *testing.T, content []byte, tokens bool) {
-		checkOpen(t, fstest.MapFS{"f": {Data: content}}, "f", Options{Tokens: tokens})
+		checkOpen(t, fstest.MapFS{"f": {Data: content}}, "f", Options{Task: map[bool]Task{true: NextToken}[tokens]})
 	})
 }
 

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -33,11 +34,9 @@ type Options struct {
 	// settles Task, the columns and the classes.
 	Encoding *Encoding
 	// Task overrides what the targets suggest: text and a few whole numbers
-	// are classes, and other numbers a regression target.
+	// are classes, and other numbers a regression target. NextToken reads any text, or
+	// arrays of tokens, for a language model.
 	Task Task
-	// Tokens reads the file for a language model: any text, or arrays of
-	// tokens. It is the same as setting Task to NextToken.
-	Tokens bool
 
 	// More names further files or folders, whose rows follow those of the first.
 	More []string
@@ -78,6 +77,11 @@ type Options struct {
 	Decimal string
 	// Parquet reads Parquet files, which are refused without it. Set it to parquet.Read.
 	Parquet TableReader
+	// StreamAbove is the most bytes that the encoded rows may take in memory. More are streamed through
+	// temporary files, with the same results. 0 is about a sixth of the memory that is left.
+	StreamAbove int64
+	// Context, if set, ends the reading of a large table when it ends.
+	Context context.Context
 
 	// Features encodes each column by what it holds, as the pdev command does: a missing
 	// value is information, dates become calendar features, sentences and codes of many
@@ -98,8 +102,6 @@ func (o *Options) settle() error {
 	switch {
 	case o.Task != "" && o.Task != Classification && o.Task != Regression && o.Task != NextToken:
 		return fmt.Errorf("unknown task %q; use classification or regression", o.Task)
-	case o.Tokens && o.Task != "" && o.Task != NextToken:
-		return fmt.Errorf("a language model predicts tokens, and cannot do %s", o.Task)
 	case o.Decimal != "" && o.Decimal != "." && o.Decimal != ",":
 		return fmt.Errorf(`the decimal mark is "." or ",", not %q`, o.Decimal)
 	case !tabular.ValidDateOrder(o.DateOrder):
@@ -121,8 +123,6 @@ func (o *Options) settle() error {
 		return errors.New("a path of test rows is only for training")
 	case o.Purpose < Training || o.Purpose > Predicting:
 		return fmt.Errorf("unknown purpose %d", o.Purpose)
-	case o.Tokens:
-		o.Task = NextToken
 	}
 	if o.Charset != "" {
 		var err error

@@ -69,6 +69,7 @@ func TestTheNamesOfPartsGiveTheSplits(t *testing.T) {
 		{hub, "data/train-*", "data/val*", [3]int{50, 0, 40}},
 		{hub, "data/test-*", "", [3]int{40, 0, 10}},
 		{[]string{"train/0.jsonl", "dev/0.jsonl", "unsupervised-0.jsonl"}, ".", "", [3]int{10, 0, 20}},
+		{[]string{"load.py", "plain_text/train-0.json", "plain_text/test-0.json"}, ".", "", [3]int{20, 0, 30}},
 		{[]string{"latest.json", "contest.json", "split=test/values.json"}, "*.json", "", [3]int{24, 0, 6}},
 	} {
 		fsys := texts()
@@ -93,6 +94,7 @@ func TestPartsThatAreRefusedAreNamed(t *testing.T) {
 		"b.parquet: the Parquet file is damaged":      {"b.parquet", a},
 		"b.parquet: the file is empty":                {"b.parquet", ""},
 		`"b.jsonl" lies among`:                        {"a.csv", a, "b.jsonl", "{}"},
+		`the folder "de" is named for no split`:       {"de/train.csv", a, "en/train.csv", a},
 		"named for validation or testing":             {"val.csv", a, "test.csv", a},
 	} {
 		_, err := Open(texts(files...), ".", Options{})

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -72,7 +73,7 @@ func TestAStreamedTableIsTheOneInMemory(t *testing.T) {
 
 func TestAnEpochsCopyHasOnlyTheTasksRows(t *testing.T) {
 	text := made("x,y", 4000, func(i int, _ *rand.Rand) string { return fmt.Sprint(i*i, ",", i%2) })
-	d := expect.Must(open(texts("f", text), "f", Options{Test: TestNone}, source.NewBudget(50_000))).Train
+	d := expect.Must(openBytes(text, Options{Test: TestNone, StreamAbove: 1})).Train
 	spans := func(int) [][2]int { return [][2]int{{10, 35}} }
 	loader := expect.Must(NewLoader(t.Context(), d,
 		LoaderConfig{Batch: 100, Shuffle: true, Spans: spans, Start: Position{Batch: 30}}))
@@ -84,6 +85,11 @@ func TestAnEpochsCopyHasOnlyTheTasksRows(t *testing.T) {
 		}
 	}
 	wantEqual(t, "rows", copied, 10*25)
+
+	ctx, cancel := context.WithCancelCause(t.Context())
+	cancel(errors.New("enough"))
+	_, err := openBytes(text, Options{Context: ctx})
+	expect.Error(t, err, "enough")
 }
 
 func TestColumnsOfMoreValuesThanAreListed(t *testing.T) {

@@ -1,8 +1,10 @@
 package data
 
 import (
+	"cmp"
 	"errors"
 	"io"
+	"math"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/data/order"
@@ -62,7 +64,7 @@ func openTable(read sheetReader, opts Options, budget *source.Budget) (b *Bundle
 		return nil, errors.New("it is text or a table, but the model was trained on arrays; " +
 			"give an .npz, or a folder of npy or IDX files")
 	}
-	store := spill.NewStore(budget.Left() / 4)
+	store := spill.NewStore(min(budget.Left()/4, cmp.Or(opts.StreamAbove, math.MaxInt64))).Until(opts.Context)
 	defer store.Close()
 	defer spill.Catch(&err)
 	s, err := read(opts.forTable(), budget, store)
@@ -90,10 +92,8 @@ func openTable(read sheetReader, opts Options, budget *source.Budget) (b *Bundle
 		s.NoteUnseen()
 		s.NoteExtremes()
 	}
-	fits := s.Size(rows.Len()) <= budget.Left()/3
-	if fits {
-		_ = budget.Take(s.Size(rows.Len()), 1) // which is left
-	}
+	size := s.Size(rows.Len())
+	fits := size <= cmp.Or(opts.StreamAbove, budget.Left()/3) && budget.Take(size, 1) == nil
 	for i, split := range []*Dataset{&b.Train, &b.Test} {
 		if rows := [...]*spill.Set{train, test}[i]; rows != nil && rows.Len() > 0 {
 			if *split, err = encodeRows(s, rows, b.Encoding.fields(opts.Purpose), fits); err != nil {

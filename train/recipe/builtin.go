@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/train/checkpoint"
+	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/models"
 )
 
@@ -27,7 +28,12 @@ func (b *builtIn) Open(r *Run, source Source) (err error) {
 		}
 	}
 	r.inheritEncoding(&source)
-	source.Tokens = b.model.Kind == models.GPT
+	if b.model.Kind == models.GPT {
+		if source.Task != "" && source.Task != data.NextToken {
+			return configErrorf("a language model predicts tokens, and cannot do %s", source.Task)
+		}
+		source.Task = data.NextToken
+	}
 	// Another program's weights, and a model of images, need one input for each number.
 	source.Features = r.start.Init == nil && slices.Contains([]string{"", models.MLP, models.Tabular}, b.model.Kind)
 	r.Rows, err = source.openRetargeted()

@@ -35,7 +35,7 @@ func (p *published) readCorpus(ctx context.Context, s Source) (*data.Bundle, err
 	p.origin.Notes.Version = notesVersion
 	return p.readSplits(s, func(files []source.Entry, b *data.Bundle) (*exampleRun, data.Holdout, error) {
 		b.Encoding = cmp.Or(b.Encoding, p.encoding())
-		rows, fingerprint, err := p.encodeCorpus(ctx, b, s, files)
+		rows, fingerprint, err := p.encodeCorpus(cmp.Or(s.Context, ctx), b, s, files)
 		return rows, data.Holdout{Rows: data.TestNone, Fingerprint: fingerprint}, err
 	})
 }
@@ -80,7 +80,7 @@ var recordsStart = regexp.MustCompile(`\A\s*(\[\s*)?\{\s*"`)
 
 // encodeFile returns the fingerprint of the file's texts.
 func (p *published) encodeFile(work tokenizing, s Source, file source.Entry) (fingerprint string, err error) {
-	store := newTextStore()
+	store := s.newTextStore().Until(s.Context)
 	defer store.Close()
 	ending := source.Ending(file.Name)
 	if len(s.Text) > 0 || slices.Contains([]string{".csv", ".tsv", ".parquet"}, ending) {

@@ -58,10 +58,11 @@ type exampleStore struct {
 }
 
 // newTextStore leaves most of the memory to the model.
-func newTextStore() *spill.Store { return spill.NewStore(source.ProcessBudget().Left() / 8) }
+func (s Source) newTextStore() *spill.Store {
+	return spill.NewStore(cmp.Or(s.StreamAbove, source.ProcessBudget().Left()/3) / 3)
+}
 
-func newExampleStore() *exampleStore {
-	store := newTextStore()
+func newExampleStore(store *spill.Store) *exampleStore {
 	s := &exampleStore{
 		store: store, words: spill.NewArray[int32](store), starts: spill.NewArray[int](store),
 		targets: spill.NewArray[float64](store),

@@ -90,7 +90,7 @@ func (in *Inference) openTexts(ctx context.Context, p *published, s Source) (err
 	if err != nil {
 		return Advise(err)
 	}
-	texts, err := s.readTexts(splits.Train, p.origin.Notes, newTextStore())
+	texts, err := s.readTexts(splits.Train, p.origin.Notes, s.newTextStore())
 	if err != nil {
 		return Advise(err)
 	}

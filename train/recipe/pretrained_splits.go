@@ -58,7 +58,7 @@ func (p *published) readSplits(s Source, read splitReader) (b *data.Bundle, err 
 	if err != nil {
 		return nil, err
 	}
-	b, p.examples = &data.Bundle{Notes: splits.Notes}, newExampleStore()
+	b, p.examples = &data.Bundle{Notes: splits.Notes}, newExampleStore(s.newTextStore())
 	rows, usual, err := read(splits.Train, b)
 	if err == nil {
 		usual.Seed = s.Seed

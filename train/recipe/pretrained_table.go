@@ -62,7 +62,7 @@ func (p *published) readTable(ctx context.Context, s Source) (*data.Bundle, erro
 	}
 	n := &p.origin.Notes
 	return p.readSplits(s, func(files []source.Entry, b *data.Bundle) (_ *exampleRun, usual data.Holdout, _ error) {
-		store := newTextStore()
+		store := s.newTextStore().Until(s.Context)
 		defer store.Close()
 		texts, err := s.readTexts(files, known, store)
 		if err != nil {
@@ -81,7 +81,7 @@ func (p *published) readTable(ctx context.Context, s Source) (*data.Bundle, erro
 			b.Encoding, b.Columns = p.encoding(), []string{"text: " + message.QuoteList(texts.Names)}
 			known, s.Task = *n, b.Encoding.Task // for the other splits
 		}
-		rows, err := p.encodeTable(ctx, b, texts)
+		rows, err := p.encodeTable(cmp.Or(s.Context, ctx), b, texts)
 		return rows, usual, err
 	})
 }

@@ -112,7 +112,7 @@ func New(ctx context.Context, cfg Config) (*Run, error) {
 		defer r.initFile.Close()
 	}
 	r.keepOldSettings()
-	if err := r.prepareRows(); err != nil {
+	if err := r.prepareRows(ctx); err != nil {
 		return nil, err
 	}
 	r.Trainer.Optimizer, r.Trainer.Schedule = r.algorithm(), r.rateSchedule()
@@ -169,8 +169,8 @@ func (r *Run) findStart() error {
 }
 
 // prepareRows reads the data, holds out the validation rows, and sizes the run.
-func (r *Run) prepareRows() (err error) {
-	if err := r.Recipe.Open(r, r.source()); err != nil {
+func (r *Run) prepareRows(ctx context.Context) (err error) {
+	if err := r.openRows(ctx); err != nil {
 		return err
 	}
 	r.planEarlyStop()

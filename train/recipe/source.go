@@ -2,6 +2,7 @@ package recipe
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,8 +14,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pdev/pdev/internal/format/safetensors"
+	"github.com/pdev/pdev/internal/format/source"
 	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/data/parquet"
@@ -28,6 +31,25 @@ type Source struct {
 	Normalize string
 	data.Options
 	Logger *zap.Logger
+}
+
+// openRows has the recipe read its rows. For large data that takes minutes, so a request to stop ends it.
+func (r *Run) openRows(ctx context.Context) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		select {
+		case <-ctx.Done():
+		case <-r.Stop:
+			cancel(fmt.Errorf("%w while the data was read", train.ErrStopped))
+		}
+	}()
+	s := r.source()
+	s.Context = ctx
+	if r.Cluster != nil { // whose tasks may all be on this machine
+		s.StreamAbove = max(source.ProcessBudget().Left()/3/int64(r.Cluster.Tasks()), 1)
+	}
+	return r.Recipe.Open(r, s)
 }
 
 // Open reads the rows, and logs what was assumed about them.
@@ -118,7 +140,7 @@ func (s Source) report(b *data.Bundle) {
 		s.Logger.Warn(note)
 	}
 	if b.Streamed {
-		s.Logger.Info("the rows do not fit in memory, so they are streamed through temporary files in " + spill.Folder())
+		s.Logger.Info("the rows are too many for memory, and are streamed through temporary files in " + spill.Folder())
 	}
 	if b.Imputed > 0 {
 		s.Logger.Warn("imputed " + plural(b.Imputed, "missing cell"))

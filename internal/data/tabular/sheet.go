@@ -115,7 +115,9 @@ func (s *Sheet) SortedByDate() (name string, newestFirst bool) {
 
 // Labelled returns the rows that have a label, or all if none is needed, and counts the others.
 func (s *Sheet) Labelled() (rows *spill.Set, dropped int, err error) {
-	rows = spill.NewSet(s.Store, s.lines.Len(), func(row int) bool { return s.label < 0 || s.columns[s.label].Has(row) })
+	rows = spill.NewSet(s.Store, s.lines.Len(), func(row int) bool {
+		return s.label < 0 || s.columns[s.label].Has(row)
+	})
 	if rows.Len() == 0 {
 		name := message.Quote(s.Names[s.label])
 		return nil, 0, fmt.Errorf("no row has a value in the label's column, %s; choose another label", name)

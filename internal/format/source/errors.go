@@ -1,8 +1,10 @@
 package source
 
 import (
+	"errors"
 	"io/fs"
 
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/message"
 )
 
@@ -12,9 +14,9 @@ type fileError struct {
 	err  error
 }
 
-// InFile puts a file's name before an error, unless that is nil or the name is empty.
+// InFile puts a file's name before an error, unless that is nil or a temporary file's, or the name is empty.
 func InFile(name string, err error) error {
-	if err == nil || name == "" {
+	if _, ofTemporary := errors.AsType[*spill.Error](err); err == nil || name == "" || ofTemporary {
 		return err
 	}
 	if e, ok := err.(*fs.PathError); ok { //nolint:errorlint // only if nothing wraps it

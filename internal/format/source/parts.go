@@ -34,7 +34,8 @@ func IsPattern(fsys fs.FS, name string) bool {
 }
 
 // Parts lists the parts in a folder, or those that match a pattern, in which ** stands for any folders.
-// Their names are from the folder, or from that before the first wildcard. With texts, files of plain text are parts too.
+// Their names are from the folder, or from that before the first wildcard. With texts,
+// files of plain text are parts too.
 func Parts(fsys fs.FS, name string, texts bool, budget *Budget) (parts []Entry, err error) {
 	var names []string
 	root := name
@@ -76,11 +77,11 @@ func formatOf(name string, texts bool) string {
 	return ""
 }
 
-// isBookkeeping reports what lies beside a table's parts, such as _SUCCESS. A key may begin with _ too.
+// isBookkeeping reports what lies beside a table's parts, such as _SUCCESS or a run's outputs. A key may begin with _.
 func isBookkeeping(e fs.DirEntry) bool {
 	name := e.Name()
-	return name[0] == '.' || name[0] == '_' && !strings.Contains(name, "=") || strings.HasSuffix(name, ".crc") ||
-		strings.HasSuffix(name, "_$folder$") ||
+	return name[0] == '.' || name[0] == '_' && !strings.Contains(name, "=") || strings.HasSuffix(name, "_$folder$") ||
+		slices.Contains([]string{".crc", ".md", ".py", ".safetensors", ".ckpt", ".onnx"}, path.Ext(name)) ||
 		strings.HasPrefix(name, "README") || strings.HasPrefix(name, "LICENSE") ||
 		slices.Contains([]string{"dataset_info.json", "dataset_infos.json", "dataset_dict.json"}, name)
 }
@@ -105,9 +106,10 @@ func list(fsys fs.FS, dir string) (files, folders []string, err error) {
 
 const deepest = 32 // folders, which ends a loop of links
 
-// partsIn walks a folder, and those in it that are named for a key or a split, or "data".
+// partsIn walks a folder, and those in it. Unless one is alone, it must be named for a key or a split, or "data".
 func partsIn(fsys fs.FS, root string, texts bool) (names []string, err error) {
 	var walk func(dir string, depth int) error
+	var unnamed string // the first folder that is not
 	walk = func(dir string, depth int) error {
 		files, folders, err := list(fsys, path.Join(root, dir))
 		if err != nil {
@@ -120,8 +122,9 @@ func partsIn(fsys fs.FS, root string, texts bool) (names []string, err error) {
 			names = append(names, path.Join(dir, file))
 		}
 		for _, folder := range folders {
-			if !strings.Contains(folder, "=") && folder != "data" && splitOf(folder) == "" {
-				return ErrNoParts
+			named := strings.Contains(folder, "=") || folder == "data" || splitOf(folder) != ""
+			if !named && len(folders)+len(files) > 1 {
+				unnamed = cmp.Or(unnamed, path.Join(dir, folder))
 			}
 			if err := walk(path.Join(dir, folder), depth+1); err != nil {
 				return err
@@ -140,6 +143,10 @@ func partsIn(fsys fs.FS, root string, texts bool) (names []string, err error) {
 	if first < 0 {
 		return nil, ErrNoParts
 	}
+	if unnamed != "" {
+		return nil, fmt.Errorf("the folder %s is named for no split and no key=value; "+
+			"give one folder of parts, or a pattern in which ** stands for all", message.Quote(unnamed))
+	}
 	for _, name := range names {
 		if formatOf(name, texts) != formatOf(names[first], texts) && !strings.HasPrefix(path.Base(name), "part-") {
 			return nil, fmt.Errorf("%s lies among the parts of a table, and is not named like %s; "+
@@ -157,8 +164,10 @@ func match(fsys fs.FS, pattern string) (root string, names []string, err error) 
 	var walk func(dir string, steps []string, depth int) error
 	walk = func(dir string, steps []string, depth int) error {
 		files, folders, err := list(fsys, path.Join(root, dir))
-		if err != nil || depth > deepest {
+		if err != nil {
 			return err
+		} else if depth > deepest {
+			return fmt.Errorf("the pattern leads through over %d folders, as a loop of links does", deepest)
 		}
 		if len(steps) == 0 { // a folder that matches stands for all that it holds
 			steps = []string{"**"}
@@ -259,7 +268,8 @@ func (s *Splits) Add(prefix string, parts []Entry) {
 	} else if others := by[""]; others != nil {
 		s.Notes = append(s.Notes, "left out what is named for no split: "+namesOf(others))
 	}
-	s.Train, s.Validation, s.Test = append(s.Train, train...), append(s.Validation, validation...), append(s.Test, test...)
+	s.Train = append(s.Train, train...)
+	s.Validation, s.Test = append(s.Validation, validation...), append(s.Test, test...)
 }
 
 // Claim notes the paths of some files, and refuses one that is there already, since its rows might be both

@@ -1,6 +1,7 @@
 package spill
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -25,6 +26,7 @@ func Working() int { return int(min(16<<20, device.Memory()/24)) }
 // its file when it is collected.
 type Store struct {
 	pageBytes atomic.Int64
+	ctx       context.Context // or nil
 
 	mu   sync.Mutex
 	room int64    // the memory that pages may still take
@@ -37,6 +39,21 @@ func NewStore(memory int64) *Store {
 	s := &Store{room: memory}
 	s.pageBytes.Store(largestPage)
 	return s
+}
+
+// Until makes any use of the store fail once ctx, unless that is nil, has ended. It comes before all other calls.
+func (s *Store) Until(ctx context.Context) *Store {
+	s.ctx = ctx
+	return s
+}
+
+// ended is the failure of a store whose context has ended.
+type ended struct{ cause error }
+
+func (s *Store) checkContext() {
+	if s.ctx != nil && s.ctx.Err() != nil {
+		panic(ended{context.Cause(s.ctx)})
+	}
 }
 
 // Expect makes pages small enough for so many arrays to be in use at once.
@@ -69,6 +86,7 @@ func (s *Store) Close() {
 
 // hold reports whether a page may stay in memory.
 func (s *Store) hold(bytes int) bool {
+	s.checkContext()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if int64(bytes) > s.room {
@@ -99,6 +117,7 @@ func (s *Store) extend(bytes int) (offset int64, err error) {
 }
 
 func (s *Store) read(page []byte, offset int64) {
+	s.checkContext()
 	_, err := s.file.ReadAt(page, offset)
 	s.check(err)
 }
@@ -136,12 +155,14 @@ func (s *Store) check(err error) {
 	panic(&Error{s.size, err})
 }
 
-// Catch, when deferred, sets *err to the failure of a store's file.
+// Catch sets *err to the failure of a store. It must be deferred.
 func Catch(err *error) {
 	switch p := recover().(type) {
 	case nil:
 	case *Error:
 		*err = p
+	case ended:
+		*err = p.cause
 	default:
 		panic(p)
 	}

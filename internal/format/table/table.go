@@ -235,7 +235,8 @@ func (t *Table) rows(end int, use func(line int, cells []string) error) (err err
 		}
 		n := extent(cells)
 		switch {
-		case n == 0 && !t.isEmptyRow(&s.scanner, cells), len(cells) < width && isComment(cells), t.repeatsHeader(cells[:n]):
+		case n == 0 && !t.isEmptyRow(&s.scanner, cells), len(cells) < width && isComment(cells),
+			t.repeatsHeader(cells[:n]):
 			continue
 		case n > width:
 			return fmt.Errorf("line %d, column %d: the row has %d cells, but the table has %d columns; "+
