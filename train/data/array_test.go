@@ -124,7 +124,8 @@ func TestArrayTasksAndPurposes(t *testing.T) {
 	tokens := make([]int64, 128)
 	tokens[5] = 255
 	good := npyOf("<i8", tokens, 1, 128)
-	wantEqual(t, "token", contents(expect.Must(Open(folder(good, good), ".", Options{Task: NextToken})).Train)[1][5], 255)
+	text := expect.Must(Open(folder(good, good), ".", Options{Task: NextToken}))
+	wantEqual(t, "token", contents(text.Train)[1][5], 255)
 	tokens[5]++
 	_, err := Open(folder(good, npyOf("<i8", tokens, 1, 128)), ".", Options{Task: NextToken})
 	expect.Error(t, err, "y_train.npy: row 0: 256 is not a token")
