@@ -19,6 +19,7 @@ import (
 	"testing/fstest"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/format/onnxfile"
 	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/internal/testing/rehearse"
 	"github.com/pdev/pdev/parallel"
@@ -61,8 +62,10 @@ var leftOut = []struct{ pattern, reason string }{
 	{`^type |^op (Optional|SequenceMap)`, "a model takes and gives only tensors"},
 	{`^dtype (float[48]e|uint32|uint64|complex)|^attribute output_dtype=float[48]e`, "pdev has no such dtype"},
 	{`^op (Bit|Det$)`, "networks hardly use bits and determinants"},
-	{`opset [1-6]\b|^attribute (broadcast|axis|is_test|consumed_inputs) `, "it is older than opset 7"},
+	{`opset [1-6]\b|^attribute (broadcast|axis|is_test|consumed_inputs) `, tooOld},
 }
+
+const tooOld = "it is older than opset 7"
 
 // TestNodeCases runs ONNX's own test cases: the folder backend/test/data of its Python package, or an archive of cases.
 func TestNodeCases(t *testing.T) {
@@ -80,7 +83,7 @@ func TestNodeCases(t *testing.T) {
 		t.Run(path.Base(path.Dir(model)), func(t *testing.T) {
 			m, err := onnx.LoadFS(files, model)
 			if errors.Is(err, errors.ErrUnsupported) {
-				counts["left out: "+reasonFor(t, err)]++
+				counts["left out: "+reasonFor(t, err, isOld(files, model))]++
 				return
 			} else if err != nil {
 				t.Fatal(err)
@@ -98,13 +101,19 @@ func TestNodeCases(t *testing.T) {
 	}
 }
 
+func isOld(files fs.FS, model string) bool {
+	file := expect.Must(onnxfile.OpenFS(files, model))
+	defer file.Close()
+	return slices.ContainsFunc(file.Opsets, func(o onnxfile.Opset) bool { return o.Domain == "" && o.Version < 7 })
+}
+
 // reasonFor fails unless all that a case is refused for has a reason, and returns the first.
-func reasonFor(t *testing.T, refusal error) (first string) {
+func reasonFor(t *testing.T, refusal error, old bool) (first string) {
 	_, list, _ := strings.Cut(refusal.Error(), "not supported: ")
 	for what := range strings.SplitSeq(list, ", ") {
 		reason := ""
 		for _, out := range leftOut {
-			if regexp.MustCompile(out.pattern).MatchString(what) {
+			if regexp.MustCompile(out.pattern).MatchString(what) && (old || out.reason != tooOld) {
 				reason = cmp.Or(reason, out.reason)
 			}
 		}
