@@ -241,8 +241,49 @@ def functions() -> None:
         record("functions", model, {"x": x(2, 3), "c": np.array(branch)})
 
 
+def prompts() -> None:
+    for positions in [[2, 0, 1], [1, 1, 0]], [[1, 2, 3], [0, 1, 2]]:
+        case(MS + "GroupQueryAttention", x(2, 3, 16), x(2, 3, 16), x(2, 3, 16), None, None, i32([2, 2]), i32(3),
+             w(6, 8), w(6, 8), i64(positions), outputs="y k v", num_heads=1, kv_num_heads=1, do_rotary=1)
+    # At a padded position ONNX Runtime's result depends on what its memory held before, so that is left out.
+    record("padded", onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 17, "com.microsoft": 1]>
+        g (float[2, 4, 16] q, float[2, 4, 8] k, float[2, 4, 8] v, int32[2] last, int32 total, bool[8] real)
+            => (float[n] y, float[2, 1, 4, 8] keys, float[2, 1, 4, 8] values) {
+            all, keys, values = com.microsoft.GroupQueryAttention <num_heads = 2, kv_num_heads = 1> (q, k, v, , , last, total)
+            rows = Flatten <axis = 2> (all)
+            kept = Compress <axis = 0> (rows, real)
+            flat = Constant <value_ints = [-1]> ()
+            y = Reshape (kept, flat)
+        }"""), {"q": x(2, 4, 16), "k": x(2, 4, 8), "v": x(2, 4, 8), "last": i32([1, 3]), "total": i32(4),
+                "real": np.array([1, 1, 0, 0, 1, 1, 1, 1], bool)})
+
+
+def narrow() -> None:
+    """An int8 is still one when it has been through a node that only passes it on."""
+    for passing in (
+        """b = If (c) <then_branch = yes () => (int8[3] t) { t = Identity (a) },
+                     else_branch = no () => (int8[3] e) { e = Neg (a) }>""",
+        """n, b = Loop (one, c, one, a) <body = trip (int64 i, bool go, int64 m, int8[3] s) => (bool on, int64 k, int8[3] t) {
+             on = Identity (go)  k = Identity (m)  t = Neg (s) }>""",
+        "list = SequenceConstruct (a, a)  b = SequenceAt (list, one)",
+        "b = Unique (a)",
+    ):
+        record("narrow", onnx.parser.parse_model("""
+            <ir_version: 10, opset_import: ["": 17]>
+            g (int8[3] a, bool c, float[3] x) => (int8[6] joined, int8[3] wrapped, int8[3] codes) {
+                one = Constant <value_int = 1> ()
+                PASSING
+                joined = Concat <axis = 0> (a, b)
+                wrapped = Add (b, b)
+                zero = Gather (b, one)
+                scale = Constant <value_float = 0.015625> ()
+                codes = QuantizeLinear (x, scale, zero)
+            }""".replace("PASSING", passing)), {"a": np.array([100, -7, -90], np.int8), "c": np.array(True), "x": x(3)})
+
+
 def main() -> None:
-    for group in products, layers, attention, decoders, old, sampling, selection, signals, functions:
+    for group in products, layers, attention, decoders, old, sampling, selection, signals, functions, prompts, narrow:
         group()
     content = io.BytesIO()
     with tarfile.open(fileobj=content, mode="w") as archive:

@@ -41,6 +41,9 @@ var (
 	})
 )
 
+// retyping ops give their result a type that is not that of their operands.
+var retyping = []string{"QuantizeLinear", "DynamicQuantizeLinear", "QGemm", "SequenceLength"}
+
 // inferTypes gives each node the narrow types of its inputs and of its result.
 func (g *graph) inferTypes(outer func(name string) onnxfile.Type) {
 	types := map[string]onnxfile.Type{}
@@ -75,11 +78,27 @@ func (g *graph) inferTypes(outer func(name string) onnxfile.Type) {
 			if name != "" && (i == 0 || n.Op == "Split") {
 				types[name] = n.result
 			}
+			if name != "" && n.bodies != nil {
+				types[name] = n.bodyType(i)
+			}
 		}
 	}
 	for _, name := range g.outputs {
 		g.results = append(g.results, find(name))
 	}
+}
+
+// bodyType returns the narrow type that a node's graphs give its output i, or 0.
+func (n *node) bodyType(i int) (t onnxfile.Type) {
+	if n.Op == "Loop" { // whose body first says whether to go on
+		i++
+	}
+	for _, body := range n.bodies {
+		if i < len(body.results) {
+			t = max(t, body.results[i])
+		}
+	}
+	return t
 }
 
 // NarrowResult returns the type of output i if that is narrow, and else 0.
@@ -103,9 +122,10 @@ func (n *node) resultType() onnxfile.Type {
 		}
 	}
 	for i, t := range n.types {
-		passes := slices.Contains([]role{roleData, roleMoved, roleWeight}, n.role(i))
+		passes := slices.Contains([]role{roleData, roleMoved, roleWeight, roleList}, n.role(i)) ||
+			n.Op == "Unique" || n.Op == "OneHot" && i == 2
 		switch {
-		case t == 0, n.Op == "QuantizeLinear", n.Op == "DynamicQuantizeLinear":
+		case t == 0, slices.Contains(retyping, n.Op):
 		case isInteger && t.IsHalf() == (zero == noZero), !isInteger && passes:
 			return t
 		}

@@ -165,6 +165,10 @@ func groupQueryAttention(n *call) []*value {
 			failValue("do_rotary needs the tables of cosines and sines")
 		}
 		at, interleaved := cmp.Or(n.tensor(9), places), n.flag("rotary_interleaved")
+		if given := n.input(9); given != nil && time == total { // of which a first prompt reads only the first
+			first := n.converted(n.sliced(given.reshaped(given.size()), 0, 0, 1), eager.Int64)
+			at = n.Add(n.plain(first), places)
+		}
 		q, k = n.turnedAt(q, n.in[7], n.in[8], at, interleaved), n.turnedAt(k, n.in[7], n.in[8], at, interleaved)
 	}
 	presentK, presentV := n.cached(n.input(3), k, starts, total), n.cached(n.input(4), v, starts, total)
