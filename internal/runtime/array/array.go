@@ -57,7 +57,7 @@ func In(memory []byte, s Spec) Array {
 	if bytes == 0 {
 		return Array{Spec: s}
 	}
-	_ = memory[bytes-1]
+	_ = memory[:bytes:len(memory)] // which reads nothing, since a weight's rows may still be arriving
 	return Array{s, unsafe.Pointer(unsafe.SliceData(memory)), bytes, nil}
 }
 
