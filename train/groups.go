@@ -21,6 +21,12 @@ type Group struct {
 	Optimizer optim.Algorithm
 }
 
+// checkAlgorithm reports wrong settings before any moments are made.
+func checkAlgorithm(a optim.Algorithm) error {
+	_, err := optim.New(eager.NewContext(), a, nil)
+	return err
+}
+
 // assignGroups returns the first group that takes each parameter. Whatever matches nothing
 // is an error, since a slip of the pen would otherwise train at the wrong rate.
 func assignGroups(groups []Group, model any, all []nn.NamedParameter) (map[*eager.Variable]int, error) {
@@ -28,7 +34,7 @@ func assignGroups(groups []Group, model any, all []nn.NamedParameter) (map[*eage
 	for i, group := range groups {
 		taken, err := group.take(model, all)
 		if err == nil {
-			err = optim.Validate(group.Optimizer)
+			err = checkAlgorithm(group.Optimizer)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("in Groups[%d]: %w", i, err)

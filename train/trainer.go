@@ -188,7 +188,7 @@ func (t *Trainer) prepare() error {
 	isValue := func(a any) bool { return reflect.ValueOf(a).Kind() != reflect.Pointer }
 	t.algorithms = newWatch(slices.DeleteFunc(t.allAlgorithms(), isValue)...)
 	t.newPrograms()
-	return cmp.Or(optim.Validate(cfg.Optimizer), t.c.Err())
+	return cmp.Or(checkAlgorithm(cfg.Optimizer), t.c.Err())
 }
 
 // bind makes ctx cancel the trainer's work, until release.

@@ -150,12 +150,6 @@ func (l LazyAdam) rule() (rule, error) {
 	return r, err
 }
 
-// Validate reports settings that [New] would refuse, without making any moments.
-func Validate(a Algorithm) error {
-	_, err := ruleOf(a)
-	return err
-}
-
 func ruleOf(a Algorithm) (rule, error) {
 	if iface.IsNil(a) {
 		return rule{}, errors.New("optim: the algorithm is nil")

@@ -123,7 +123,7 @@ func TestBadSettingsAreErrors(t *testing.T) {
 		nil, optim.SGD{Rate: math.NaN()}, optim.SGD{Momentum: -1}, optim.SGD{Nesterov: true},
 		optim.Adam{Betas: [2]float64{0.9, 1}}, optim.Adam{Eps: -1}, optim.AdamW{WeightDecay: math.Inf(1)},
 	} {
-		if _, err := optim.New(c, a, []*eager.Variable{w}); err == nil || optim.Validate(a) == nil {
+		if _, err := optim.New(c, a, []*eager.Variable{w}); err == nil {
 			t.Errorf("%v was accepted", a)
 		}
 	}

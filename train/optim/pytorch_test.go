@@ -122,6 +122,7 @@ func TestBadAdaptiveSettingsAreRefused(t *testing.T) {
 		"beta":        optim.LazyAdam{Betas: [2]float64{1, 0}}, "no Rule": optim.Custom{},
 		"rate": optim.Custom{Rule: adagrad{}, Rate: -1},
 	} {
-		expect.ErrorIs(t, optim.Validate(a), eager.ErrValue, want)
+		_, err := optim.New(eager.NewContext(), a, nil)
+		expect.ErrorIs(t, err, eager.ErrValue, want)
 	}
 }

@@ -1,6 +1,9 @@
 package recipe
 
-import "github.com/pdev/pdev/train/optim"
+import (
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/train/optim"
+)
 
 // Optimizers returns the names that [Config.Optimizer] may have. The first is the default.
 func Optimizers() []string {
@@ -44,7 +47,10 @@ func (c *Config) algorithm() optim.Algorithm {
 	return optim.Adam{Rate: rate, WeightDecay: decay}
 }
 
-func (c *Config) checkOptimizer() error { return optim.Validate(c.algorithm()) }
+func (c *Config) checkOptimizer() error {
+	_, err := optim.New(eager.NewContext(), c.algorithm(), nil)
+	return err
+}
 
 func (c *Config) rateSchedule() optim.Schedule {
 	if c.rate() == 0 { // an optimizer would take a rate of 0 for its default
