@@ -61,6 +61,8 @@ type Encoding struct {
 	Images *ImageEncoding `json:"images,omitempty"`
 	// Holdout tells which rows training left out for testing. It is nil if the data had its own test split.
 	Holdout *Holdout `json:"holdout,omitempty"`
+	// Validated is set by package recipe, and tells which of the other rows its run left out for validation.
+	Validated *Validated `json:"validated,omitempty"`
 	// OldReading is set for a model of version 1 or 2, whose files are read as they were then: see migrate.go.
 	OldReading bool `json:"old_reading,omitempty"`
 }

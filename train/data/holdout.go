@@ -3,6 +3,8 @@ package data
 import (
 	"cmp"
 	"fmt"
+	"math"
+	"slices"
 
 	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/format/spill"
@@ -25,6 +27,14 @@ type Holdout struct {
 	Fingerprint string    `json:"fingerprint"` // of the data
 	Seed        uint64    `json:"seed,string"`
 	Trail       *rowTrail `json:"trail,omitempty"`
+}
+
+// Validated records the validation rows of a model's last run. With the same seed, a smaller [Bundle.Split] of the
+// same training rows holds out some of those, so a further run can validate on that many and no more.
+type Validated struct {
+	Data string `json:"data"` // identifies the training rows
+	Seed uint64 `json:"seed,string"`
+	Rows int    `json:"rows"`
 }
 
 // holdout returns the test rows of data that has a fingerprint, and no test split of its own: those
@@ -82,7 +92,7 @@ func (b *Bundle) holdOut(o *Options) error {
 		}
 	}
 	if o.Purpose == Training {
-		b.Encoding.Holdout = h
+		b.Encoding.Holdout, b.Encoding.Validated = h, nil
 	} else {
 		b.Train, b.Test, b.AllRows = nil, cmp.Or(b.Test, b.Train), b.Test == nil
 	}
@@ -90,7 +100,11 @@ func (b *Bundle) holdOut(o *Options) error {
 }
 
 // Split is [Split] of the training rows, as for validation. If they are InOrder, it holds out the latest.
+// It takes only rows that are Untrained, if that is set.
 func (b *Bundle) Split(fraction float64, seed uint64) (rest, held Dataset, err error) {
+	if b.Untrained != nil {
+		return b.splitUntrained(fraction, seed)
+	}
 	if !b.InOrder {
 		return Split(b.Train, fraction, seed)
 	}
@@ -106,4 +120,44 @@ func (b *Bundle) Split(fraction float64, seed uint64) (rest, held Dataset, err e
 	}
 	earlier, later := h.split(length, count)
 	return &subset{Dataset: b.Train, rows: earlier}, &subset{Dataset: b.Train, rows: later}, nil
+}
+
+// CountUntrained returns how many of the training rows [Bundle.Split] can hold out.
+func (b *Bundle) CountUntrained() (count int) {
+	for row := range b.Train.Len() {
+		if b.Untrained == nil || b.Untrained(row) {
+			count++
+		}
+	}
+	return count
+}
+
+func (b *Bundle) splitUntrained(fraction float64, seed uint64) (rest, held Dataset, err error) {
+	length, count, err := heldCount(b.Train, fraction)
+	if err != nil {
+		return nil, nil, err
+	}
+	untrained := b.CountUntrained()
+	if count > untrained {
+		return nil, nil, fmt.Errorf("data: cannot hold out %d rows: the model may have been trained on all but %d",
+			count, untrained)
+	}
+	choose := func(store *spill.Store) *spill.Set {
+		var ranks *spill.Set
+		if b.InOrder {
+			ranks = order.Tested(store, cmp.Or(b.Encoding.Holdout, &Holdout{Rows: TestLast}).Rows, untrained, count, 0)
+		} else {
+			ranks = order.Chosen(store, untrained, count, seed, order.ValidationStream)
+		}
+		return spill.NewSet(store, length, b.Untrained).Filter(func(rank, _ int) bool { return ranks.Has(rank) })
+	}
+	if s := onDisk(b.Train); s != nil {
+		return s.divide(choose)
+	}
+	defer spill.Catch(&err)
+	store := spill.NewStore(math.MaxInt64)
+	defer store.Close()
+	chosen := choose(store)
+	return &subset{Dataset: b.Train, rows: slices.Collect(chosen.Others().All())},
+		&subset{Dataset: b.Train, rows: slices.Collect(chosen.All())}, nil
 }

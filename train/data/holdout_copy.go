@@ -3,6 +3,7 @@ package data
 import (
 	"errors"
 	"hash/crc32"
+	"iter"
 
 	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/data/trail"
@@ -79,11 +80,23 @@ func (b *Bundle) untrainedRows(o *Options, h *Holdout, inputs *rowHashes) *spill
 
 // newTrail returns the trail of rows that have these hashes, of which some are trained on.
 func (o *Options) newTrail(inputs, labels *rowHashes, trained *trail.Sample) *rowTrail {
-	var earlier trail.Trail
-	if known := o.knownHoldout(); known != nil && known.Trail != nil {
-		earlier = known.Trail.Trained
+	return &rowTrail{Inputs: sumOf(inputs), Labels: sumOf(labels), Trained: o.knownTrail().With(trained)}
+}
+
+// unseen returns [Bundle.Untrained] for training rows that have these hashes.
+func (o *Options) unseen(h *Holdout, hashes iter.Seq[uint32]) func(row int) bool {
+	known := o.knownHoldout()
+	if known == nil || o.Purpose != Training {
+		return nil
 	}
-	return &rowTrail{Inputs: sumOf(inputs), Labels: sumOf(labels), Trained: earlier.With(trained)}
+	return o.knownTrail().Unseen(hashes, known.Fingerprint == h.Fingerprint)
+}
+
+func (o *Options) knownTrail() trail.Trail {
+	if known := o.knownHoldout(); known != nil && known.Trail != nil {
+		return known.Trail.Trained
+	}
+	return nil
 }
 
 func (o *Options) knownHoldout() *Holdout {

@@ -232,6 +232,7 @@ func (o *imageOpening) openClasses(splits images.Splits) error {
 		if rows := b.untrainedRows(&o.Options, h, all); rows != nil {
 			test = train.Part(slices.Collect(rows.All()))
 		}
+		b.Untrained = o.unseen(h, slices.Values(hashesOf(train)))
 		h.Trail = o.newTrail(all, nil, trail.SampleOf(hashesOf(train)))
 	}
 	if o.Purpose == Scoring {
@@ -241,6 +242,7 @@ func (o *imageOpening) openClasses(splits images.Splits) error {
 		}
 		return o.decode([]*images.Set{test}, &b.Test)
 	}
+	b.Encoding.Validated = nil
 	b.Encoding.Holdout, b.Encoding.Images = h, cmp.Or(b.Encoding.Images, &ImageEncoding{})
 	return o.decode([]*images.Set{train, validation, test}, &b.Train, &b.Validation, &b.Test)
 }

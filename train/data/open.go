@@ -32,6 +32,9 @@ type Bundle struct {
 	AllRows bool
 	// InOrder is set if the test rows are the latest ones; see [Bundle.Split].
 	InOrder bool
+	// Untrained is nil unless the model of [Options.Encoding] has been trained on rows of Train.
+	// Then it tells those on which the model surely has not.
+	Untrained func(row int) bool
 	// Imputed counts a table's missing cells, Dropped its rows with no label,
 	// and Unseen its cells with a text that no training row has.
 	Imputed, Dropped, Unseen int

@@ -144,9 +144,11 @@ func (b *Bundle) splitTable(s *tabular.Sheet, rows *spill.Set, opts *Options) (t
 		}
 	}
 	b.Encoding, b.InOrder = encodingOf(s.Scheme), h.Rows == TestLast || h.Rows == testFirst
-	h.Fingerprint, b.Encoding.Holdout = s.Fingerprint(rows), h
 	inputs, labels := s.RowHashes(rows)
-	h.Trail = opts.newTrail(inputs, labels, trail.SampleAt(inputs, tested.Others()))
+	trained := tested.Others()
+	b.Untrained = opts.unseen(h, trail.HashesAt(inputs, trained))
+	h.Fingerprint, b.Encoding.Holdout = s.Fingerprint(rows), h
+	h.Trail = opts.newTrail(inputs, labels, trail.SampleAt(inputs, trained))
 	if opts.Encoding == nil && opts.Features {
 		b.Columns = s.Scheme.Table.Describe()
 	}

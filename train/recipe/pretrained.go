@@ -67,7 +67,8 @@ type notes struct {
 	Length  int           `json:"length,omitempty"` // as --length gave it
 	Holdout *data.Holdout `json:"holdout,omitempty"`
 	// Trained knows the rows of each run, and so a changed copy of its data.
-	Trained trail.Trail `json:"filters,omitempty"`
+	Trained   trail.Trail     `json:"filters,omitempty"`
+	Validated *data.Validated `json:"validated,omitempty"`
 }
 
 const notesVersion = 1
@@ -117,7 +118,6 @@ func (t *tuning) Open(r *Run, source Source) (err error) {
 		}
 	}
 	r.Kind = m.Type
-	t.chooseDefaults(r)
 	return nil
 }
 

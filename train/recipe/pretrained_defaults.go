@@ -32,13 +32,14 @@ func (t *tuning) chooseDefaults(r *Run) {
 
 	const fewestRows, mostHeldOut = 100, 2000 // with fewer, a tenth would tell nothing
 	keepsBest := r.Steps == 0 && r.Epochs > 1 && (rows >= fewestRows || r.Validation > 0 || r.Rows.Validation != nil)
+	keepsBest = keepsBest && r.validatesByDefault()
 	if r.start.Earlier.Exists {
 		keepsBest = r.start.Earlier.StopsEarly
 	}
 	if keepsBest || r.Patience > 0 {
 		r.Patience = cmp.Or(r.Patience, 3)
 		if r.Rows.Validation == nil {
-			r.Validation = cmp.Or(r.Validation, min(0.1, mostHeldOut/float64(rows)))
+			r.Validation = cmp.Or(r.Validation, r.defaultValidation(min(0.1, mostHeldOut/float64(rows))))
 		}
 	}
 }

@@ -34,6 +34,6 @@ func (p *published) readImages(ctx context.Context, s Source) (*data.Bundle, err
 	if err != nil {
 		return nil, err
 	}
-	p.origin.Notes = notes{Version: notesVersion, Holdout: b.Encoding.Holdout}
+	p.origin.Notes = notes{Version: notesVersion, Holdout: b.Encoding.Holdout, Validated: p.origin.Notes.Validated}
 	return b, nil
 }

@@ -142,6 +142,8 @@ func (p *published) holdOut(b *data.Bundle, rows *exampleRun, s Source, usual da
 	}
 	if err == nil && s.Purpose == data.Training {
 		train := test.Others()
+		own := known != nil && known.Fingerprint == h.Fingerprint
+		b.Untrained = notes.Trained.Unseen(trail.HashesAt(rows.hashes, train), own)
 		notes.Holdout, b.Encoding.Holdout = &h, &h
 		notes.Trained = notes.Trained.With(trail.SampleAt(rows.hashes, train))
 		b.Train, err = rows.dataset(train, b.Encoding.Task)

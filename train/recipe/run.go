@@ -56,6 +56,7 @@ type Run struct {
 
 	omitFrozen bool // the checkpoint and Out have only the weights that are trained
 	start      startingPoint
+	spare      data.Validated   // for this run's training rows, with the most Rows that may be held out
 	initFile   *checkpoint.File // on the first task, until it is loaded
 	store      checkpoint.Store // of the checkpoint, on the first task
 }
@@ -169,33 +170,25 @@ func (r *Run) findStart() error {
 }
 
 // prepareRows reads the data, holds out the validation rows, and sizes the run.
-func (r *Run) prepareRows(ctx context.Context) (err error) {
+func (r *Run) prepareRows(ctx context.Context) error {
 	if err := r.openRows(ctx); err != nil {
 		return err
 	}
-	r.planEarlyStop()
-	if r.Validation > 0 {
-		r.Rows.Train, r.Rows.Validation, err = r.Rows.Split(r.Validation, r.splitSeed())
-		if err != nil {
-			return fmt.Errorf("--validation: %w", err)
-		}
+	if err := r.findSpareRows(); err != nil {
+		return err
 	}
-	if r.Patience > 0 && r.Rows.Validation == nil {
-		return configErrorf(patienceNeedsRows)
+	if t, ok := r.Recipe.(*tuning); ok {
+		t.chooseDefaults(r)
+	}
+	r.planEarlyStop()
+	if err := r.holdOutValidation(); err != nil {
+		return err
 	}
 	r.sizeRun()
 	if err := r.augmentImages(); err != nil {
 		return err
 	}
 	return r.checkImageSettings(r.Kind)
-}
-
-// splitSeed is the seed that chose the test rows. On its own data a model thus keeps its validation rows too.
-func (r *Run) splitSeed() uint64 {
-	if h := r.Rows.Encoding.Holdout; h != nil && !r.start.Earlier.Old {
-		return h.Seed
-	}
-	return r.Seed
 }
 
 func (r *Run) weighClasses(ctx context.Context) (err error) {

@@ -33,7 +33,8 @@ func (r *Run) stopsEarly() bool {
 	case r.start.Earlier.Exists:
 		return r.start.Earlier.StopsEarly
 	}
-	return r.Epochs == 0 && r.Steps == 0 && (r.Rows.Train.Len() >= fewestRows || r.Validation > 0)
+	return r.Epochs == 0 && r.Steps == 0 && (r.Rows.Train.Len() >= fewestRows || r.Validation > 0) &&
+		r.validatesByDefault()
 }
 
 // tuneTabular fills in the tabular model's optimizer, before rows are held out.
@@ -62,7 +63,8 @@ func (r *Run) planEarlyStop() {
 	}
 	const mostHeldOut, patienceInSteps = 20_000, 400
 	if r.Rows.Validation == nil {
-		r.Validation = cmp.Or(r.Validation, min(0.125, mostHeldOut/float64(r.Rows.Train.Len())))
+		usual := min(0.125, mostHeldOut/float64(r.Rows.Train.Len()))
+		r.Validation = cmp.Or(r.Validation, r.defaultValidation(usual))
 	}
 	r.Batch = cmp.Or(r.Batch, r.defaultBatch())
 	steps := float64(r.stepsPerEpoch())

@@ -9,6 +9,7 @@ package trail
 import (
 	"bytes"
 	"fmt"
+	"iter"
 	"math"
 	"math/bits"
 	"slices"
@@ -41,12 +42,21 @@ func SampleOf(hashes []uint32) *Sample {
 // SampleAt returns the sample of the hashes of some rows, or with nil of all.
 func SampleAt(hashes *spill.Array[uint32], rows *spill.Set) *Sample {
 	s := new(Sample)
-	for row, hash := range hashes.All() {
-		if rows == nil || rows.Has(row) {
-			s.Add(hash)
-		}
+	for hash := range HashesAt(hashes, rows) {
+		s.Add(hash)
 	}
 	return s
+}
+
+// HashesAt returns the hashes of some rows, or with nil of all.
+func HashesAt(hashes *spill.Array[uint32], rows *spill.Set) iter.Seq[uint32] {
+	return func(yield func(uint32) bool) {
+		for row, hash := range hashes.All() {
+			if (rows == nil || rows.Has(row)) && !yield(hash) {
+				return
+			}
+		}
+	}
 }
 
 // Add takes the hash of a row.
@@ -133,6 +143,36 @@ func (t Trail) Untrained(hashes *spill.Array[uint32]) (rows *spill.Set, note str
 	}
 	return rows, fmt.Sprintf("left out %d of %d rows, which the model may have been trained on; "+
 		`set the test option (--test) to "none" to score all`, hashes.Len()-rows.Len(), hashes.Len())
+}
+
+// Unseen returns nil unless some of the rows are copied from the training data. Then its result tells, by a row's
+// place, that the row was not trained on. Of the model's own data that is true of no row, unless the trail shows it.
+func (t Trail) Unseen(hashes iter.Seq[uint32], own bool) func(row int) bool {
+	var rows Sample
+	if len(t) > 0 {
+		for hash := range hashes {
+			rows.Add(hash)
+		}
+	}
+	seen := t.Seen(&rows)
+	switch {
+	case seen == nil && own:
+		return func(int) bool { return false }
+	case seen == nil:
+		return nil
+	}
+	var words []uint64
+	row := 0
+	for hash := range hashes {
+		if row%64 == 0 {
+			words = append(words, 0)
+		}
+		if !seen(hash) {
+			words[row/64] |= 1 << (row % 64)
+		}
+		row++
+	}
+	return func(row int) bool { return row/64 < len(words) && words[row/64]&(1<<(row%64)) != 0 }
 }
 
 func (f filter) covers(hash uint32) bool { return len(f.Bits) > 0 && hash <= math.MaxUint32-f.Above }
