@@ -16,7 +16,11 @@ import (
 	"github.com/pdev/pdev/train/onnx"
 )
 
-// BenchmarkONNX times the files of peers/export_onnx.py against their twins in Go.
+// BenchmarkONNX times the files of peers/export_onnx.py against their twins in Go, in alternating pairs:
+// inference on one row, and a step on 16. Only the Go step computes BatchNorm's statistics and dropout.
+//
+//	mkdir /tmp/exported && bench/peers/run python onnx bench/peers/export_onnx.py /tmp/exported
+//	PDEV_ONNX_MODELS=/tmp/exported go test ./bench -run NONE -bench ONNX -benchtime 51x
 func BenchmarkONNX(b *testing.B) {
 	folder := os.Getenv("PDEV_ONNX_MODELS")
 	if folder == "" {

@@ -21,6 +21,17 @@
 //   - Nothing is allocated once the [Workspace] has grown.
 //   - Sizes that do not fit together are a bug in the caller: the kernel panics,
 //     as indexing does, and touches no memory outside its slices.
+//
+// Products with quantized weights, whose layout quantized.go describes, use VPDPBUSD
+// with AVX-512 VNNI or AVX-VNNI, and SDOT on Arm. Other x86 processors use VPMADDUBSW
+// on operands that cannot saturate it, and other Arm processors the portable twin.
+// The micro-kernel of [ConvBytes] has a pointer for each row, so it gathers no patches.
+// Without dot products, AVX2 widens its bytes to words.
+//
+// Attention holds the scores of up to 64 queries at a time, so its memory is linear in
+// the number of keys. Its gradient computes the weights again, as that of a max pool
+// finds the maxima again, so neither keeps them from the forward pass. A [Head] has
+// strides, so self-attention reads a packed projection in place.
 package kernels
 
 //go:generate go run -C internal/asmgen . ../..

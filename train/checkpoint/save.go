@@ -20,7 +20,7 @@ import (
 	"github.com/pdev/pdev/train/nn"
 )
 
-// The format, as docs/training.md describes it.
+// The format, as the package's comment describes it.
 const (
 	// Version 2 added omittedKey, and version 3 alphaKey. An older file is read as it is.
 	formatVersion = 3

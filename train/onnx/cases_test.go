@@ -68,6 +68,9 @@ var leftOut = []struct{ pattern, reason string }{
 const tooOld = "it is older than opset 7"
 
 // TestNodeCases runs ONNX's own test cases: the folder backend/test/data of its Python package, or an archive of cases.
+// It counts those that are refused, by reason:
+//
+//	PDEV_ONNX_CASES=onnx/backend/test/data go test ./train/onnx -run NodeCases -v
 func TestNodeCases(t *testing.T) {
 	place := os.Getenv("PDEV_ONNX_CASES")
 	if place == "" {

@@ -4,7 +4,21 @@
 //	go generate ./kernels
 //
 // Each file here describes the routines of the kernels file of the same name,
-// whose portable twins say what they must do. Package simd is the language.
+// whose portable twins say what they must do. Package simd is the language:
+// a small one of vectors, with a register allocator and three targets.
+//
+//	g.binary("SigmoidGrad", func(f *fn, g, y vec) vec { return f.Mul(g, f.FNMA(y, y, y)) })
+//
+// To add a routine:
+//
+//  1. Write the portable twin in package kernels, and put it in the table in table.go. A struct
+//     that the assembly reads goes in arguments.go, from which the generator takes its layout.
+//  2. Describe the routine here.
+//  3. Run go generate, and commit the generated_* files.
+//  4. Check sizes in the Go function that calls it, and keep each call under about 50 µs,
+//     because assembly cannot be preempted.
+//  5. Test it against its definition, and add a case to bounds_test.go, which runs it next to
+//     unmapped pages.
 package main
 
 import (
