@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/zlib"
 	"encoding/hex"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -70,6 +71,9 @@ func TestTheNamesOfPartsGiveTheSplits(t *testing.T) {
 		{hub, "data/test-*", "", [3]int{40, 0, 10}},
 		{[]string{"train/0.jsonl", "dev/0.jsonl", "unsupervised-0.jsonl"}, ".", "", [3]int{10, 0, 20}},
 		{[]string{"load.py", "plain_text/train-0.json", "plain_text/test-0.json"}, ".", "", [3]int{20, 0, 30}},
+		{[]string{"blood_test_train.json", "blood_test_test.json"}, ".", "", [3]int{10, 0, 20}},
+		{[]string{"training_data/train.json", "training_data/test2.json"}, ".", "", [3]int{10, 0, 20}},
+		{[]string{"LICENSE", "LICENSE_PLATES.json", "b.json"}, ".", "", [3]int{40, 0, 10}},
 		{[]string{"latest.json", "contest.json", "split=test/values.json"}, "*.json", "", [3]int{24, 0, 6}},
 	} {
 		fsys := texts()
@@ -105,4 +109,53 @@ func TestPartsThatAreRefusedAreNamed(t *testing.T) {
 	expect.Error(t, err, "no file matches")
 	_, err = Open(fsys, ".", Options{Test: "b.csv"})
 	expect.Error(t, err, "b.csv", "given twice")
+}
+
+func TestPartsAreInTheOrderOfTheirNumbers(t *testing.T) {
+	names := []string{
+		"m=2/data_0.csv", "m=2/data_2.csv", "m=2/data_010.csv", "m=2/data_11.csv", "m=2/data_11a.csv",
+		"m=2/data_100000000000000000000.csv", "m=2/data_a.csv", "m=10/data_1.csv",
+	}
+	fsys := texts()
+	for i, name := range names {
+		fsys[name] = texts("f", fmt.Sprintf("day,y\n2024-01-%02d,a\n2024-01-%02d,b\n", 2*i+1, 2*i+2))["f"]
+	}
+	for _, path := range []string{".", "*/*.csv"} {
+		b := expect.Must(Open(fsys, path, Options{Label: "y", Features: true}))
+		for i, part := range b.Parts {
+			wantEqual(t, path, part.Name, names[i])
+		}
+		wantEqual(t, "the latest rows are tested on", b.InOrder, true)
+	}
+}
+
+func TestFilesThatAreNotTheirTablesRowsAreRefused(t *testing.T) {
+	const a = "x,y\n1,p\n2,q\n"
+	for _, c := range []struct{ want, files, refused, read string }{
+		{"Delta", "t/_delta_log/0.json t/k=1/a.csv u/a.csv", "t t/k=1 t/*/*.csv **/*.csv", "u t/k=1/a.csv"},
+		{"Iceberg", "t/metadata/v1.metadata.json t/data/k=1/a.csv", "t t/data t/data/k=1 t/**/*.csv", ""},
+		{"Hudi", "t/2024/.hoodie_partition_metadata t/2024/a.csv", "t t/2024", ""},
+		{"Spark stream", "_spark_metadata/0 a.csv", ". *.csv", ""},
+		{"no _SUCCESS", "t/_temporary/0/part-1.csv t/part-0.csv", "t .", "t/*.csv"},
+		{"one of 3 parts, and the folder has 2", "t/a-00-of-03.csv t/a-02-of-03.csv u/a-1-of-1.csv", "t", "t/a-* u"},
+		{"copies", "a.csv a.csv.gz b.csv", ". *.csv*", "*.csv"},
+		{"copies", "part-0.csv part-0.csv.bak", ".", "*.csv"},
+		{"copies", "part-0.csv part-0.jsonl", ".", "*.csv"},
+	} {
+		fsys := texts()
+		for name := range strings.FieldsSeq(c.files) {
+			fsys[name] = texts("f", a)["f"]
+		}
+		for path := range strings.FieldsSeq(c.refused) {
+			_, err := Open(fsys, path, Options{})
+			expect.Error(t, err, c.want)
+		}
+		for path := range strings.FieldsSeq(c.read) {
+			if _, err := Open(fsys, path, Options{Label: "y"}); err != nil {
+				t.Errorf("%s of %s: %v", path, c.files, err)
+			}
+		}
+	}
+	_, err := Open(texts("part-0", "red,1,p\nblue,2,q\n", "part-1", "red,,p\n"), ".", Options{})
+	expect.Error(t, err, "part-1", "may be a row")
 }

@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -44,6 +43,10 @@ func Parts(fsys fs.FS, name string, texts bool, budget *Budget) (parts []Entry, 
 	} else {
 		names, err = partsIn(fsys, name, texts)
 	}
+	if !errors.Is(err, ErrNoParts) {
+		err = cmp.Or(checkNoLog(fsys, root, names), err, checkNoCopies(names))
+	}
+	slices.SortFunc(names, compareNames)
 	for _, name := range names {
 		open := func() (*File, error) {
 			f, err := Open(fsys, path.Join(root, name), budget)
@@ -55,6 +58,25 @@ func Parts(fsys fs.FS, name string, texts bool, budget *Budget) (parts []Entry, 
 		parts = append(parts, Entry{Name: name, Path: path.Join(root, name), Open: open, Keys: keysOf(name)})
 	}
 	return parts, err
+}
+
+// compareNames goes by the value of numbers, since most writers do not pad them: month=2 comes before month=10.
+func compareNames(a, b string) int {
+	const digits = "0123456789"
+	for x, y := a, b; x != "" && y != ""; {
+		restX, restY := strings.TrimLeft(x, digits), strings.TrimLeft(y, digits)
+		m, n := strings.TrimLeft(x[:len(x)-len(restX)], "0"), strings.TrimLeft(y[:len(y)-len(restY)], "0")
+		if restX == x || restY == y {
+			m, n, restX, restY = x[:1], y[:1], x[1:], y[1:]
+		}
+		if order := cmp.Or(cmp.Compare(len(m), len(n)), cmp.Compare(m, n)); order != 0 {
+			return order
+		}
+		if x, y = restX, restY; (x == "") != (y == "") {
+			return cmp.Compare(x, y)
+		}
+	}
+	return cmp.Compare(a, b)
 }
 
 // ErrEmptyPart is the error of a part of text that has no content, as Spark writes for no rows.
@@ -82,7 +104,7 @@ func isBookkeeping(e fs.DirEntry) bool {
 	name := e.Name()
 	return name[0] == '.' || name[0] == '_' && !strings.Contains(name, "=") || strings.HasSuffix(name, "_$folder$") ||
 		slices.Contains([]string{".crc", ".md", ".py", ".safetensors", ".ckpt", ".onnx"}, path.Ext(name)) ||
-		strings.HasPrefix(name, "README") || strings.HasPrefix(name, "LICENSE") ||
+		(strings.HasPrefix(name, "README") || strings.HasPrefix(name, "LICENSE")) && formatOf(name, false) == "" ||
 		slices.Contains([]string{"dataset_info.json", "dataset_infos.json", "dataset_dict.json"}, name)
 }
 
@@ -110,6 +132,7 @@ const deepest = 32 // folders, which ends a loop of links
 func partsIn(fsys fs.FS, root string, texts bool) (names []string, err error) {
 	var walk func(dir string, depth int) error
 	var unnamed string // the first folder that is not
+	var unfinished error
 	walk = func(dir string, depth int) error {
 		files, folders, err := list(fsys, path.Join(root, dir))
 		if err != nil {
@@ -118,11 +141,12 @@ func partsIn(fsys fs.FS, root string, texts bool) (names []string, err error) {
 		if slices.ContainsFunc(files, picture.IsName) || depth > deepest {
 			return ErrNoParts
 		}
+		unfinished = cmp.Or(unfinished, checkFinished(fsys, path.Join(root, dir)))
 		for _, file := range files {
 			names = append(names, path.Join(dir, file))
 		}
 		for _, folder := range folders {
-			named := strings.Contains(folder, "=") || folder == "data" || splitOf(folder) != ""
+			named := strings.Contains(folder, "=") || folder == "data" || splitsOf(folder) != nil
 			if !named && len(folders)+len(files) > 1 {
 				unnamed = cmp.Or(unnamed, path.Join(dir, folder))
 			}
@@ -153,7 +177,7 @@ func partsIn(fsys fs.FS, root string, texts bool) (names []string, err error) {
 				"move it, or give the parts as a pattern with *", message.Quote(name), message.Quote(names[first]))
 		}
 	}
-	return names, nil
+	return names, cmp.Or(unfinished, checkComplete(names))
 }
 
 // match returns the files that a pattern matches, from the folder before its first wildcard.
@@ -223,22 +247,44 @@ func keysOf(name string) (keys []Key) {
 	return keys
 }
 
-// The word of a split begins a name, or follows a mark. These are the words that Hugging Face knows.
-var splitWord = regexp.MustCompile(
-	`(?i)(?:^|[-._ ])(?:(train|training)|(validation|valid|val|dev)|(test|testing|eval|evaluation))(?:[-._ 0-9]|$)`)
+// splitWords are those that Hugging Face knows. One begins a name or follows a mark, and a number may follow it.
+var splitWords = map[string]string{
+	"train": "train", "training": "train",
+	"validation": "validation", "valid": "validation", "val": "validation", "dev": "validation",
+	"test": "test", "testing": "test", "eval": "test", "evaluation": "test",
+}
 
-// splitOf returns "train", "validation", "test" or "", by the outermost folder or the file that tells it.
-func splitOf(name string) string {
-	for step := range strings.SplitSeq(name, "/") {
-		if words := splitWord.FindStringSubmatch(step); words != nil && !strings.Contains(step, "=") {
-			for i, split := range []string{"train", "validation", "test"} {
-				if words[i+1] != "" {
-					return split
-				}
+// splitsOf returns "train", "validation" or "test" for each word of a name that tells one.
+func splitsOf(name string) (splits []string) {
+	for step := range strings.SplitSeq(strings.ToLower(name), "/") {
+		if strings.Contains(step, "=") {
+			continue
+		}
+		for word := range strings.FieldsFuncSeq(step, func(r rune) bool { return strings.ContainsRune("-._ ", r) }) {
+			if split := splitWords[word[:strings.IndexAny(word+"0", "0123456789")]]; split != "" {
+				splits = append(splits, split)
 			}
 		}
 	}
-	return ""
+	return splits
+}
+
+// splitOfEach returns each part's first such word, or "". Those that all parts begin with tell
+// nothing, as in blood_test_train and blood_test_dev.
+func splitOfEach(parts []Entry) []string {
+	words, splits := make([][]string, len(parts)), make([]string, len(parts))
+	for i, part := range parts {
+		words[i] = append(splitsOf(part.Name), "")
+	}
+	for at := 0; len(parts) > 0; at++ {
+		for i := range parts {
+			splits[i] = words[i][at]
+		}
+		if splits[0] == "" || slices.ContainsFunc(splits, func(split string) bool { return split != splits[0] }) {
+			break
+		}
+	}
+	return splits
 }
 
 // Splits is the files of a data set, by what they are for.
@@ -253,8 +299,8 @@ type Splits struct {
 func (s *Splits) Add(prefix string, parts []Entry) {
 	by := map[string][]Entry{}
 	var all []Entry
-	for _, part := range parts {
-		split := splitOf(part.Name)
+	for i, split := range splitOfEach(parts) {
+		part := parts[i]
 		part.Name = path.Join(prefix, part.Name)
 		by[split], all = append(by[split], part), append(all, part)
 	}
@@ -265,6 +311,8 @@ func (s *Splits) Add(prefix string, parts []Entry) {
 	}
 	if train == nil {
 		train = by[""]
+		s.Notes = append(s.Notes, "not trained on, being named for validation or testing: "+
+			namesOf(slices.Concat(validation, test)))
 	} else if others := by[""]; others != nil {
 		s.Notes = append(s.Notes, "left out what is named for no split: "+namesOf(others))
 	}

@@ -1,0 +1,125 @@
+package source
+
+import (
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pdev/pdev/internal/message"
+)
+
+// This file refuses files that are each readable, and together are not their table's rows.
+
+// logs has what marks a table whose folder also keeps deleted, outdated or uncommitted files.
+var logs = [...]struct{ pattern, kind string }{
+	{"_delta_log", "a Delta table"},
+	{"metadata/*.metadata.json*", "an Iceberg table"},
+	{".hoodie*", "a Hudi table"},
+	{"_spark_metadata", "the output of a Spark stream"},
+}
+
+// checkNoLog looks in the folders of the parts, and above the root as far as that may be a part of a table.
+func checkNoLog(fsys fs.FS, root string, names []string) error {
+	folders := map[string]bool{".": true}
+	for _, name := range names {
+		for dir := path.Dir(name); !folders[dir]; dir = path.Dir(dir) {
+			folders[dir] = true
+		}
+	}
+	if _, onHost := fsys.(Host); onHost {
+		if absolute, err := filepath.Abs(root); err == nil {
+			root = filepath.ToSlash(absolute)
+		}
+	}
+	var all []string
+	for dir := path.Clean(root); strings.Contains(path.Base(dir), "=") || path.Base(dir) == "data"; {
+		dir = path.Dir(dir)
+		all = append(all, dir)
+	}
+	for dir := range folders {
+		all = append(all, path.Join(root, dir))
+	}
+	slices.Sort(all)
+	for _, dir := range all {
+		if kind := logIn(fsys, dir); kind != "" {
+			return fmt.Errorf("%s is %s, whose files may hold deleted and outdated rows, and pdev does not read "+
+				"its log; write its current rows to a new folder of Parquet files", message.Quote(dir), kind)
+		}
+	}
+	return nil
+}
+
+func logIn(fsys fs.FS, dir string) (kind string) {
+	listed := map[string][]fs.DirEntry{}
+	for _, log := range logs {
+		within, pattern := path.Split(log.pattern)
+		if _, ok := listed[within]; !ok {
+			listed[within], _ = fs.ReadDir(fsys, path.Join(dir, within)) // most have no such folder
+		}
+		for _, e := range listed[within] {
+			if matches, _ := path.Match(pattern, e.Name()); matches {
+				return log.kind
+			}
+		}
+	}
+	return ""
+}
+
+// checkFinished refuses the folder of a Hadoop or Spark job that has yet to move some parts to their place.
+func checkFinished(fsys fs.FS, dir string) error {
+	if _, err := fs.Stat(fsys, path.Join(dir, "_SUCCESS")); err == nil {
+		return nil
+	}
+	return fs.WalkDir(fsys, path.Join(dir, "_temporary"), func(name string, e fs.DirEntry, _ error) error {
+		if e == nil || e.IsDir() {
+			return nil
+		}
+		return fmt.Errorf("the job that writes the parts has failed or is still running: it has left %s, "+
+			"and no _SUCCESS; to read the finished parts alone, give them as a pattern with *", message.Quote(name))
+	})
+}
+
+var counted = regexp.MustCompile(`^(.*\D)?(\d{1,9})-of-(\d{1,9})(?:\D|$)`)
+
+// checkComplete refuses names such as train-00000-of-00004 of which there are fewer than they say.
+func checkComplete(names []string) error {
+	type series struct{ start, total string }
+	of, counts := make([]series, len(names)), map[series]int{}
+	for i, name := range names {
+		if found := counted.FindStringSubmatch(path.Base(name)); found != nil {
+			of[i] = series{found[1], found[3]}
+			counts[of[i]]++
+		}
+	}
+	for i, name := range names {
+		if total, _ := strconv.Atoi(of[i].total); counts[of[i]] < total {
+			return fmt.Errorf("%s is one of %d parts, and the folder has %d of them; "+
+				"copy or download the others, or give these as a pattern with *",
+				message.Quote(name), total, counts[of[i]])
+		}
+	}
+	return nil
+}
+
+var endings = regexp.MustCompile(
+	`(?i)(\.(parquet|parq|pq|csv|tsv|json|jsonl|ndjson|txt|snappy|gz|zst|zstd|bz2|deflate|bak|old|orig|tmp)|~)+$`)
+
+// checkNoCopies refuses a part beside its unpacked, converted or earlier self. Its rows would count
+// twice, and be both trained and tested on.
+func checkNoCopies(names []string) error {
+	seen := map[string]string{}
+	for _, name := range names {
+		stem := endings.ReplaceAllString(name, "")
+		if other, ok := seen[stem]; ok {
+			return fmt.Errorf("%s and %s are named like copies of one part; "+
+				"move or rename one, or give a pattern that matches only one", message.Quote(other), message.Quote(name))
+		}
+		seen[stem] = name
+	}
+	return nil
+}
