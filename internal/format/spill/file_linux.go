@@ -16,6 +16,11 @@ func create(folder string) (*os.File, error) {
 
 func isWritable(folder string) bool { return unix.Access(folder, unix.W_OK) == nil }
 
+func inMemory(file *os.File) bool {
+	var disk unix.Statfs_t
+	return unix.Fstatfs(int(file.Fd()), &disk) == nil && disk.Type == unix.TMPFS_MAGIC
+}
+
 // Free returns the bytes that temporary files may still take, as far as is known.
 func Free() float64 {
 	var disk unix.Statfs_t

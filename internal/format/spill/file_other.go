@@ -20,5 +20,7 @@ func create(folder string) (*os.File, error) {
 
 func isWritable(string) bool { return false }
 
+func inMemory(*os.File) bool { return false }
+
 // Free returns the bytes that temporary files may still take, as far as is known.
 func Free() float64 { return unknownRoom }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/internal/system/heap"
 )
 
 const (
@@ -32,6 +33,8 @@ type Store struct {
 	room int64    // the memory that pages may still take
 	file *os.File // nil until a page has not fitted
 	size int64    // of the pages in the file
+	// resident is the bytes that the file takes of the memory, or nil if it is on a disk.
+	resident *atomic.Int64
 }
 
 // NewStore returns a store that keeps so many bytes in memory.
@@ -82,6 +85,9 @@ func (s *Store) Close() {
 	if s.file != nil {
 		s.file.Close()
 	}
+	if s.resident != nil {
+		release(s.resident)
+	}
 }
 
 // hold reports whether a page may stay in memory.
@@ -110,11 +116,34 @@ func (s *Store) extend(bytes int) (offset int64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.file == nil {
-		s.file, err = create(Folder())
+		if s.file, err = create(Folder()); err == nil && inMemory(s.file) {
+			s.resident = new(atomic.Int64)
+			runtime.AddCleanup(s, release, s.resident)
+		}
 	}
 	offset, s.size = s.size, s.size+int64(bytes)
+	if s.resident != nil && s.size > s.resident.Load() &&
+		allResident.Add(s.size-s.resident.Swap(s.size)) > mostResident() {
+		err = errInMemory
+	}
 	return offset, err
 }
+
+// A folder may itself be memory. Its files then count against a cgroup's limit, and the system would kill
+// the process before any write failed.
+var (
+	allResident atomic.Int64
+	errInMemory = errors.New("that folder is itself in memory")
+
+	mostResident = sync.OnceValue(func() int64 {
+		if heap.Limit()/9*8 <= device.Memory() { // the limit is ulimit's, which varies a little and counts no files
+			return unknownRoom
+		}
+		return device.Memory() / 2
+	})
+)
+
+func release(resident *atomic.Int64) { allResident.Add(-resident.Swap(0)) }
 
 func (s *Store) read(page []byte, offset int64) {
 	s.checkContext()
