@@ -156,6 +156,23 @@ func TestFilesThatAreNotTheirTablesRowsAreRefused(t *testing.T) {
 			}
 		}
 	}
-	_, err := Open(texts("part-0", "red,1,p\nblue,2,q\n", "part-1", "red,,p\n"), ".", Options{})
-	expect.Error(t, err, "part-1", "may be a row")
+}
+
+func TestASmallPartIsReadAsTheOthersAre(t *testing.T) {
+	const rows = "red,1,p\nblue,2,q\n"
+	for _, first := range []string{rows, "c,x,y\n" + rows} {
+		_, err := Open(texts("part-0", first, "part-1", "red,,p\n"), ".", Options{})
+		expect.Error(t, err, "part-1", "may be a row")
+	}
+	opts := Options{Test: TestNone}
+	got := expect.Must(Open(texts("0.tsv", "x\ty\n1.234,5\tp\n2,5\tq\n", "1.tsv", "x\ty\n1.250\tp\n",
+		"2.tsv", "y\tx\n"), ".", opts))
+	want := expect.Must(openBytes("x,y\n1234.5,p\n2.5,q\n1250,p\n", opts))
+	wantEqual(t, "rows", contents(got.Train), contents(want.Train))
+}
+
+func TestAColumnOfAnotherTypeInOnePartIsRefused(t *testing.T) {
+	_, err := Open(texts("0.json", `{"x":1,"y":0}{"x":2,"y":1}`, "1.json", `{"x":3,"y":true}{"x":4,"y":false}`),
+		".", Options{})
+	expect.Error(t, err, "1.json", "0.json has numbers")
 }

@@ -77,14 +77,12 @@ func parseAll(files []source.Entry, opts Options, budget *source.Budget, store *
 	s = &Sheet{label: -1}
 	var filled []source.Entry
 	var tables []*table.Table
-	var rowless string // a part that has a header at most
-	for _, file := range files {
+	rowless := make([]error, len(files))
+	for i, file := range files {
 		sum := digest.New()
 		t, err := parse(file, opts, budget, store, sum)
 		if errors.Is(err, table.ErrNoRows) && len(files) > 1 || errors.Is(err, source.ErrEmptyPart) {
-			if errors.Is(err, table.ErrNoRows) {
-				rowless = file.Name
-			}
+			rowless[i] = err
 			continue // as some of a large table's parts have
 		} else if err != nil {
 			return nil, "", source.InFile(file.Name, err)
@@ -98,14 +96,14 @@ func parseAll(files []source.Entry, opts Options, budget *source.Budget, store *
 	switch {
 	case len(tables) == 0:
 		return nil, "", table.ErrNoRows
-	case rowless != "" && tables[0].Headerless:
-		return nil, "", source.InFile(rowless, errors.New("it looks like a header alone, and the other parts "+
-			"have none, so it may be a row; give all parts a header"))
 	case len(files) == 1 && files[0].Keys == nil:
 		s.Table = tables[0]
 		return s, files[0].Name, nil
 	}
 	s.Table, err = table.Join(filled, tables)
+	for i := 0; err == nil && i < len(files); i++ {
+		err = source.InFile(files[i].Name, s.CheckRowless(rowless[i]))
+	}
 	return s, "", err
 }
 

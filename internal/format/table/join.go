@@ -2,6 +2,7 @@ package table
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -58,6 +59,22 @@ func Join(files []source.Entry, tables []*Table) (*Table, error) {
 		t.parts = append(t.parts, p)
 	}
 	return t, nil
+}
+
+// CheckRowless takes the [ErrNoRows] of a file that was to be joined to t. It refuses a line that was taken for
+// a header and is not that of t, since it may be a row.
+func (t *Table) CheckRowless(err error) error {
+	header, ok := errors.AsType[*loneHeader](err)
+	if !ok {
+		return nil
+	}
+	for _, cell := range header.cells {
+		if _, err := t.Find(cell); err != nil && !isRowNames(cell) {
+			return fmt.Errorf("it looks like a header alone, but %s is no column of the other files, so it may be "+
+				"a row; give all files the same header", message.Quote(cell))
+		}
+	}
+	return nil
 }
 
 // withKeys returns a table that has only names: those of t, and then the keys that are not among them, whose

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/pdev/pdev/internal/format/source"
@@ -12,7 +13,7 @@ import (
 // decimal is the decimal mark, '.' or ',', or 0 to detect it.
 func (t *Table) Read(plan []As, decimal byte, budget *source.Budget) (*spill.Array[int], []*Column, error) {
 	r := &reading{Table: t, files: t.files(), columns: make([]*Column, len(plan)), budget: budget}
-	r.told = map[string]int{}
+	r.told, r.marks = map[string]int{}, map[byte]marks{}
 	for j, as := range plan {
 		if as != Skip {
 			r.wanted = append(r.wanted, j)
@@ -34,6 +35,9 @@ func (t *Table) Read(plan []As, decimal byte, budget *source.Budget) (*spill.Arr
 		if err := r.decide(j); err != nil {
 			return nil, nil, err
 		}
+	}
+	for i, p := range r.files {
+		r.marks[p.body.separator] = r.addMarks(r.marks[p.body.separator], i)
 	}
 	r.lines = spill.NewArray[int](t.Store)
 	for i := range r.files {
@@ -64,6 +68,7 @@ type reading struct {
 	lines   *spill.Array[int]
 	budget  *source.Budget
 	told    map[string]int // how many parts have each note
+	marks   map[byte]marks // of all files that have each separator
 }
 
 // line returns the whole table's number for a line of file i.
@@ -135,6 +140,11 @@ func (r *reading) noteOfPart(name, note string) {
 // decide settles whether a column holds text.
 func (r *reading) decide(j int) error {
 	c := r.columns[j]
+	if c.as == Detect {
+		if err := r.checkTypes(j); err != nil {
+			return err
+		}
+	}
 	words, numbers := c.seen.words(), c.seen.numbers()
 	for i := range r.files {
 		if c.as == Detect && r.isTyped(i, j) {
@@ -156,14 +166,41 @@ func (r *reading) decide(j int) error {
 	return nil
 }
 
-// convertFile is the second pass over file i, which has its own way of writing numbers.
-func (r *reading) convertFile(i int, decimal byte) (err error) {
-	var used marks
+// checkTypes refuses a column that one file of JSON or Parquet has as numbers, and another as bools or dates.
+// Read as text, true and 1 would be two values.
+func (r *reading) checkTypes(j int) error {
+	numbers, others := -1, -1
+	for i, p := range r.files {
+		c, seen := p.gridColumn(j), r.seen[i][j]
+		switch {
+		case c.hasStrings || !c.hasOthers:
+		case seen == nil || seen.words() == 0:
+			numbers = i
+		case seen.numbers() == 0:
+			others = i
+		}
+	}
+	if numbers < 0 || others < 0 {
+		return nil
+	}
+	odd := r.seen[others][j].first[word]
+	return r.Errorf(odd.line, j, "%s is not a number, and %s has numbers there; give the column one type in all files",
+		message.Quote(odd.cell), message.Printable(r.files[numbers].name))
+}
+
+// addMarks adds those of file i's columns of numbers.
+func (r *reading) addMarks(used marks, i int) marks {
 	for j, seen := range r.seen[i] {
 		if r.columns[j].spelled == nil {
 			used.add(seen)
 		}
 	}
+	return used
+}
+
+// convertFile is the second pass over file i, which may have its own way of writing numbers.
+func (r *reading) convertFile(i int, decimal byte) (err error) {
+	used := cmp.Or(r.addMarks(marks{}, i), r.marks[r.files[i].body.separator])
 	var parsed []int
 	for _, j := range r.wanted {
 		c := r.columns[j]

@@ -16,6 +16,12 @@ import (
 // ErrNoRows is the error of a table that has a header at most.
 var ErrNoRows = errors.New("the table has no rows of data")
 
+// loneHeader is ErrNoRows with the cells that were taken for the header.
+type loneHeader struct{ cells []string }
+
+func (*loneHeader) Error() string { return ErrNoRows.Error() }
+func (*loneHeader) Unwrap() error { return ErrNoRows }
+
 // Table is a file whose layout is known.
 type Table struct {
 	// Names has a name for each column; one with none in the file is "column N".
@@ -130,7 +136,7 @@ func layoutOf(text string, hints Hints) (*Table, error) {
 	case hints.EveryRow && header >= 0 && scanErr == nil:
 		t.body = records[header].after
 	case first == len(records):
-		return nil, cmp.Or(scanErr, ErrNoRows)
+		return nil, cmp.Or[error](scanErr, &loneHeader{records[first-1].cells})
 	case hints.EveryRow && first == 0:
 		t.body = start
 	default:
