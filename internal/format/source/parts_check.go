@@ -117,7 +117,8 @@ func checkNoCopies(names []string) error {
 		stem := endings.ReplaceAllString(name, "")
 		if other, ok := seen[stem]; ok {
 			return fmt.Errorf("%s and %s are named like copies of one part; "+
-				"move or rename one, or give a pattern that matches only one", message.Quote(other), message.Quote(name))
+				"move or rename one, or give a pattern that matches only one",
+				message.Quote(other), message.Quote(name))
 		}
 		seen[stem] = name
 	}
