@@ -141,7 +141,8 @@ func partsIn(fsys fs.FS, root string, texts bool) (names []string, err error) {
 		if slices.ContainsFunc(files, picture.IsName) || depth > deepest {
 			return ErrNoParts
 		}
-		unfinished = cmp.Or(unfinished, checkFinished(fsys, path.Join(root, dir)))
+		here := path.Join(root, dir)
+		unfinished = cmp.Or(unfinished, checkFinished(fsys, here), checkCommitted(fsys, here, files))
 		for _, file := range files {
 			names = append(names, path.Join(dir, file))
 		}

@@ -84,6 +84,30 @@ func checkFinished(fsys fs.FS, dir string) error {
 	})
 }
 
+var transaction = regexp.MustCompile(`-tid-(\d+)-`)
+
+// checkCommitted refuses a folder of Databricks' with parts of a write that was not committed, or of several
+// writes, since an overwritten part stays until the folder is vacuumed.
+func checkCommitted(fsys fs.FS, dir string, files []string) error {
+	has := func(name string) bool {
+		_, err := fs.Stat(fsys, path.Join(dir, name))
+		return err == nil
+	}
+	var writes []string
+	for _, file := range files {
+		if found := transaction.FindStringSubmatch(file); found != nil && !slices.Contains(writes, found[1]) {
+			writes = append(writes, found[1])
+		}
+	}
+	for _, id := range writes {
+		if committed := has("_committed_" + id); committed && len(writes) > 1 || !committed && has("_started_"+id) {
+			return fmt.Errorf("%s may hold parts that Databricks has replaced or not committed; "+
+				"give the current ones as a pattern with *", message.Quote(dir))
+		}
+	}
+	return nil
+}
+
 var counted = regexp.MustCompile(`^(.*\D)?(\d{1,9})-of-(\d{1,9})(?:\D|$)`)
 
 // checkComplete refuses names such as train-00000-of-00004 of which there are fewer than they say.
