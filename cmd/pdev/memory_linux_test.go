@@ -14,20 +14,11 @@ func TestARunBeyondTheResourceLimitEndsWithOneLine(t *testing.T) {
 	if testenv.Race() {
 		t.Skip("the race detector maps far more than the limit")
 	}
-	folder := t.TempDir()
-	text, out := writeFile(t, "book.txt", strings.Repeat("to be or not\n", 4000)), filepath.Join(folder, "m")
+	text := writeFile(t, "book.txt", strings.Repeat("to be or not\n", 4000))
 	table := writeFile(t, "wide.csv", strings.Repeat(strings.Repeat("1,", 200_000)+"2\n", 3))
 	limited := func(args string) result {
 		return finish(t, exec.CommandContext(t.Context(), "sh", "-c",
-			`ulimit -d 262144 && GOMAXPROCS=2 exec "$0" `+args, binary, text, table, out))
-	}
-	succeed(t, "train", "--hidden", "40000", "--steps", "1", "--optimizer", "sgd", "--out", out)
-	// Saving and resuming need no second copy, for which there would be no room.
-	for _, steps := range []string{"1", "2"} {
-		r := limited(`train --hidden 40000 --batch 16 --init "$3" --checkpoint "$3.ckpt" --steps ` + steps)
-		if r.status != 0 {
-			t.Errorf("up to step %s: %.2000s", steps, r.stderr)
-		}
+			`ulimit -d 262144 && GOMAXPROCS=2 exec "$0" `+args, binary, text, table))
 	}
 	for args, advice := range map[string]string{
 		`train --data "$1" --model gpt --batch 192`:         "--accumulate",
@@ -48,6 +39,21 @@ func TestARunBeyondTheResourceLimitEndsWithOneLine(t *testing.T) {
 	}
 	if r := limited(`train --data "$1" --model gpt --batch 48 --accumulate 6 --steps 1`); r.status != 0 {
 		t.Errorf("the advice does not help: %.2000s", r.stderr)
+	}
+}
+
+// The run needs a limit of 350 MB, and a copy of its weights and moments would take 100 MB more.
+func TestSavingAndResumingNeedNoSecondCopy(t *testing.T) {
+	if testenv.Race() {
+		t.Skip("the race detector maps far more than the limit")
+	}
+	hidden, state := "1024"+strings.Repeat(",1024", 8), filepath.Join(t.TempDir(), "state")
+	for _, steps := range []string{"1", "2"} {
+		r := finish(t, exec.CommandContext(t.Context(), "sh", "-c", `ulimit -d 420000 && GOMAXPROCS=2 exec "$0" "$@"`,
+			binary, "train", "--hidden", hidden, "--batch", "16", "--checkpoint", state, "--steps", steps))
+		if r.status != 0 {
+			t.Errorf("up to step %s: %.2000s", steps, r.stderr)
+		}
 	}
 }
 
