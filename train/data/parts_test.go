@@ -138,7 +138,7 @@ func TestFilesThatAreNotTheirTablesRowsAreRefused(t *testing.T) {
 		{"Spark stream", "_spark_metadata/0 a.csv", ". *.csv", ""},
 		{"no _SUCCESS", "t/_temporary/0/part-1.csv t/part-0.csv", "t .", "t/*.csv"},
 		{"one of 3 parts, and the folder has 2", "t/a-00-of-03.csv t/a-02-of-03.csv u/a-1-of-1.csv", "t", "t/a-* u"},
-		{"Databricks", "t/_committed_2 t/p-tid-1-0.csv t/p-tid-2-0.csv u/_committed_2 u/p-tid-2-0.csv", "t", "u t/*-2-*"},
+		{"Databricks", "t/_committed_2 t/-tid-1-.csv t/-tid-2-.csv u/_committed_2 u/-tid-2-.csv", "t", "u t/*-2-*"},
 		{"Databricks", "t/_started_1 t/p-tid-1-0.csv u/_started_1 u/_committed_1 u/p-tid-1-0.csv", "t", "u"},
 		{"copies", "a.csv a.csv.gz b.csv", ". *.csv*", "*.csv"},
 		{"copies", "part-0.csv part-0.csv.bak", ".", "*.csv"},
