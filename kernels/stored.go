@@ -107,8 +107,12 @@ func GemmStored(s *Set, w *Workspace, c, a Matrix[float32], b Stored, transposed
 		GemmPart(s, w, c, a, Dense[float32](nil, 0, cols), e, p)
 		return
 	}
-	scratch := scratchOf[float32](w)
-	for part := productGrid(c.Rows, c.Cols).share(p); part.next(); {
+	scratch, grid := scratchOf[float32](w), productGrid(c.Rows, c.Cols)
+	// Each core quantizes the rows that it takes, which costs more than reading weights that fit its cache.
+	if transposed && b.Format.quantized() && len(b.Data) <= 1<<20 {
+		grid.bandRows = min(64, ceilDiv(c.Rows, 2))
+	}
+	for part := grid.share(p); part.next(); {
 		g := blockedProduct[float32]{
 			c: c.slice(part.block), a: a.SliceRows(part.rows.lo, part.rows.hi),
 			b: Matrix[float32]{Transposed: transposed}, stored: b, first: part.cols.lo,
