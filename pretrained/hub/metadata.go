@@ -22,7 +22,7 @@ type metadata struct {
 }
 
 // An etag becomes the name of a file.
-var etagPattern = regexp.MustCompile(`^\w[\w.+=-]{0,127}$`)
+var etagPattern = regexp.MustCompile(`^\w[\w.+=-]*$`)
 
 // describe asks once about a file. The hub names the commit even if the file is missing.
 func (r *remote) describe(ctx context.Context, revision, file string) (metadata, error) {
@@ -62,7 +62,7 @@ func (r *remote) describe(ctx context.Context, revision, file string) (metadata,
 		return m, nil
 	}
 	m.etag = strings.Trim(strings.TrimPrefix(cmp.Or(header("X-Linked-Etag"), response.Header.Get("ETag")), "W/"), `"`)
-	if !etagPattern.MatchString(m.etag) {
+	if len(m.etag) > 128 || !etagPattern.MatchString(m.etag) {
 		return metadata{}, fmt.Errorf("%s gives %.80q as a file's hash; check HF_ENDPOINT", r.endpoint.Host, m.etag)
 	}
 	if size, err := strconv.ParseUint(header("X-Linked-Size"), 10, 63); err == nil {

@@ -23,7 +23,7 @@ type Name struct {
 
 var (
 	// The oldest models, such as gpt2, also answer to a name with no owner.
-	repoPattern   = regexp.MustCompile(`^(\w([\w.-]{0,94}\w)?/)?\w([\w.-]{0,94}\w)?$`)
+	repoPattern   = regexp.MustCompile(`^(\w([\w.-]*\w)?/)?\w([\w.-]*\w)?$`)
 	commitPattern = regexp.MustCompile(`^[0-9a-f]{40}$`)
 )
 
@@ -55,7 +55,9 @@ func (n Name) revision() string { return cmp.Or(n.Revision, "main") }
 func (n Name) valid() bool {
 	// The cache writes the slash as "--", so a name with that in it could pass for another.
 	ambiguous := strings.Contains(n.Repo, "--") || strings.Contains(n.Repo, "..")
-	return repoPattern.MatchString(n.Repo) && !ambiguous && staysInside(n.revision())
+	owner, model, _ := strings.Cut(n.Repo, "/")
+	short := max(len(owner), len(model)) <= 96
+	return repoPattern.MatchString(n.Repo) && short && !ambiguous && staysInside(n.revision())
 }
 
 // staysInside reports whether a path with slashes names something below the folder that it is joined to.
