@@ -2,7 +2,7 @@
 
 // Times hugot's pure Go back end, which is GoMLX's, on the texts of hub_peer.py. It is built outside pdev's module.
 //
-// Usage: hugot_peer FOLDER     FOLDER has the model and jobs.json, as hub_peer.py's job "export" writes them
+// Usage: hugot_peer FOLDER     FOLDER has the model, and the jobs.json of hub_peer.py's job "texts"
 package main
 
 import (
@@ -33,8 +33,8 @@ func main() {
 	must(pipeline.RunPipeline(jobs["query"][0]))
 	for _, job := range []string{"embed", "query"} {
 		start, texts := time.Now(), 0
-		for _, batch := range jobs[job] {
-			texts += len(must(pipeline.RunPipeline(batch)).Embeddings)
+		for i := 4; i < len(jobs[job]); i += 8 { // All of the batches take over four minutes.
+			texts += len(must(pipeline.RunPipeline(jobs[job][i])).Embeddings)
 		}
 		fmt.Printf(`{"name": "%s/minilm", "peer": "hugot", "value": %.1f, "unit": "samples/s"}`+"\n",
 			job, float64(texts)/time.Since(start).Seconds())
