@@ -127,22 +127,10 @@ func (b *Stored) dequantizeRow(dst []float32, row int) {
 		if b.Format == Qint4 {
 			scale *= Half(panel[cacheLine+g*factorBytes+2*row:], Float16)
 		}
-		var group [groupSize]float32
-		for j, at := 0, 4*row; j < groupSize; at += cacheLine {
-			four := x[at:][:4]
-			if b.Format == Qint8 {
-				for i, v := range four {
-					group[j+i] = float32(int(v)-zero) * scale
-				}
-				j += 4
-				continue
-			}
-			for i, v := range four {
-				group[j+i], group[j+4+i] = float32(int(v&15)-zero)*scale, float32(int(v>>4)-zero)*scale
-			}
-			j += 8
+		to := dst[g*groupSize : min((g+1)*groupSize, b.Cols)]
+		for j := range to {
+			to[j] = float32(b.Format.integerAt(x, row, j)-zero) * scale
 		}
-		copy(dst[g*groupSize:], group[:])
 	}
 }
 
