@@ -75,7 +75,7 @@ func (in *input) classify(fsys fs.FS, opts Options, budget *source.Budget) error
 			return errors.New("it is a spreadsheet's workbook; save the sheet as CSV")
 		}
 	}
-	if slices.ContainsFunc(in.entries, func(e source.Entry) bool { return picture.IsName(e.Name) }) {
+	if slices.ContainsFunc(in.entries, func(e source.Entry) bool { return source.IsImageName(e.Name) }) {
 		return errors.New("it is an archive of images; unpack it, and give the folder")
 	}
 	if len(in.entries) != 1 {

@@ -128,7 +128,7 @@ func (s *Search) list(dir string, depth int) (*Folder, error) {
 			} else {
 				s.empty = append(s.empty, name)
 			}
-		case mode.IsRegular() && (picture.IsName(name) || s.looksLikeImage(name)):
+		case mode.IsRegular() && (source.IsImageName(name) || s.looksLikeImage(name)):
 			const bookkeeping = 96 // its entries in the lists, its class and its header
 			if err := s.budget.Take(1, int64(len(name))+bookkeeping); err != nil {
 				return nil, errors.New("the names of its images alone exceed the memory; use fewer")

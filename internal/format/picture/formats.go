@@ -7,9 +7,6 @@ import (
 	"image/gif"
 	"image/png"
 	"io"
-	"path"
-	"slices"
-	"strings"
 
 	"github.com/jsummers/gobmp"
 	"golang.org/x/image/tiff"
@@ -83,10 +80,3 @@ func unknownFormat(head []byte) error {
 
 // Is reports whether a file that begins with head is an image, even one that [Open] refuses.
 func Is(head []byte) bool { return codecOf(head) != nil || otherFormat(head) != "" }
-
-var extensions = strings.Fields(`.jpg .jpeg .jpe .jfif .png .gif .bmp .webp .tif .tiff
-	.heic .heif .avif .jxl .jp2 .j2k .pbm .pgm .ppm .pnm .tga .pcx .psd .exr .qoi .dcm .svg
-	.dicom .dds .fits .nii .cr3 .orf .raf .rw2`)
-
-// IsName reports whether a file's name promises an image, even one that [Open] refuses.
-func IsName(name string) bool { return slices.Contains(extensions, strings.ToLower(path.Ext(name))) }

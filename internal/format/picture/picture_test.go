@@ -4,11 +4,11 @@ import (
 	"archive/zip"
 	"bytes"
 	"encoding/binary"
-	"fmt"
 	"hash/crc32"
 	"image"
 	"image/color"
 	"image/png"
+	"io"
 	"io/fs"
 	"math"
 	"slices"
@@ -17,6 +17,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/pdev/pdev/internal/format/npy"
 	"github.com/pdev/pdev/internal/testing/expect"
 )
 
@@ -95,10 +96,9 @@ func TestRareFilesMatchPillowOrAreRefusedForTheirCause(t *testing.T) {
 		if strings.HasSuffix(name, ".npy") {
 			continue
 		}
-		// Package npy imports this one, by way of source, so the header is read here.
-		header, want, _ := bytes.Cut(files[name+".npy"][10:], []byte("\n"))
-		var shape [2]int
-		expect.Must(fmt.Sscanf(string(header[bytes.IndexByte(header, '('):]), "(%d, %d", &shape[0], &shape[1]))
+		array := bytes.NewReader(files[name+".npy"])
+		shape := expect.Must(npy.ReadHeader(array)).Shape
+		want := expect.Must(io.ReadAll(array))
 		h, got, err := decode(content, Layout{Height: shape[0], Width: shape[1], Channels: 3})
 		if cause := refused[name]; cause != "" {
 			expect.Error(t, err, "does not read", cause)

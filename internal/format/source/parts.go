@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pdev/pdev/internal/format/picture"
 	"github.com/pdev/pdev/internal/message"
 )
 
@@ -138,7 +137,7 @@ func partsIn(fsys fs.FS, root string, texts bool) (names []string, err error) {
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(files, picture.IsName) || depth > deepest {
+		if slices.ContainsFunc(files, IsImageName) || depth > deepest {
 			return ErrNoParts
 		}
 		here := path.Join(root, dir)
