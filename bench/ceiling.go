@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/kernels"
+	"github.com/pdev/pdev/internal/kernels"
 )
 
 func ceilingBenchmarks() []benchmark {

@@ -3,7 +3,7 @@ package bench
 import (
 	"slices"
 
-	"github.com/pdev/pdev/kernels"
+	"github.com/pdev/pdev/internal/kernels"
 )
 
 // kernelSide is the side of the square that each kernel reads.

@@ -13,8 +13,8 @@ import (
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/message"
-	"github.com/pdev/pdev/kernels"
 )
 
 // Config says how to measure. The zero value matches the peers' scripts.

@@ -1,6 +1,6 @@
 package collective
 
-import "github.com/pdev/pdev/kernels"
+import "github.com/pdev/pdev/internal/kernels"
 
 // blockLen is how many elements are folded at a time. The block of dst then
 // stays in the L1 cache while the sources stream past.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/pdev/pdev/kernels"
+	"github.com/pdev/pdev/internal/kernels"
 )
 
 // Kernels returns the kernel set for an instruction set, tuned to this

@@ -5,12 +5,12 @@ import (
 	"sync"
 	"weak"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/graph"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/plan"
-	"github.com/pdev/pdev/kernels"
 )
 
 // invariants keeps what a function computes from variables that it does not assign, such as

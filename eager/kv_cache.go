@@ -3,8 +3,8 @@ package eager
 import (
 	"fmt"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
-	"github.com/pdev/pdev/kernels"
 )
 
 // KVCache holds the keys and values of one sequence's tokens, for every layer of a decoder, in float32.

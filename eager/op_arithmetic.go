@@ -3,10 +3,10 @@ package eager
 import (
 	"fmt"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/loop"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // Add returns a + b. Like every elementwise op, it broadcasts as NumPy does, and

@@ -6,9 +6,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // CachedAttention is causal [Context.PackedAttention] in float32, for one pack whose sequences go on from their

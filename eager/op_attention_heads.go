@@ -5,9 +5,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // headLayout reads a tensor [batch, time, Parts·Heads·depth] as Parts tensors [batch,

@@ -6,10 +6,10 @@ import (
 	"math"
 	"slices"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/internal/runtime/philox"
-	"github.com/pdev/pdev/kernels"
 )
 
 // AttentionOptions configures [Context.PackedAttention].

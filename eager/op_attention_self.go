@@ -1,9 +1,9 @@
 package eager
 
 import (
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // SelfAttention is [Context.Attention] on a projection qkv [batch, time, 3·width], whose last

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // Normalize returns (x - mean)·scale + shift in one pass. The other three have the shape

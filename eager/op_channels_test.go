@@ -5,9 +5,9 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/testing/contract"
 	"github.com/pdev/pdev/internal/testing/expect"
-	"github.com/pdev/pdev/kernels"
 )
 
 // checkPair checks a function's derivatives to the second order in both modes, and the

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/loop"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // Maximum returns the greater operand, or NaN if either is. Equal operands share

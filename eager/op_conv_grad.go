@@ -1,9 +1,9 @@
 package eager
 
 import (
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // convInputGradOp takes (g, filter, like x), and gives the gradient for x.

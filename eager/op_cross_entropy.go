@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // SparseSoftmaxCrossEntropy returns a loss per row: -log softmax(logits)[label], for

@@ -3,10 +3,10 @@ package eager
 import (
 	"fmt"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/internal/runtime/philox"
-	"github.com/pdev/pdev/kernels"
 )
 
 // DropoutAt zeroes elements of x [..., width] at a rate, to within 2⁻¹⁶, and scales the others to keep the mean.

@@ -3,9 +3,9 @@ package eager
 import (
 	"fmt"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // LayerNorm returns (x - mean)/sqrt(variance + eps)·gain + bias. The mean and the

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // AdamOptions are the settings of [Context.AdamStep]. They have no defaults.

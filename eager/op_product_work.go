@@ -1,8 +1,8 @@
 package eager
 
 import (
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // Cores share a product or a convolution in one of two ways. If they take rows in order, each

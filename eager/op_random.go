@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/internal/runtime/philox"
-	"github.com/pdev/pdev/kernels"
 )
 
 // RandomUniform returns floats that are uniform in [0, 1). The key is int64[2]: a

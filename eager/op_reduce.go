@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/collective"
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/loop"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // Reduction is a way to combine elements, for [Context.Reduce].

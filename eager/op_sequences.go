@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"sort"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // ReduceSequences combines the tokens of each sequence: x [packs, tokens, width] gives [packs, sequences, width].

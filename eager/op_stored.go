@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/loop"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // These ops stand in for MatMul and Gather where the weights have a stored dtype. They never cut

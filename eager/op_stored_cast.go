@@ -5,9 +5,9 @@ import (
 	"math"
 
 	"github.com/pdev/pdev/device"
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // castStored is Cast from or to a stored dtype. What has no direct way goes by way of a float.

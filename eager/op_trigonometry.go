@@ -1,7 +1,7 @@
 package eager
 
 import (
-	"github.com/pdev/pdev/kernels"
+	"github.com/pdev/pdev/internal/kernels"
 
 	"github.com/pdev/pdev/internal/runtime/loop"
 )

@@ -3,8 +3,8 @@ package eager
 import (
 	"math"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/loop"
-	"github.com/pdev/pdev/kernels"
 )
 
 // Neg returns -x.

@@ -2,7 +2,7 @@ package eager
 
 import (
 	"github.com/pdev/pdev/device"
-	"github.com/pdev/pdev/kernels"
+	"github.com/pdev/pdev/internal/kernels"
 )
 
 // WithBfloat16 makes float32 products, convolutions and attention round their operands to

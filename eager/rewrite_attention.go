@@ -3,10 +3,10 @@ package eager
 import (
 	"slices"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/graph"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // A projection gives [batch, time, heads, depth], and models transpose that for attention and back. The kernel takes

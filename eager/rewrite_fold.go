@@ -3,10 +3,10 @@ package eager
 import (
 	"slices"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/graph"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // foldNorm moves a norm with fixed statistics, as BatchNorm is in evaluation, into the filter

@@ -3,9 +3,9 @@ package eager
 import (
 	"slices"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/mesh"
-	"github.com/pdev/pdev/kernels"
 )
 
 // On a small tensor, an op that is one kernel call takes far longer to dispatch than

@@ -33,3 +33,14 @@ func ExampleBinary() {
 	fmt.Println(x, kernels.Sum(s, x))
 	// Output: [10 20 30] 60
 }
+
+func ExampleUnary() {
+	s, err := kernels.New(kernels.Portable, kernels.Caches{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	x := []float64{9, 16}
+	kernels.Unary(s, kernels.Sqrt, x, x)
+	fmt.Println(x, kernels.Dot(s, x, x))
+	// Output: [3 4] 25
+}

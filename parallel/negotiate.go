@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/device"
-	"github.com/pdev/pdev/kernels"
+	"github.com/pdev/pdev/internal/kernels"
 )
 
 // offer is what a task brings to a parallel device.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/cluster/localcluster"
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/testing/expect"
-	"github.com/pdev/pdev/kernels"
 	"github.com/pdev/pdev/parallel"
 )
 

@@ -10,9 +10,9 @@ import (
 	"gonum.org/v1/gonum/dsp/fourier"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // Fourier is the discrete Fourier transform, or its inverse times the length. From and To are the last two axes

@@ -9,11 +9,11 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/testing/contract"
 	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/internal/testing/rehearse"
 	"github.com/pdev/pdev/internal/testing/testenv"
-	"github.com/pdev/pdev/kernels"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/tape"
 	"github.com/pdev/pdev/train/nn"

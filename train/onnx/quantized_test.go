@@ -13,10 +13,10 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format/onnxfile"
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/testing/contract"
 	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/internal/testing/rehearse"
-	"github.com/pdev/pdev/kernels"
 	"github.com/pdev/pdev/tape"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/onnx"

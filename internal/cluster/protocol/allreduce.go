@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/pdev/pdev/collective"
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
-	"github.com/pdev/pdev/kernels"
 )
 
 // The transport only moves bytes, and the arithmetic is collective.Reduce in

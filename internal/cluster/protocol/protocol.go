@@ -15,7 +15,7 @@ import (
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/device"
-	"github.com/pdev/pdev/kernels"
+	"github.com/pdev/pdev/internal/kernels"
 )
 
 // Transport connects the tasks. AllGather, Broadcast and Exchange are called

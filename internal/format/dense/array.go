@@ -7,7 +7,7 @@ import (
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/format/source"
-	"github.com/pdev/pdev/kernels"
+	"github.com/pdev/pdev/internal/kernels"
 )
 
 // Header describes an array.

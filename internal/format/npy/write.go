@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
-	"github.com/pdev/pdev/kernels"
 )
 
 // Write writes an array as an npy file of version 1, in this machine's byte order.

@@ -5,8 +5,8 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
-	"github.com/pdev/pdev/kernels"
 )
 
 // Type is an element type.

@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"unsafe"
 
-	"github.com/pdev/pdev/kernels"
+	"github.com/pdev/pdev/internal/kernels"
 )
 
 // This file holds all of the runtime's pointer arithmetic. It is safe because

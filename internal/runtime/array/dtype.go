@@ -5,7 +5,7 @@ package array
 import (
 	"fmt"
 
-	"github.com/pdev/pdev/kernels"
+	"github.com/pdev/pdev/internal/kernels"
 )
 
 // DType is the type of a tensor's elements.

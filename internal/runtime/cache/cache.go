@@ -7,11 +7,11 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/graph"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/plan"
-	"github.com/pdev/pdev/kernels"
 )
 
 // A function keeps the signatures that it used last, up to usuallyKept. Each signature that comes back

@@ -3,9 +3,9 @@ package loop
 import (
 	"fmt"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 type integer interface{ int32 | int64 | uint8 }

@@ -1,9 +1,9 @@
 package loop
 
 import (
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // Frame turns a point's two coordinates into a column and a row of pixels: coordinate·Scale + Shift.

@@ -3,8 +3,8 @@ package loop
 import (
 	"math"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
-	"github.com/pdev/pdev/kernels"
 )
 
 // Limits returns the least value of an integer or bool dtype, and the least that

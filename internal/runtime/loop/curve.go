@@ -1,9 +1,9 @@
 package loop
 
 import (
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // Curve is an elementwise function that takes several kernels. They run on one block after another,

@@ -1,9 +1,9 @@
 package loop
 
 import (
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // Map spends some 40 ns on each run, mostly copying arrays, which is more than a

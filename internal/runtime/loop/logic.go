@@ -3,9 +3,9 @@ package loop
 import (
 	"encoding/binary"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // Relation is a function of two elements whose result is a bool.

@@ -4,9 +4,9 @@ import (
 	"encoding/binary"
 	"math/bits"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // Border is how an axis goes on beyond its ends.

@@ -1,8 +1,8 @@
 package loop
 
 import (
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
-	"github.com/pdev/pdev/kernels"
 )
 
 // plane is a matrix to copy: its size, its strides in the source, and that of its rows in the destination.

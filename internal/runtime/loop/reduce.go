@@ -4,9 +4,9 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // Reduce folds x along the axes with f, which is Add, Mul, Maximum or Minimum. Its

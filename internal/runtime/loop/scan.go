@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"math"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // The units of the functions in this file are the lines of x along the axis.

@@ -1,8 +1,8 @@
 package loop
 
 import (
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
-	"github.com/pdev/pdev/kernels"
 )
 
 // View is an order in which to read an array: the size and the stride of each

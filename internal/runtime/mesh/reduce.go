@@ -2,11 +2,11 @@ package mesh
 
 import (
 	"github.com/pdev/pdev/collective"
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/loop"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // fold is the op that reduces its inputs, which are the leaves of one task, in

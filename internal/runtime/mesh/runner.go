@@ -7,12 +7,12 @@ import (
 	"fmt"
 
 	"github.com/pdev/pdev/collective"
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/internal/runtime/workers"
 	"github.com/pdev/pdev/internal/system/spin"
-	"github.com/pdev/pdev/kernels"
 )
 
 // Runner executes ops for one context.

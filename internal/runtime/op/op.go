@@ -8,9 +8,9 @@ import (
 	"fmt"
 	"runtime/debug"
 
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/system/spin"
-	"github.com/pdev/pdev/kernels"
 )
 
 // Op is the method set of eager.Op.

@@ -12,11 +12,11 @@ import (
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/internal/testing/contract"
 	"github.com/pdev/pdev/internal/testing/rowmixing"
 	"github.com/pdev/pdev/internal/testing/testenv"
-	"github.com/pdev/pdev/kernels"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/tape"
 )

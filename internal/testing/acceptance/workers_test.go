@@ -8,11 +8,11 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/internal/runtime/workers"
 	"github.com/pdev/pdev/internal/testing/rehearse"
 	"github.com/pdev/pdev/internal/testing/testenv"
-	"github.com/pdev/pdev/kernels"
 	"github.com/pdev/pdev/parallel"
 )
 

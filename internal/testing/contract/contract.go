@@ -7,11 +7,11 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // Witness is a layer that notes each op that ran, those inside derivatives included.

@@ -15,6 +15,7 @@ import (
 // for all the packages in it that are not listed by themselves, and those may import each other.
 const order = `
 	internal/callsite internal/iface internal/message internal/system internal/runtime/philox
+	internal/kernels
 	kernels
 	device
 	internal/runtime/array

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/kernels"
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/parallel"
 )
 

@@ -12,13 +12,13 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/internal/runtime/workers"
 	"github.com/pdev/pdev/internal/testing/contract"
-	"github.com/pdev/pdev/kernels"
 	"github.com/pdev/pdev/parallel"
 )
 

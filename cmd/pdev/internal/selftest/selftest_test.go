@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/pdev/pdev/kernels"
+	"github.com/pdev/pdev/internal/kernels"
 )
 
 func TestAFaultyKernelIsCaught(t *testing.T) {

@@ -6,9 +6,9 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format/onnxfile"
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/quantized"
 	"github.com/pdev/pdev/internal/runtime/array"
-	"github.com/pdev/pdev/kernels"
 )
 
 // These ops have quantized weights, and activations in floats.

@@ -1,6 +1,6 @@
 package main
 
-import "github.com/pdev/pdev/kernels/internal/asmgen/simd"
+import "github.com/pdev/pdev/internal/kernels/asmgen/simd"
 
 func optimizers(g *generator) {
 	g.routine("adam", "(wOut, mOut, vOut, w, m, v, grad []float32, c adamFactors[float32])", adam)

@@ -3,7 +3,7 @@ package main
 import (
 	"strings"
 
-	"github.com/pdev/pdev/kernels/internal/asmgen/simd"
+	"github.com/pdev/pdev/internal/kernels/asmgen/simd"
 )
 
 func elementwise(g *generator) {

@@ -1,4 +1,4 @@
-module github.com/pdev/pdev/kernels/internal/asmgen
+module github.com/pdev/pdev/internal/kernels/asmgen
 
 go 1.26.8
 

@@ -1,6 +1,6 @@
 package main
 
-import "github.com/pdev/pdev/kernels/internal/asmgen/simd"
+import "github.com/pdev/pdev/internal/kernels/asmgen/simd"
 
 // winograd describes the transforms. Points come in pairs, p and -p, which share the sums of
 // a polynomial's even and odd terms.

@@ -10,7 +10,7 @@
 // Loops, blocking and checks are written once, in generic Go, over a table of
 // small routines. Each routine has a portable twin, which is its specification
 // and serves float64. For float32, the AVX2, AVX-512 and NEON sets replace the
-// twins with assembly from internal/asmgen, unless the build has the purego tag.
+// twins with assembly from asmgen, unless the build has the purego tag.
 //
 // All kernels keep these rules:
 //
@@ -34,4 +34,4 @@
 // strides, so self-attention reads a packed projection in place.
 package kernels
 
-//go:generate go run -C internal/asmgen . ../..
+//go:generate go run -C asmgen . ..

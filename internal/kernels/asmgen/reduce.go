@@ -3,7 +3,7 @@ package main
 import (
 	"math"
 
-	"github.com/pdev/pdev/kernels/internal/asmgen/simd"
+	"github.com/pdev/pdev/internal/kernels/asmgen/simd"
 )
 
 func reductions(g *generator) {

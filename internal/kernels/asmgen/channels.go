@@ -1,6 +1,6 @@
 package main
 
-import "github.com/pdev/pdev/kernels/internal/asmgen/simd"
+import "github.com/pdev/pdev/internal/kernels/asmgen/simd"
 
 func channels(g *generator) {
 	const affine = "(dst, x, mean, scale, shift, add []float32, lo, hi float32)"

@@ -1,6 +1,6 @@
 package main
 
-import "github.com/pdev/pdev/kernels/internal/asmgen/simd"
+import "github.com/pdev/pdev/internal/kernels/asmgen/simd"
 
 func rotations(g *generator) {
 	g.routine("rotate", "(u, v, a, b, cos, sin []float32, heads int)", func(f *fn) {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/pdev/pdev/kernels/internal/asmgen/simd"
+	"github.com/pdev/pdev/internal/kernels/asmgen/simd"
 )
 
 // elements is the current step of a sweep over several slices, by their names.

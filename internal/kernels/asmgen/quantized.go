@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/pdev/pdev/kernels/internal/asmgen/simd"
+	"github.com/pdev/pdev/internal/kernels/asmgen/simd"
 )
 
 // A line of a panel has four bytes for each of its rows.

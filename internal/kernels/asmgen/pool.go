@@ -3,7 +3,7 @@ package main
 import (
 	"math"
 
-	"github.com/pdev/pdev/kernels/internal/asmgen/simd"
+	"github.com/pdev/pdev/internal/kernels/asmgen/simd"
 )
 
 // window is some channels of the current window of a windowRun.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pdev/pdev/kernels/internal/asmgen/simd"
+	"github.com/pdev/pdev/internal/kernels/asmgen/simd"
 )
 
 // maxHeight keeps the rows of a within the ways of an L1 cache set, so that a

@@ -1,6 +1,6 @@
 package main
 
-import "github.com/pdev/pdev/kernels/internal/asmgen/simd"
+import "github.com/pdev/pdev/internal/kernels/asmgen/simd"
 
 func bfloat16(g *generator) {
 	if !g.Target.Bfloat16 {

@@ -8,14 +8,14 @@ import (
 )
 
 func TestGeneratedFilesAreFresh(t *testing.T) {
-	const folder = "../.."
+	const folder = ".."
 	files, err := generate(folder)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for name, want := range files {
 		if got, err := os.ReadFile(filepath.Join(folder, name)); err != nil || !bytes.Equal(got, want) {
-			t.Errorf("%s is stale or missing: run go generate ./kernels", name)
+			t.Errorf("%s is stale or missing: run go generate ./internal/kernels", name)
 		}
 	}
 }

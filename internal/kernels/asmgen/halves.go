@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/pdev/pdev/kernels/internal/asmgen/simd"
+	"github.com/pdev/pdev/internal/kernels/asmgen/simd"
 )
 
 const storedSignature = "(x *storedTile[float32])"
