@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/pretrained/hub"
 	"github.com/pdev/pdev/train/nn"
@@ -27,11 +28,16 @@ const (
 	adapterPrefix      = "base_model.model."
 )
 
+// baseWeightsKey is in the metadata of an adapter's tensors, which PEFT passes over. Its value is the dtype that the
+// base model's matrices were converted to: an adapter learns to make up for their rounding.
+const baseWeightsKey = "pdev.base_weights"
+
 // adapterSettings is a LoRA adapter as PEFT saves it.
 type adapterSettings struct {
 	config, labels *Config
 	tensors        []*stored
 	ranks, alphas  []layerValue
+	baseWeights    eager.DType // 0 for those of the base model's files
 }
 
 // A layerValue is a setting for the layers whose names end with a pattern.
@@ -71,7 +77,23 @@ func readAdapter(f folder, files *openFiles, o Options) *adapterSettings {
 	if !found {
 		f.lacksWeights(adapterWeightsFile, "adapter_model.bin")
 	}
+	if len(a.tensors) > 0 {
+		a.baseWeights = f.storedDType(a.tensors[0].file.Metadata[baseWeightsKey])
+	}
 	return a
+}
+
+// storedDType returns the dtype that an adapter's metadata names, or 0 if it names none.
+func (f folder) storedDType(name string) eager.DType {
+	for _, dtype := range []eager.DType{eager.Qint4, eager.Qint8, eager.Bfloat16, eager.Float16} {
+		if dtype.String() == name {
+			return dtype
+		}
+	}
+	if name != "" {
+		f.fail(fmt.Errorf("the adapter is for weights in %s, which this pdev lacks; upgrade it", message.Quote(name)))
+	}
+	return 0
 }
 
 func layerValues(c *Config, key string) (values []layerValue) {

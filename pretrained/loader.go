@@ -149,7 +149,7 @@ func (l *loader) parameter(s Source, r request) *nn.Parameter {
 	if err != nil {
 		l.fail("%s: %w", s.path, err)
 	}
-	parameter.Frozen = !trained
+	parameter.Frozen, l.model.stored[parameter.Variable] = !trained, dtype.IsStored()
 	return parameter
 }
 

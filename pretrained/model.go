@@ -52,6 +52,8 @@ type Model struct {
 	Commit string
 	// Causal is true for a decoder.
 	Causal bool
+	// Weights is the dtype that the frozen matrices were converted to as they loaded, or 0.
+	Weights eager.DType
 
 	// Tokenizer is set for a model of text, and Images for one of images.
 	Tokenizer *tokenizer.Tokenizer `nn:"-"`
@@ -101,6 +103,7 @@ type parts struct {
 	drawnHead    []float32                       // the start of a new head, in a model that is not opened to train
 	files        map[string][]byte               // saved as they were read
 	whole        map[string]bool                 // the parameters that are saved with adapters
+	stored       map[*eager.Variable]bool        // the weights that have had a stored dtype since they loaded
 	transposed   map[string]bool                 // the weights that are transposed in files
 	spares       map[string]func() *eager.Tensor // see Source.Spare
 	filesLength  int                             // the MaxLength that the files give

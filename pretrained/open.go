@@ -55,15 +55,16 @@ func open(ctx context.Context, f folder, o Options, withLayers bool) (*Model, er
 
 	base, adapter := f, readAdapter(f, &files, o)
 	if adapter != nil {
-		base = adapter.findBase(ctx, f, o)
+		base, o.Weights = adapter.findBase(ctx, f, o), cmp.Or(o.Weights, adapter.baseWeights)
 	}
 	if o.Train && o.Weights.IsStored() && o.LoRA == 0 && adapter == nil {
 		f.fail(fmt.Errorf("weights that are trained are float32, not %v; train adapters on them, with LoRA", o.Weights))
 	}
 	m := &Model{Layers: Layers{}, Name: f.name, Commit: f.commit, Notes: f.read(notesFile), parts: parts{
 		base: base.folderName, files: map[string][]byte{}, whole: map[string]bool{}, transposed: map[string]bool{},
-		spares: map[string]func() *eager.Tensor{},
+		spares: map[string]func() *eager.Tensor{}, stored: map[*eager.Variable]bool{},
 	}}
+	m.Weights = o.Weights
 	m.readConfig(base, o)
 	if err != nil {
 		return nil, err

@@ -35,7 +35,8 @@ type Options struct {
 	// Random draws all weights, for a benchmark. The folder then needs only config.json.
 	Random bool
 
-	// Weights converts the frozen matrices as they load, to a dtype such as [eager.Qint8].
+	// Weights converts the frozen matrices as they load, to a dtype such as [eager.Qint8]. If it is 0, an
+	// adapter gets the dtype that it was tuned on.
 	Weights eager.DType
 	// Context does the conversions. That of a parallel device uses its cores.
 	Context *eager.Context

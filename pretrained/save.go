@@ -48,8 +48,9 @@ func (m *Model) CheckSave(folder string) error {
 
 // contents is what a folder is to hold.
 type contents struct {
-	files   map[string][]byte
-	tensors map[string]map[string]*saved // by file and name
+	files    map[string][]byte
+	tensors  map[string]map[string]*saved // by file and name
+	metadata map[string]string            // of each file of tensors
 }
 
 // saved is a tensor that is read only as it is written, so that a model is never held twice, nor a divided one whole.
@@ -84,7 +85,8 @@ func (m *Model) contents() (contents, error) {
 	if err != nil {
 		return contents{}, err
 	}
-	c, out := eager.NewContext(), contents{maps.Clone(m.files), map[string]map[string]*saved{}}
+	c := eager.NewContext()
+	out := contents{maps.Clone(m.files), map[string]map[string]*saved{}, map[string]string{"format": "pt"}}
 	if m.Notes != nil {
 		out.files[notesFile] = m.Notes
 	}
@@ -186,6 +188,9 @@ func (m *Model) addAdapters(out contents, values map[string]*saved) error {
 		x, name := values[p.Name], renames.Replace(p.Name)
 		layer, isA := strings.CutSuffix(name, ".lora.a")
 		switch {
+		case p.DType().IsStored() && !m.stored[p.Variable]:
+			return fmt.Errorf("%s has been made %v since it loaded, which an adapter cannot record; "+
+				"open the model with Options.Weights instead", p.Name, p.DType())
 		case x == nil:
 		case isA:
 			r := x.Shape[0]
@@ -225,6 +230,9 @@ func (m *Model) addAdapters(out contents, values map[string]*saved) error {
 		"target_modules": targets, "modules_to_save": slices.Compact(modules), "fan_in_fan_out": len(m.transposed) > 0,
 	})
 	out.files[adapterFile] = toJSON(settings)
+	if m.Weights.IsStored() {
+		out.metadata[baseWeightsKey] = m.Weights.String()
+	}
 	if m.Task.HasLabels() {
 		settings := m.labelSettings()
 		if m.Causal && m.config.Has(paddingKey) {
@@ -271,7 +279,7 @@ func (c contents) write(create func(name string, write func(io.Writer) error) er
 		}
 		err := create(file, func(w io.Writer) error {
 			buffer := bufio.NewWriter(w)
-			return cmp.Or(safetensors.Write(buffer, tensors, map[string]string{"format": "pt"}), buffer.Flush())
+			return cmp.Or(safetensors.Write(buffer, tensors, c.metadata), buffer.Flush())
 		})
 		if err != nil {
 			return err

@@ -106,6 +106,20 @@ func TestATunedModelOpensAgain(t *testing.T) {
 	}
 }
 
+func TestAnAdapterOpensOnTheWeightsThatItWasTunedOn(t *testing.T) {
+	for _, dtype := range []eager.DType{eager.Qint8, eager.Qint4, eager.Float16} {
+		m := tuning{Options: pretrained.Options{LoRA: 2, Weights: dtype}}.tune(t, inZoo("gpt2"), 0.02)
+		folder := mustSave(t, m, t.TempDir())
+		expect.Near(t, dtype.String(), sample(t, mustOpen(t, folder, pretrained.Options{})), sample(t, m), 1e-6)
+		if slices.Equal(sample(t, mustOpen(t, folder, pretrained.Options{Weights: eager.Float32})), sample(t, m)) {
+			t.Errorf("float32 gives what %v does", dtype)
+		}
+	}
+	m := mustOpen(t, inZoo("gpt2"), pretrained.Options{LoRA: 2})
+	expect.Must(0, nn.Quantize(eager.NewContext(), m, eager.Qint4))
+	expect.Error(t, m.Save(t.TempDir()), "since it loaded", "Options.Weights")
+}
+
 func TestQuantizedWeightsAreSavedAsTheyAre(t *testing.T) {
 	for _, name := range []string{"gpt2", "qwen3", "bert-embedder"} {
 		exact := sample(t, mustOpen(t, inZoo(name), pretrained.Options{}))

@@ -33,12 +33,12 @@ func (a *app) downloadBar() func(hub.Progress) {
 }
 
 func weightsFlag(cmd *cobra.Command, p *eager.DType) {
-	cmd.Flags().Var(&checkedFlag{"int8|int4", "", func(text string) error {
-		*p = map[string]eager.DType{"int8": eager.Qint8, "int4": eager.Qint4}[text]
+	cmd.Flags().Var(&checkedFlag{"int8|int4|float32", "", func(text string) error {
+		*p = map[string]eager.DType{"int8": eager.Qint8, "int4": eager.Qint4, "float32": eager.Float32}[text]
 		if *p == 0 {
-			return errors.New("choose int8 or int4")
+			return errors.New("choose int8, int4 or float32")
 		}
 		return nil
 	}}, "weights", "quantize a published or ONNX model's frozen weights as it loads")
-	completeWith(cmd, "weights", "int8", "int4")
+	completeWith(cmd, "weights", "int8", "int4", "float32")
 }

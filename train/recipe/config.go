@@ -134,7 +134,7 @@ func (c *Config) Check() error {
 		{published && len(c.Text) > 2, "--text names one column, or two for pairs"},
 		{published && hasONNXName(c.Out), "--out is a folder for a published model, and not ONNX"},
 		{c.Merge && c.Out == "", "--merge needs somewhere to write: add --out"},
-		{published && c.Merge && c.Weights != 0,
+		{published && c.Merge && c.Weights.IsStored(),
 			"--merge needs the weights as they were published: leave out --weights"},
 		{len(c.Unfreeze) > 0 && !isGraph(c.Model), "--unfreeze needs a --model that is an ONNX file"},
 		{!isOneOf(c.Optimizer, Optimizers()...), "--optimizer: choose one of " + strings.Join(Optimizers(), " ")},

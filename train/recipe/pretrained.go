@@ -102,7 +102,10 @@ func (t *tuning) Open(r *Run, source Source) (err error) {
 	switch adapters := m.HasAdapters(); {
 	case r.Merge && !adapters:
 		return configErrorf("--merge needs adapters: add --lora 8")
-	case r.Weights != 0 && !adapters:
+	case r.Merge && m.Weights.IsStored():
+		return configErrorf("the adapter was tuned on weights in %v, and --merge needs them as they were published: "+
+			"add --weights float32, which changes its results a little", m.Weights)
+	case r.Weights.IsStored() && !adapters:
 		return configErrorf("--weights is for the weights that are not trained: add --lora 8")
 	case m.Task == pretrained.Embedding && r.Accumulate > 1:
 		return configErrorf("--accumulate would hide the other pieces' rows, which a pair is compared with: " +
