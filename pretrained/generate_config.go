@@ -47,9 +47,6 @@ func unfollowedSettings() map[string]string {
 	}
 }
 
-// oldMaxLength is the default that transformers once wrote into every file, so it says nothing of a model.
-const oldMaxLength = 20
-
 func parseGenerationConfig(file json.RawMessage) (generationConfig, error) {
 	c := generationConfig{Temperature: 1, TopK: 50, TopP: 1, RepetitionPenalty: 1}
 	if len(file) == 0 {
@@ -68,7 +65,7 @@ func parseGenerationConfig(file json.RawMessage) (generationConfig, error) {
 				"remove it in a copy of the folder to generate without it", name)
 		}
 	}
-	if c.MaxLength == oldMaxLength || c.MaxTokens != 0 {
+	if c.MaxTokens != 0 {
 		c.MaxLength = 0
 	}
 	if c.TopP == 0 { // which keeps one token, where 0 in a Sampling keeps all

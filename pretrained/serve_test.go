@@ -213,6 +213,12 @@ func TestGenerationConfigIsFollowedOrRefused(t *testing.T) {
 			t.Errorf("%s: got %v, %v", settings, text.Tokens, err)
 		}
 	}
+	// transformers follows a file's 20 too, although that is also its default.
+	g := expect.Must(generatorWith(t, `{"max_length": 20}`))
+	text := g.Continue(t.Context(), []int32{5, 6, 7}, g.Sampling())
+	if _, err := text.All(); err != nil || len(text.Tokens) != 17 {
+		t.Errorf("a max_length of 20 gives %d tokens after 3, and %v", len(text.Tokens), err)
+	}
 }
 
 func TestManyRequestsLeaveNothingBehind(t *testing.T) {
