@@ -77,32 +77,38 @@ func plus(c *eager.Context, a, b *eager.Tensor) *eager.Tensor {
 // lossOf returns the loss of one piece. It follows what is computed from the piece's rows,
 // so that dropout can tell those tensors from the weights.
 func (t *Trainer) lossOf(p *nn.Pass, piece piece, whole []*eager.Tensor) (loss *eager.Tensor) {
-	fields, derived := piece.of(p.Context, whole), descendants{}
+	fields, derived := piece.of(p.Context, whole), map[*eager.Tensor]bool{}
 	for _, field := range fields {
 		derived[field] = true
 	}
 	seen := batch.Of(p).Piece
 	seen.Total, seen.FromRows = piece.total, func(x *eager.Tensor) bool { return derived[x] }
-	p.With(derived, func() { loss, _ = t.objective(p, fields) })
+	p.With(descendants{set: derived}, func() { loss, _ = t.objective(p, fields) })
 	return loss
 }
 
-// descendants is the layer that adds the outputs of an op to the set if an input is in it.
-type descendants map[*eager.Tensor]bool
+// passThrough is embedded in a layer that only looks at ops.
+type passThrough struct{}
 
-func (descendants) Tracks(*eager.Tensor) bool { return false }
+func (passThrough) Tracks(*eager.Tensor) bool { return false }
 
-func (descendants) Read(c *eager.Context, v *eager.Variable) *eager.Tensor { return c.Read(v) }
+func (passThrough) Read(c *eager.Context, v *eager.Variable) *eager.Tensor { return c.Read(v) }
 
-func (descendants) Assign(c *eager.Context, v *eager.Variable, value *eager.Tensor) error {
+func (passThrough) Assign(c *eager.Context, v *eager.Variable, value *eager.Tensor) error {
 	return c.Assign(v, value)
+}
+
+// descendants is the layer that adds the outputs of an op to the set if an input is in it.
+type descendants struct {
+	passThrough
+	set map[*eager.Tensor]bool
 }
 
 func (d descendants) Apply(c *eager.Context, op eager.Op, in []*eager.Tensor) []*eager.Tensor {
 	out := c.Apply(op, in...)
-	if slices.ContainsFunc(in, func(x *eager.Tensor) bool { return d[x] }) {
+	if slices.ContainsFunc(in, func(x *eager.Tensor) bool { return d.set[x] }) {
 		for _, y := range out {
-			d[y] = true
+			d.set[y] = true
 		}
 	}
 	return out

@@ -5,9 +5,12 @@ import (
 	"math"
 	"slices"
 
+	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/tape"
 	"github.com/pdev/pdev/train/internal/batch"
+	"github.com/pdev/pdev/train/nn"
 )
 
 // separability checks that accumulation gives the whole batch's loss. It does for a mean over the
@@ -15,6 +18,7 @@ import (
 //
 // There are too many ways to write a mean to tell from the ops. So a few rows of two pieces are run
 // together, and then apart. The rows may hide a difference, so this is repeated, ever more rarely.
+// A small term would be lost in the rounding of a large one, so each term is also compared by itself.
 type separability struct {
 	steps int     // taken in pieces since the step was traced
 	next  int     // the count at which to look again
@@ -22,8 +26,9 @@ type separability struct {
 }
 
 const (
-	sampledRows   = 8 // of a piece
-	sampledPieces = 3 // that are each run with the first
+	sampledRows   = 8    // of a piece
+	sampledPieces = 3    // that are each run with the first
+	lossNoise     = 1e-6 // what rounding may add to a loss that is near 0
 )
 
 // checkSeparable is given the inputs of a step that has several pieces.
@@ -43,26 +48,60 @@ func (t *Trainer) checkSeparable(in []*eager.Tensor) error {
 	if t.c.Bfloat16() {
 		tolerance = 2e-2
 	}
-	for losses := range slices.Chunk(out, 3) {
-		together, _ := losses[0].Item()
-		first, _ := losses[1].Item()
-		second, _ := losses[2].Item()
-		if !isFinite(together + first + second) {
-			continue
-		}
-		s.scale = max(s.scale, math.Abs(together), math.Abs(first), math.Abs(second))
-		if apart := (first + second) / 2; math.Abs(together-apart) > tolerance*s.scale+1e-6 {
-			err := invalid("Accumulate would change this loss: some rows give %.6g together, and %.6g in two pieces; "+
-				"make it a mean over independent rows, as with Pass.Mean or Pass.WeightedMean, or set no Accumulate",
-				together, apart)
-			return t.made.Explain(err, "in the Config given at")
+	for sample := range slices.Chunk(out, 3) {
+		for i, c := range comparisonsOf(sample) {
+			if !isFinite(c.together + c.first + c.second) {
+				continue
+			}
+			what, differs := "a term of this loss", c.termDiffers()
+			if i == 0 {
+				s.scale = max(s.scale, c.size())
+				what, differs = "this loss", c.difference() > tolerance*s.scale+lossNoise
+			}
+			if differs {
+				err := invalid("Accumulate would change %s: some rows give %.6g together, and %.6g in two pieces; "+
+					"make it a mean over independent rows, as with Pass.Mean or Pass.WeightedMean, "+
+					"or set no Accumulate", what, c.together, c.apart())
+				return t.made.Explain(err, "in the Config given at")
+			}
 		}
 	}
 	s.next = 8*s.steps + 7
 	return nil
 }
 
-// separableBody returns three losses for each sample: of all its rows, and of each half.
+// A comparison has a loss, or one of its terms, for all rows of a sample and for each half.
+type comparison struct{ together, first, second float64 }
+
+// comparisonsOf takes a sample's three results. The first comparison is that of the whole loss.
+func comparisonsOf(sample []*eager.Tensor) (all []comparison) {
+	together, _ := eager.ToSlice[float64](sample[0])
+	first, _ := eager.ToSlice[float64](sample[1])
+	second, _ := eager.ToSlice[float64](sample[2])
+	count := len(together)
+	if len(first) != count || len(second) != count { // Go code has made a term of each row
+		count = min(count, len(first), len(second), 1)
+	}
+	for i := range count {
+		all = append(all, comparison{together[i], first[i], second[i]})
+	}
+	return all
+}
+
+func (c comparison) apart() float64      { return (c.first + c.second) / 2 }
+func (c comparison) difference() float64 { return math.Abs(c.together - c.apart()) }
+func (c comparison) size() float64 {
+	return max(math.Abs(c.together), math.Abs(c.first), math.Abs(c.second))
+}
+
+// termDiffers allows much, since a term near 0 has few good digits. A difference as small as the noise counts
+// only if the halves add up to the whole, as those of a sum do and rounding errors do not.
+func (c comparison) termDiffers() bool {
+	summed := math.Abs(c.together-c.first-c.second) < 1e-4*math.Abs(c.together)
+	return c.difference() > 0.05*c.size() && (summed || c.difference() > lossNoise)
+}
+
+// separableBody returns three results of lossAndTerms for each sample: of all its rows, and of each half.
 func (t *Trainer) separableBody(c *eager.Context, in []*eager.Tensor) (losses []*eager.Tensor, err error) {
 	fields, totals, last := in[:t.fields], in[t.fields:], len(t.pieces)-1
 	rows, total := min(sampledRows, t.pieces[last].rows), t.pieces[0].total
@@ -84,7 +123,7 @@ func (t *Trainer) separableBody(c *eager.Context, in []*eager.Tensor) (losses []
 				return t.scope(c, 0, func() error {
 					p := t.trainingPass(c, part, totals, float64(part.rows)/float64(total))
 					batch.Of(p).Piece.Apart = true
-					losses = append(losses, c.Keep(t.lossOf(p, part, sample)))
+					losses = append(losses, c.Keep(t.lossAndTerms(p, part, sample)))
 					return firstError(losses)
 				})
 			})
@@ -94,4 +133,49 @@ func (t *Trainer) separableBody(c *eager.Context, in []*eager.Tensor) (losses []
 		}
 	}
 	return losses, nil
+}
+
+// lossAndTerms returns a piece's loss and then its terms, as a vector of float64. A term is a scalar that the rows
+// were reduced to, times the loss's derivative by it. So it has its weight, wherever the code applies that.
+func (t *Trainer) lossAndTerms(p *nn.Pass, part piece, fields []*eager.Tensor) *eager.Tensor {
+	c, found := p.Context, &reductions{piece: batch.Of(p).Piece}
+	var loss *eager.Tensor
+	found.tape.Record(c, func() { c.With(found, func() { loss = t.lossOf(p, part, fields) }) })
+	number := func(x *eager.Tensor) *eager.Tensor {
+		return c.Reshape(parallel.AllReduce(c, c.Cast(x, eager.Float64), collective.Sum), 1)
+	}
+	numbers := []*eager.Tensor{number(loss)}
+	if len(found.scalars) == 0 {
+		return numbers[0]
+	}
+	slopes, _ := found.tape.Gradient(c, loss, tape.Sources(found.scalars)...) // with none, the loss is compared whole
+	for i, slope := range slopes {
+		if slope != nil {
+			numbers = append(numbers, number(c.Mul(slope, found.scalars[i])))
+		}
+	}
+	return c.Concat(0, numbers...)
+}
+
+// reductions is the layer that has a tape watch each scalar that an op makes of a piece's rows.
+type reductions struct {
+	passThrough
+	piece   *batch.Piece
+	tape    tape.Tape
+	scalars []*eager.Tensor
+}
+
+func (r *reductions) Apply(c *eager.Context, op eager.Op, in []*eager.Tensor) []*eager.Tensor {
+	out := c.Apply(op, in...)
+	hasRows := func(x *eager.Tensor) bool { return r.piece.FromRows(x) && x.Rank() > 0 }
+	if r.piece.FromRows == nil || !slices.ContainsFunc(in, hasRows) { // it is nil while the piece is cut
+		return out
+	}
+	for _, y := range out {
+		if y.Err() == nil && y.Rank() == 0 && y.DType().IsFloat() {
+			r.tape.Watch(y)
+			r.scalars = append(r.scalars, y)
+		}
+	}
+	return out
 }

@@ -22,6 +22,10 @@ func TestAccumulateGivesTheWholeBatchsLossOrAnError(t *testing.T) {
 		"a weighted mean": func(p *nn.Pass, y, l tensor) tensor {
 			return p.WeightedMean(perRow(p, y, l), mask(p, l))
 		},
+		"a tiny mean, and a term that is only rounding": func(p *nn.Pass, y, l tensor) tensor {
+			tiny := p.Scale(p.Sum(p.Abs(y)), 1e-9/rowsOf(y))
+			return p.Add(p.Add(nn.CrossEntropy(p, y, l), tiny), p.Mean(p.AddScalar(p.Sum(p.Softmax(y, -1), 1), -1)))
+		},
 		"noise": func(p *nn.Pass, y, l tensor) tensor {
 			return nn.CrossEntropy(p, p.Add(y, p.Normal(y)), l)
 		},
@@ -37,6 +41,12 @@ func TestAccumulateGivesTheWholeBatchsLossOrAnError(t *testing.T) {
 		"a sum": func(p *nn.Pass, y, l tensor) tensor { return p.Sum(perRow(p, y, l)) },
 		"a small summed term": func(p *nn.Pass, y, l tensor) tensor {
 			return p.Add(nn.CrossEntropy(p, y, l), p.Scale(p.Sum(p.Abs(y)), 1e-3))
+		},
+		"a tiny summed term": func(p *nn.Pass, y, l tensor) tensor {
+			return p.Add(nn.CrossEntropy(p, y, l), p.Scale(p.Sum(p.Abs(y)), 1e-9))
+		},
+		"a tiny sum within each row's loss": func(p *nn.Pass, y, l tensor) tensor {
+			return p.Mean(p.Add(perRow(p, y, l), p.Sum(p.Scale(p.Abs(y), 1e-7))))
 		},
 		"a sum over a fixed count": func(p *nn.Pass, y, l tensor) tensor {
 			return p.Scale(p.Sum(perRow(p, y, l)), 1.0/14)
