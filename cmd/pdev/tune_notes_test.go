@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -46,6 +47,31 @@ func TestADecodersNewHeadStartsAtTheMeanAmount(t *testing.T) {
 	if !(losses[0] < 1.5) {
 		t.Errorf("the first loss is %v", losses[0])
 	}
+}
+
+func TestAmountsFarFromZeroNeedAHeadWithABias(t *testing.T) {
+	t.Parallel()
+	path := computedFor(t, "bert-classifier").reviews(t, 2, "995.5", "1005.5")
+	args := []string{"train", "--data", path, "--label", "verdict", "--steps", "1", "--model"}
+	expectRefusal(t, pdev(t, with(args, tinyModels+"llama")...), 1, "deviations from 0", "subtract 100")
+	succeed(t, with(args, tinyModels+"bert-embedder")...)
+}
+
+func TestAnAdapterIsScoredOnTheWeightsThatItWasTunedOn(t *testing.T) {
+	t.Parallel()
+	path, out := computedFor(t, "bert-classifier").reviews(t, 2, "poor", "fine"), filepath.Join(t.TempDir(), "tuned")
+	done := only(t, events(t, succeed(t, "train", "--json", "--model", tinyModels+"bert-classifier", "--data", path,
+		"--lora", "2", "--weights", "int4", "--steps", "2", "--out", out), "done"))
+	miss := func(flags ...string) float64 {
+		got := only(t, objects(t, succeed(t, with([]string{"eval", out, "--data", path, "--json"}, flags...)...)))
+		return math.Abs(got.number(t, "loss") - done.number(t, "test_loss"))
+	}
+	if same, other := miss(), miss("--weights", "float32"); !(same < 1e-6 && other > 1e-5) {
+		t.Errorf("eval differs from the run by %v, and in float32 by %v", same, other)
+	}
+	merge := []string{"train", "--model", out, "--data", path, "--steps", "1", "--merge", "--out", out + "-whole"}
+	expectRefusal(t, pdev(t, merge...), 2, "qint4", "--weights float32")
+	succeed(t, with(merge, "--weights", "float32")...)
 }
 
 func TestATunedModelIsNotScoredOnItsTrainingRowsInALongerTable(t *testing.T) {

@@ -2,15 +2,29 @@ package recipe
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/nn"
 )
+
+// checkCentred refuses amounts that a head with no bias cannot learn. Its output is in proportion to the model's last
+// states, so at this many deviations from 0 a change of 3% in those is as large as all that there is to learn.
+func checkCentred(label data.Column) error {
+	const mostDeviations = 30
+	if far := math.Abs(label.Mean) / label.Scale; far > mostDeviations {
+		return fmt.Errorf("the amounts of %s lie %.0f deviations from 0, and a decoder's head has no bias to hold "+
+			"their mean; subtract %.6g from them, or tune an encoder such as a bert",
+			message.Quote(label.Name), far, label.Mean)
+	}
+	return nil
+}
 
 // centreHead starts a decoder's new head at the mean of the amounts. transformers gives that head no bias, so the
 // mean has to be in its weights: they become the shortest that give it for some of the training rows.

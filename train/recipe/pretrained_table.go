@@ -107,9 +107,10 @@ func (p *published) loadFor(ctx context.Context, texts *tabular.Texts) error {
 	}
 	if p.model.NewHead && p.options.Train { // whose outputs start near 0, and move slowly
 		p.origin.Scale = label.Scale
-		if p.model.Head.Bias != nil {
-			p.origin.Mean = label.Mean
+		if p.model.Head.Bias == nil {
+			return checkCentred(label)
 		}
+		p.origin.Mean = label.Mean
 	}
 	return nil
 }
