@@ -139,6 +139,16 @@ type storedTile[T Float] struct {
 	bStride            int     // the bytes to the next row of halves, or to the next panel
 	weights            int     // the bytes before a panel's integers
 	ahead              uintptr // what to prefetch, which is laid out as b is
+
+	// A BlockMatrix is taken in so many blocks, each of so many steps. With a, a step is a line.
+	blocks        int
+	scales, zeros blockTable[T]
+}
+
+// blockTable is the scales or the zero points of a BlockMatrix, from some block of some panel on.
+type blockTable[T Float] struct {
+	data                   []T
+	blockBytes, panelBytes int // to the next of each
 }
 
 // A micro-kernel for bytes has at most so many rows and columns.
@@ -178,10 +188,10 @@ type byteSum struct {
 
 // blockRun is the argument of a routine that decodes some blocks of a panel of a BlockMatrix.
 type blockRun struct {
-	dst                     []float32
-	x                       []byte
-	scales, zeros           []float32
-	blocks, lines           int // lines in each block; both are at least 1
-	dstStride               int
-	scaleStride, zeroStride int // to the next block's
+	dst           []float32
+	x             []byte
+	scales, zeros []float32
+	blocks, lines int // lines in each block; both are at least 1
+	dstStride     int
+	zeroStride    int // to the next block's
 }

@@ -14,14 +14,14 @@ func assemblyISAs() []ISA {
 	switch x := &cpu.X86; {
 	case !x.HasAVX2 || !x.HasFMA:
 		return nil
-	case x.HasAVX512F && x.HasAVX512DQ && x.HasAVX512VL:
+	case x.HasAVX512F && x.HasAVX512DQ && x.HasAVX512VL && x.HasAVX512BW:
 		return []ISA{AVX512, AVX2}
 	}
 	return []ISA{AVX2}
 }
 
 func hasAVX512Bfloat16() bool {
-	return slices.Contains(assemblyISAs(), AVX512) && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512BF16
+	return slices.Contains(assemblyISAs(), AVX512) && cpu.X86.HasAVX512BF16
 }
 
 func useAssembly(t *table[float32], isa ISA) {
@@ -29,7 +29,11 @@ func useAssembly(t *table[float32], isa ISA) {
 		var narrow table[float32]
 		useAVX2(&narrow)
 		useAVX512(t)
-		t.integerTiles, t.byteTiles, t.dots = narrow.integerTiles, narrow.byteTiles, cpu.X86.HasAVX512VNNI
+		t.byteTiles, t.dots = narrow.byteTiles, cpu.X86.HasAVX512VNNI
+		for i := range t.quantizedTiles {
+			t.quantizedTiles[i].integerTiles = narrow.quantizedTiles[i].integerTiles
+			t.roundingTiles[i].integerTiles = narrow.roundingTiles[i].integerTiles
+		}
 		t.transposers = append(t.transposers, transposer[float32]{8, transposeAVX2})
 	} else {
 		useAVX2(t)

@@ -11,7 +11,7 @@ type byteRoutines struct {
 	maxOfBytes   func(dst, x []byte, rows, cols, rowStride, colStride int)
 
 	// byteTiles[p-1][m-1] is for p panels and m rows. If the processor has dot products, byteDots stand in.
-	byteTiles, byteDots                     [][]func(*byteTile)
+	byteTiles, byteDots, depthwiseTiles     [][]func(*byteTile)
 	subtractRowSums, sumFloats, sumsToBytes func(*byteTile)
 
 	decodeBlocks [3]func(*blockRun) // for 2, 4 and 8 bits
@@ -21,10 +21,11 @@ func portableBytes() byteRoutines {
 	r := byteRoutines{
 		roundToBytes: roundToBytesGo, scaleBytes: scaleBytesGo, addBytes: addBytesGo, maxOfBytes: maxOfBytesGo,
 		subtractRowSums: subtractRowSumsGo, sumFloats: sumFloatsGo, sumsToBytes: sumsToBytesGo,
-		byteTiles: make([][]func(*byteTile), 1),
+		byteTiles: make([][]func(*byteTile), 1), depthwiseTiles: make([][]func(*byteTile), 1),
 	}
 	for rows := 1; rows <= byteRows; rows++ {
 		r.byteTiles[0] = append(r.byteTiles[0], func(x *byteTile) { byteTileGo(rows, x) })
+		r.depthwiseTiles[0] = append(r.depthwiseTiles[0], func(x *byteTile) { depthwiseTileGo(rows, x) })
 	}
 	for i := range r.decodeBlocks {
 		r.decodeBlocks[i] = func(x *blockRun) { decodeBlocksGo(2<<i, x) }

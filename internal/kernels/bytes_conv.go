@@ -77,10 +77,12 @@ type byteRun struct {
 func ConvBytes(s *Set, w *Workspace, b *ByteProduct, p Part) {
 	b.check()
 	r := byteRun{ByteProduct: b, byteScratch: w.bytes(), routines: &s.f32.byteRoutines, kernels: s.f32.byteTiles}
-	if s.f32.dots {
+	t, f := &r.tile, &b.Filter
+	if f.depthwise() {
+		r.kernels = s.f32.depthwiseTiles
+	} else if s.f32.dots {
 		r.kernels = s.f32.byteDots
 	}
-	t, f := &r.tile, &b.Filter
 	t.steps, t.panelBytes, t.rounding, t.floor = f.steps(), f.panelBytes(), b.Rounding.floats(), float32(math.Inf(-1))
 	clear(t.bias[:])
 	if b.Relu {
@@ -114,7 +116,10 @@ func (r *byteRun) multiply(band, panels interval) {
 		count := min(len(r.kernels), panels.hi-panel, (group+1)*f.groupPanels()-panel)
 		filters := interval{f.filters(panel).lo, f.filters(panel + count - 1).hi}
 		t.x = x[group*f.Channels:]
-		hasZeros := r.hasZeros(filters)
+		if f.depthwise() {
+			t.x = x[filters.lo:]
+		}
+		hasZeros := !f.depthwise() && r.hasZeros(filters) // which must be taken out of the sums
 		if hasZeros && summed != group {
 			r.sumRows(band.size())
 			summed = group
@@ -187,8 +192,12 @@ func (r *byteRun) prepare(filters interval, hasZeros bool) {
 			start[i] -= zero * int32(binary.LittleEndian.Uint32(sums[4*i:]))
 		}
 	}
-	for j := 0; j < filters.size() && hasZeros; j++ {
+	depthwise := r.Filter.depthwise()
+	for j := 0; j < filters.size() && (hasZeros || depthwise); j++ {
 		t.zeros[j] = int32(r.WeightZeros[min(filters.lo+j, len(r.WeightZeros)-1)]) - 128
+		if depthwise {
+			t.start[j] += zero * t.zeros[j] * int32(r.Filter.Depth())
+		}
 	}
 	if r.Sums == nil {
 		spread(t.scales[:], r.Scales, filters)
@@ -237,7 +246,7 @@ func (r *byteRun) locate(band interval) []byte {
 	f := &r.Filter
 	runs, taps := f.runs()
 	var span, padded [2]int
-	inPlace := taps*f.Channels%4 == 0
+	inPlace := taps*f.Channels%4 == 0 || f.depthwise() && f.Filters%PanelRows == 0
 	for axis := range span {
 		span[axis] = (f.Window[axis]-1)*f.Dilation[axis] + 1
 		padded[axis] = (r.Out[axis]-1)*r.Stride[axis] + span[axis]
@@ -284,7 +293,7 @@ func (p *Placement) pixel(i int) (image, row, col int) {
 // framed copies a block of the padded images, which have this height and lie one below the other.
 func (r *byteRun) framed(frame block, height int) []byte {
 	rowBytes := frame.cols.size() * r.Channels
-	x := bytesOfFloats(r.frame.take(frame.rows.size()*rowBytes/4 + 2)) // a run's last line may read beyond it
+	x := bytesOfFloats(r.frame.take(frame.rows.size()*rowBytes/4 + 1 + PanelRows/4)) // a line may read beyond it
 	first := min(max(r.Before[1], frame.cols.lo), frame.cols.hi)
 	end := max(min(r.Before[1]+r.Size[1], frame.cols.hi), first)
 	for i := range frame.rows.size() {

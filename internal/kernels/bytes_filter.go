@@ -1,13 +1,17 @@
 package kernels
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 // ByteFilter describes the weights of [ConvBytes]: [Filters, Channels, rows, columns] bytes, with the
 // channels of one group. A matrix is a filter with a window of 1 × 1.
 //
 // Packed, each group is panels of 16 filters. A panel has the int32 sum of each filter, and then lines of
 // 64 bytes, with four weights less 128 for each filter. The weights come in runs whose pixels lie side by
-// side in an image, each padded with zeros to whole lines. The layout is the same for every set.
+// side in an image, each padded with zeros to whole lines. Depthwise filters share their panels, as if they
+// were one group. The layout is the same for every set.
 type ByteFilter struct {
 	Filters, Channels, Groups int
 	Window, Dilation          [2]int
@@ -33,13 +37,26 @@ func (f *ByteFilter) panelBytes() int {
 	return (1 + runs*f.steps()) * cacheLine
 }
 
-func (f *ByteFilter) groupPanels() int { return ceilDiv(f.Filters/f.Groups, PanelRows) }
+// depthwise reports that each of several channels has one filter of its own.
+func (f *ByteFilter) depthwise() bool {
+	return f.Groups > 1 && f.Groups == f.Filters && f.Channels == 1
+}
+
+// groupFilters returns how many filters lie between two places at which a panel must start.
+func (f *ByteFilter) groupFilters() int {
+	if f.depthwise() {
+		return f.Filters
+	}
+	return f.Filters / f.Groups
+}
+
+func (f *ByteFilter) groupPanels() int { return ceilDiv(f.groupFilters(), PanelRows) }
 
 // Depth returns how many weights a filter has.
 func (f ByteFilter) Depth() int { return f.Channels * f.Window[0] * f.Window[1] }
 
 // Panels returns how many panels the packed weights have.
-func (f ByteFilter) Panels() int { return f.Groups * f.groupPanels() }
+func (f ByteFilter) Panels() int { return f.Filters / f.groupFilters() * f.groupPanels() }
 
 // WeightBytes returns the size of the weights before they are packed.
 func (f ByteFilter) WeightBytes() int { return f.Filters * f.Depth() }
@@ -62,7 +79,7 @@ func (f ByteFilter) Valid() bool {
 
 // filters returns those that a panel holds.
 func (f *ByteFilter) filters(panel int) interval {
-	size := f.Filters / f.Groups
+	size := f.groupFilters()
 	group, first := panel/f.groupPanels(), panel%f.groupPanels()*PanelRows
 	return interval{group*size + first, group*size + min(first+PanelRows, size)}
 }
@@ -96,16 +113,82 @@ func (f ByteFilter) Pack(packed, weights []byte, panel int) {
 	filterStride, weightStride := f.strides(packed, weights)
 	dst, filters := packed[panel*f.panelBytes():][:f.panelBytes()], f.filters(panel)
 	clear(dst)
-	var sums [PanelRows]int32
-	f.eachWeight(func(k, at int) {
-		from := filters.lo*filterStride + k*weightStride
+	weights = weights[filters.lo*filterStride:]
+	put := func(k, at int) {
 		for j := range filters.size() {
-			w := weights[from+j*filterStride] ^ 0x80
-			dst[at+4*j], sums[j] = w, sums[j]+int32(int8(w))
+			dst[at+4*j] = weights[k*weightStride+j*filterStride] ^ 0x80
 		}
-	})
-	for j, sum := range sums {
-		binary.LittleEndian.PutUint32(dst[4*j:], uint32(sum))
+	}
+	if f.Window != [2]int{1, 1} {
+		f.eachWeight(put)
+	} else { // A matrix may be packed for each product, so its whole lines are moved in words.
+		k, lines := f.Channels&^3, dst[cacheLine:]
+		if f.Transposed {
+			interleaveRows(lines, weights, k, filters.size(), weightStride)
+		} else {
+			interleaveWords(lines, weights, k, filters.size(), filterStride)
+		}
+		for ; k < f.Channels; k++ {
+			put(k, (1+k/4)*cacheLine+k%4)
+		}
+	}
+	sumFilters(dst)
+}
+
+const signBits, evenBytes = 0x8080808080808080, 0x00ff00ff00ff00ff
+
+// interleaveWords stores the lines of some filters whose weights lie side by side.
+func interleaveWords(lines, weights []byte, depth, filters, stride int) {
+	for j := range filters {
+		at := 4 * j
+		for x := weights[j*stride:][:depth]; len(x) >= 4; x, at = x[4:], at+cacheLine {
+			binary.LittleEndian.PutUint32(lines[at:at+4], binary.LittleEndian.Uint32(x)^(signBits>>32))
+		}
+	}
+}
+
+// interleaveRows does so for filters that are the columns of a matrix.
+func interleaveRows(lines, weights []byte, depth, filters, stride int) {
+	const evenPairs = 0x0000ffff0000ffff
+	for k := 0; k < depth; k += 4 {
+		line, j := lines[k/4*cacheLine:][:cacheLine], 0
+		for ; j+8 <= filters; j += 8 {
+			row := func(i int) uint64 { return binary.LittleEndian.Uint64(weights[(k+i)*stride+j:]) ^ signBits }
+			a, b, c, d, words := row(0), row(1), row(2), row(3), (*[32]byte)(line[4*j:])
+			put := func(at int, upper, lower uint64) { // which have a pair of weights of every other filter
+				first, second := upper&evenPairs|lower&evenPairs<<16, upper>>16&evenPairs|lower&^evenPairs
+				binary.LittleEndian.PutUint32(words[at:], uint32(first))
+				binary.LittleEndian.PutUint32(words[at+8:], uint32(second))
+				binary.LittleEndian.PutUint32(words[at+16:], uint32(first>>32))
+				binary.LittleEndian.PutUint32(words[at+24:], uint32(second>>32))
+			}
+			put(0, a&evenBytes|b&evenBytes<<8, c&evenBytes|d&evenBytes<<8)
+			put(4, a>>8&evenBytes|b&^evenBytes, c>>8&evenBytes|d&^evenBytes)
+		}
+		for ; j < filters; j++ {
+			for i := range 4 {
+				line[4*j+i] = weights[(k+i)*stride+j] ^ 0x80
+			}
+		}
+	}
+}
+
+// sumFilters adds each filter's weights to the first line of a panel.
+func sumFilters(panel []byte) {
+	const most = 64 * cacheLine // whose sums fit in 16 bits
+	for lines := range slices.Chunk(panel[cacheLine:], most) {
+		for j := 0; j < cacheLine; j += 8 {
+			var pairs uint64
+			for at := j; at < len(lines); at += cacheLine {
+				x := binary.LittleEndian.Uint64(lines[at:at+8]) ^ signBits
+				pairs += x&evenBytes + x>>8&evenBytes
+			}
+			pairs += pairs >> 16
+			for at := j; at < j+8; at, pairs = at+4, pairs>>32 {
+				sum := uint32(uint16(pairs)) - uint32(128*len(lines)/PanelRows)
+				binary.LittleEndian.PutUint32(panel[at:], binary.LittleEndian.Uint32(panel[at:])+sum)
+			}
+		}
 	}
 }
 

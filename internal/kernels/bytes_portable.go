@@ -61,6 +61,21 @@ func byteTileGo(rows int, t *byteTile) {
 	}
 }
 
+// depthwiseTileGo is that for depthwise filters, each of which reads a channel of its own. It takes their zero points
+// out of the weights.
+func depthwiseTileGo(rows int, t *byteTile) {
+	for i, row := range t.rows[:rows] {
+		sums := (*[PanelRows]int32)(t.sums[i*byteCols:])
+		copy(sums[:], t.start[:])
+		for tap, segment := range t.segments[:len(t.segments)-1] {
+			x, line := (*[PanelRows]byte)(t.x[row+segment:]), (*[cacheLine]byte)(t.w[(1+tap)*cacheLine:])
+			for j := range sums {
+				sums[j] += int32(x[j]) * (int32(int8(line[4*j])) - t.zeros[j])
+			}
+		}
+	}
+}
+
 // subtractRowSumsGo takes the weights' zero points out of the sums.
 func subtractRowSumsGo(t *byteTile) {
 	for i, rowSum := range t.rowSums[:t.m] {
@@ -102,9 +117,9 @@ func decodeBlocksGo(bits int, r *blockRun) {
 		block := line / r.lines
 		for j := range PanelRows {
 			word := binary.LittleEndian.Uint32(r.x[line*cacheLine+4*j:])
-			scale, zero := r.scales[block*r.scaleStride+j], r.zeros[block*r.zeroStride+j]
+			scale, zero := r.scales[block*PanelRows+j], r.zeros[block*r.zeroStride+j]
 			for k := range perLine {
-				r.dst[(line*perLine+k)*r.dstStride+j] = (float32(word>>(k*bits)&(1<<bits-1)) - zero) * scale
+				r.dst[(line*perLine+k)*r.dstStride+j] = (float32(word>>(k%4*8+k/4*bits)&(1<<bits-1)) - zero) * scale
 			}
 		}
 	}

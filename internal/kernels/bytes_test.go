@@ -122,12 +122,20 @@ func directByteSums(b *ByteProduct, weights []byte) (sums []int32) {
 func TestProductsOfBytesAreExact(t *testing.T) {
 	eachByteSet(t, func(t *testing.T, s *Set) {
 		r, w := seeded(), new(Workspace)
-		for trial := range 48 {
+		for trial := range 72 {
 			f := ByteFilter{Groups: 1 + r.IntN(3)/2, Channels: []int{1, 3, 4, 8, 13}[r.IntN(5)]}
 			f.Filters, f.Transposed = f.Groups*[]int{1, 16, 20, 48, 64, 85}[trial%6], r.IntN(2) == 0
+			if trial >= 60 {
+				f.Channels = []int{4, 7, 270}[r.IntN(3)] // for a matrix
+			} else if trial >= 42 {
+				f.Groups, f.Channels = f.Filters, 1
+			}
 			var span [2]int
 			for axis := range span {
 				f.Window[axis], f.Dilation[axis] = 1+r.IntN(3), 1+r.IntN(3)/2
+				if trial >= 60 {
+					f.Window[axis] = 1
+				}
 				span[axis] = (f.Window[axis]-1)*f.Dilation[axis] + 1
 			}
 			b := ByteProduct{Placement: randomPlacement(r, f.Channels*f.Groups, span), Filter: f}
@@ -194,53 +202,94 @@ func TestMaxPoolOfBytes(t *testing.T) {
 	})
 }
 
+// randomBlocks returns packed weights, and what they stand for.
+func randomBlocks(t *testing.T, r *rand.Rand, m BlockMatrix) (b Blocks, weight func(k, j int) float32) {
+	weights, back := randomBytes(r, m.WeightBytes()), make([]byte, m.WeightBytes())
+	b = Blocks{BlockMatrix: m, Data: randomBytes(r, m.PackedBytes())}
+	b.Scales = randomSlice[float32](r, m.Blocks()*m.Panels()*PanelRows)
+	b.Zeros = make([]float32, []int{PanelRows, len(b.Scales)}[m.Cols%2])
+	for i := range b.Zeros {
+		b.Zeros[i] = float32(r.IntN(2<<m.Bits)) / 2
+	}
+	for i := 0; i < len(weights) && !m.Dense; i++ {
+		weights[i] &= 1<<m.Bits - 1
+	}
+	for panel := range m.Panels() {
+		m.Pack(b.Data, weights, panel)
+		m.Unpack(back, b.Data, panel)
+	}
+	if !slices.Equal(back, weights) {
+		t.Fatalf("%+v: the unpacked weights differ", m)
+	}
+	return b, func(k, j int) float32 {
+		var q byte
+		switch {
+		case m.Dense:
+			q = weights[j*m.columnBytes()+k*m.Bits/8] >> (k * m.Bits % 8) & (1<<m.Bits - 1)
+		case m.ByColumn:
+			q = weights[j*m.Depth+k]
+		default:
+			q = weights[k*m.Cols+j]
+		}
+		at := (j/PanelRows*m.Blocks()+k/m.Block)*PanelRows + j%PanelRows
+		return b.Scales[at] * (float32(q) - b.Zeros[at%len(b.Zeros)])
+	}
+}
+
+// roundedRows returns rows in which each run of 32 is a whole multiple of its greatest magnitude over 127.
+func roundedRows(a []float32, depth int) (rounded []float32) {
+	for row := range slices.Chunk(a, depth) {
+		for run := range slices.Chunk(row, 32) {
+			most := max(slices.Max(run), -slices.Min(run))
+			for _, v := range run {
+				rounded = append(rounded, float32(math.RoundToEven(float64(v*(127/most)))*float64(most)/127))
+			}
+		}
+	}
+	return rounded
+}
+
 func TestProductsWithBlocks(t *testing.T) {
-	eachSet(t, func(t *testing.T, s *Set) {
+	eachByteSet(t, func(t *testing.T, s *Set) {
 		r, w := seeded(), new(Workspace)
-		for _, m := range []BlockMatrix{
-			{Depth: 70, Cols: 19, Block: 32, Bits: 4}, {Depth: 300, Cols: 70, Block: 16, Bits: 2, ByColumn: true},
-			{Depth: 600, Cols: 16, Block: 600, Bits: 8}, {Depth: 290, Cols: 3, Block: 24, Bits: 4},
+		for trial, m := range []BlockMatrix{
+			{Depth: 300, Cols: 70, Block: 16, Bits: 2, ByColumn: true}, {Depth: 290, Cols: 3, Block: 24, Bits: 4},
+			{Depth: 288, Cols: 81, Block: 32, Bits: 2, ByColumn: true, Dense: true},
+			{Depth: 600, Cols: 64, Block: 600, Bits: 8}, {Depth: 336, Cols: 67, Block: 48, Bits: 4},
+			// These can be multiplied as integers.
+			{Depth: 70, Cols: 19, Block: 32, Bits: 4}, {Depth: 70, Cols: 48, Block: 64, Bits: 8},
 			{Depth: 700, Cols: 33, Block: 512, Bits: 4, ByColumn: true, Dense: true},
+			{Depth: 96, Cols: 65, Block: 32, Bits: 8, ByColumn: true, Dense: true},
 		} {
-			const rows = 7
-			width, weights, back := m.Panels()*PanelRows, randomBytes(r, m.WeightBytes()), make([]byte, m.WeightBytes())
-			b := Blocks{m, randomBytes(r, m.PackedBytes()), randomSlice[float32](r, m.Blocks()*width),
-				randomSlice[float32](r, []int{1, m.Blocks()}[m.Cols%2]*width)}
-			for i := 0; i < len(weights) && !m.Dense; i++ {
-				weights[i] &= 1<<m.Bits - 1
-			}
-			for panel := range m.Panels() {
-				m.Pack(b.Data, weights, panel)
-				m.Unpack(back, b.Data, panel)
-			}
-			if !slices.Equal(back, weights) {
-				t.Fatalf("%+v: the unpacked weights differ", m)
-			}
+			const rows = 9
+			b, weight := randomBlocks(t, r, m)
 			a, bias := randomSlice[float32](r, rows*m.Depth), randomSlice[float32](r, m.Cols)
-			got := dirty[float32](rows * m.Cols)
-			for part := range 2 {
-				GemmBlocks(s, w, Dense(got, rows, m.Cols), Dense(a, rows, m.Depth), &b,
-					Epilogue[float32]{Bias: bias, Relu: true}, Part{Lo: part, Hi: part + 1, Of: 2})
-			}
-			for i, have := range got {
-				j := i % m.Cols
-				want, size := float64(bias[j]), 1.0
-				for k := range m.Depth {
-					var q byte
-					switch {
-					case m.Dense:
-						q = weights[j*m.columnBytes()+k/2] >> (k % 2 * 4) & 15
-					case m.ByColumn:
-						q = weights[j*m.Depth+k]
-					default:
-						q = weights[k*m.Cols+j]
-					}
-					at := k/m.Block*width + j
-					term := float64(a[i/m.Cols*m.Depth+k] * b.Scales[at] * (float32(q) - b.Zeros[at%len(b.Zeros)]))
-					want, size = want+term, size+math.Abs(term)
+			e := Epilogue[float32]{Bias: bias, Relu: true}
+			for _, b.Rounds = range []bool{false, true} {
+				got, left := dirty[float32](rows*m.Cols), a
+				for part := range 2 {
+					GemmBlocks(s, w, Dense(got, rows, m.Cols), Dense(a, rows, m.Depth), &b, e,
+						Part{Lo: part, Hi: part + 1, Of: 2})
 				}
-				if !(math.Abs(float64(have)-max(want, 0)) <= 1e-6*size) {
-					t.Fatalf("%+v: element %d is %v, want %v", m, i, have, want)
+				if b.Rounds && trial >= 5 {
+					left = roundedRows(a, m.Depth)
+				}
+				for i, have := range got {
+					want, size := float64(bias[i%m.Cols]), 1.0
+					for k, v := range left[i/m.Cols*m.Depth:][:m.Depth] {
+						term := float64(v) * float64(weight(k, i%m.Cols))
+						want, size = want+term, size+math.Abs(term)
+					}
+					if !(math.Abs(float64(have)-max(want, 0)) <= 1e-6*size) {
+						t.Fatalf("%+v, rounding %v: element %d is %v, want %v", m, b.Rounds, i, have, want)
+					}
+				}
+				for few := 1; few < rows; few++ {
+					alone := dirty[float32](few * m.Cols)
+					GemmBlocks(s, w, Dense(alone, few, m.Cols), Dense(a, few, m.Depth), &b, e, Part{})
+					if !slices.Equal(alone, got[:len(alone)]) {
+						t.Fatalf("%+v, rounding %v: %d rows alone get other bits", m, b.Rounds, few)
+					}
 				}
 			}
 		}

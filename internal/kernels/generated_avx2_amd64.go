@@ -188,13 +188,19 @@ func useAVX2(t *table[float32]) {
 	t.quantizeLeft = quantizeLeftAVX2
 	t.encodeGroups[0] = encodeGroups8AVX2
 	t.decodeGroups[0] = decodeGroups8AVX2
-	t.integerTiles[0] = []storedKernel[float32]{
+	t.quantizedTiles[0].integerTiles = []storedKernel[float32]{
 		{16, integerTiles8Rows1AVX2},
 		{16, integerTiles8Rows2AVX2},
 		{16, integerTiles8Rows3AVX2},
 		{16, integerTiles8Rows4AVX2},
 	}
-	t.dotTiles[0] = []storedKernel[float32]{
+	t.roundingTiles[0].integerTiles = []storedKernel[float32]{
+		{16, integerTilesOfBlocks8Rows1AVX2},
+		{16, integerTilesOfBlocks8Rows2AVX2},
+		{16, integerTilesOfBlocks8Rows3AVX2},
+		{16, integerTilesOfBlocks8Rows4AVX2},
+	}
+	t.quantizedTiles[0].dotTiles = []storedKernel[float32]{
 		{16, dotTiles8Rows1AVX2},
 		{16, dotTiles8Rows2AVX2},
 		{16, dotTiles8Rows3AVX2},
@@ -202,21 +208,43 @@ func useAVX2(t *table[float32]) {
 		{16, dotTiles8Rows5AVX2},
 		{16, dotTiles8Rows6AVX2},
 	}
+	t.roundingTiles[0].dotTiles = []storedKernel[float32]{
+		{16, dotTilesOfBlocks8Rows1AVX2},
+		{16, dotTilesOfBlocks8Rows2AVX2},
+		{16, dotTilesOfBlocks8Rows3AVX2},
+		{16, dotTilesOfBlocks8Rows4AVX2},
+		{16, dotTilesOfBlocks8Rows5AVX2},
+		{16, dotTilesOfBlocks8Rows6AVX2},
+	}
 	t.encodeGroups[1] = encodeGroups4AVX2
 	t.decodeGroups[1] = decodeGroups4AVX2
-	t.integerTiles[1] = []storedKernel[float32]{
+	t.quantizedTiles[1].integerTiles = []storedKernel[float32]{
 		{16, integerTiles4Rows1AVX2},
 		{16, integerTiles4Rows2AVX2},
 		{16, integerTiles4Rows3AVX2},
 		{16, integerTiles4Rows4AVX2},
 	}
-	t.dotTiles[1] = []storedKernel[float32]{
+	t.roundingTiles[1].integerTiles = []storedKernel[float32]{
+		{16, integerTilesOfBlocks4Rows1AVX2},
+		{16, integerTilesOfBlocks4Rows2AVX2},
+		{16, integerTilesOfBlocks4Rows3AVX2},
+		{16, integerTilesOfBlocks4Rows4AVX2},
+	}
+	t.quantizedTiles[1].dotTiles = []storedKernel[float32]{
 		{16, dotTiles4Rows1AVX2},
 		{16, dotTiles4Rows2AVX2},
 		{16, dotTiles4Rows3AVX2},
 		{16, dotTiles4Rows4AVX2},
 		{16, dotTiles4Rows5AVX2},
 		{16, dotTiles4Rows6AVX2},
+	}
+	t.roundingTiles[1].dotTiles = []storedKernel[float32]{
+		{16, dotTilesOfBlocks4Rows1AVX2},
+		{16, dotTilesOfBlocks4Rows2AVX2},
+		{16, dotTilesOfBlocks4Rows3AVX2},
+		{16, dotTilesOfBlocks4Rows4AVX2},
+		{16, dotTilesOfBlocks4Rows5AVX2},
+		{16, dotTilesOfBlocks4Rows6AVX2},
 	}
 	t.rotate = rotateAVX2
 	t.roundToBytes = roundToBytesAVX2
@@ -227,8 +255,23 @@ func useAVX2(t *table[float32]) {
 	t.sumFloats = sumFloatsAVX2
 	t.sumsToBytes = sumsToBytesAVX2
 	t.decodeBlocks[0] = decodeBlocks2AVX2
+	t.blockTiles[0] = []storedKernel[float32]{
+		{16, blockTile2Rows1AVX2},
+		{16, blockTile2Rows2AVX2},
+		{16, blockTile2Rows3AVX2},
+	}
 	t.decodeBlocks[1] = decodeBlocks4AVX2
+	t.blockTiles[1] = []storedKernel[float32]{
+		{16, blockTile4Rows1AVX2},
+		{16, blockTile4Rows2AVX2},
+		{16, blockTile4Rows3AVX2},
+	}
 	t.decodeBlocks[2] = decodeBlocks8AVX2
+	t.blockTiles[2] = []storedKernel[float32]{
+		{16, blockTile8Rows1AVX2},
+		{16, blockTile8Rows2AVX2},
+		{16, blockTile8Rows3AVX2},
+	}
 	t.byteTiles = [][]func(*byteTile){
 		{
 			byteTiles1x16AVX2,
@@ -245,6 +288,16 @@ func useAVX2(t *table[float32]) {
 			byteDots4x16AVX2,
 			byteDots5x16AVX2,
 			byteDots6x16AVX2,
+		},
+	}
+	t.depthwiseTiles = [][]func(*byteTile){
+		{
+			depthwiseTiles1x16AVX2,
+			depthwiseTiles2x16AVX2,
+			depthwiseTiles3x16AVX2,
+			depthwiseTiles4x16AVX2,
+			depthwiseTiles5x16AVX2,
+			depthwiseTiles6x16AVX2,
 		},
 	}
 }
@@ -790,6 +843,18 @@ func integerTiles8Rows3AVX2(x *storedTile[float32])
 func integerTiles8Rows4AVX2(x *storedTile[float32])
 
 //go:noescape
+func integerTilesOfBlocks8Rows1AVX2(x *storedTile[float32])
+
+//go:noescape
+func integerTilesOfBlocks8Rows2AVX2(x *storedTile[float32])
+
+//go:noescape
+func integerTilesOfBlocks8Rows3AVX2(x *storedTile[float32])
+
+//go:noescape
+func integerTilesOfBlocks8Rows4AVX2(x *storedTile[float32])
+
+//go:noescape
 func dotTiles8Rows1AVX2(x *storedTile[float32])
 
 //go:noescape
@@ -806,6 +871,24 @@ func dotTiles8Rows5AVX2(x *storedTile[float32])
 
 //go:noescape
 func dotTiles8Rows6AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks8Rows1AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks8Rows2AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks8Rows3AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks8Rows4AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks8Rows5AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks8Rows6AVX2(x *storedTile[float32])
 
 //go:noescape
 func encodeGroups4AVX2(dst []byte, x []float32, factors []float32, groups int, factorStep int)
@@ -826,6 +909,18 @@ func integerTiles4Rows3AVX2(x *storedTile[float32])
 func integerTiles4Rows4AVX2(x *storedTile[float32])
 
 //go:noescape
+func integerTilesOfBlocks4Rows1AVX2(x *storedTile[float32])
+
+//go:noescape
+func integerTilesOfBlocks4Rows2AVX2(x *storedTile[float32])
+
+//go:noescape
+func integerTilesOfBlocks4Rows3AVX2(x *storedTile[float32])
+
+//go:noescape
+func integerTilesOfBlocks4Rows4AVX2(x *storedTile[float32])
+
+//go:noescape
 func dotTiles4Rows1AVX2(x *storedTile[float32])
 
 //go:noescape
@@ -842,6 +937,24 @@ func dotTiles4Rows5AVX2(x *storedTile[float32])
 
 //go:noescape
 func dotTiles4Rows6AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks4Rows1AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks4Rows2AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks4Rows3AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks4Rows4AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks4Rows5AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks4Rows6AVX2(x *storedTile[float32])
 
 //go:noescape
 func rotateAVX2(u []float32, v []float32, a []float32, b []float32, cos []float32, sin []float32, heads int)
@@ -871,10 +984,37 @@ func sumsToBytesAVX2(t *byteTile)
 func decodeBlocks2AVX2(r *blockRun)
 
 //go:noescape
+func blockTile2Rows1AVX2(x *storedTile[float32])
+
+//go:noescape
+func blockTile2Rows2AVX2(x *storedTile[float32])
+
+//go:noescape
+func blockTile2Rows3AVX2(x *storedTile[float32])
+
+//go:noescape
 func decodeBlocks4AVX2(r *blockRun)
 
 //go:noescape
+func blockTile4Rows1AVX2(x *storedTile[float32])
+
+//go:noescape
+func blockTile4Rows2AVX2(x *storedTile[float32])
+
+//go:noescape
+func blockTile4Rows3AVX2(x *storedTile[float32])
+
+//go:noescape
 func decodeBlocks8AVX2(r *blockRun)
+
+//go:noescape
+func blockTile8Rows1AVX2(x *storedTile[float32])
+
+//go:noescape
+func blockTile8Rows2AVX2(x *storedTile[float32])
+
+//go:noescape
+func blockTile8Rows3AVX2(x *storedTile[float32])
 
 //go:noescape
 func byteTiles1x16AVX2(t *byteTile)
@@ -905,3 +1045,21 @@ func byteDots5x16AVX2(t *byteTile)
 
 //go:noescape
 func byteDots6x16AVX2(t *byteTile)
+
+//go:noescape
+func depthwiseTiles1x16AVX2(t *byteTile)
+
+//go:noescape
+func depthwiseTiles2x16AVX2(t *byteTile)
+
+//go:noescape
+func depthwiseTiles3x16AVX2(t *byteTile)
+
+//go:noescape
+func depthwiseTiles4x16AVX2(t *byteTile)
+
+//go:noescape
+func depthwiseTiles5x16AVX2(t *byteTile)
+
+//go:noescape
+func depthwiseTiles6x16AVX2(t *byteTile)

@@ -199,7 +199,7 @@ func useAVX512(t *table[float32]) {
 	t.quantizeLeft = quantizeLeftAVX512
 	t.encodeGroups[0] = encodeGroups8AVX512
 	t.decodeGroups[0] = decodeGroups8AVX512
-	t.dotTiles[0] = []storedKernel[float32]{
+	t.quantizedTiles[0].dotTiles = []storedKernel[float32]{
 		{16, dotTiles8Rows1AVX512},
 		{16, dotTiles8Rows2AVX512},
 		{16, dotTiles8Rows3AVX512},
@@ -209,7 +209,17 @@ func useAVX512(t *table[float32]) {
 		{16, dotTiles8Rows7AVX512},
 		{16, dotTiles8Rows8AVX512},
 	}
-	t.dotPairs[0] = []storedKernel[float32]{
+	t.roundingTiles[0].dotTiles = []storedKernel[float32]{
+		{16, dotTilesOfBlocks8Rows1AVX512},
+		{16, dotTilesOfBlocks8Rows2AVX512},
+		{16, dotTilesOfBlocks8Rows3AVX512},
+		{16, dotTilesOfBlocks8Rows4AVX512},
+		{16, dotTilesOfBlocks8Rows5AVX512},
+		{16, dotTilesOfBlocks8Rows6AVX512},
+		{16, dotTilesOfBlocks8Rows7AVX512},
+		{16, dotTilesOfBlocks8Rows8AVX512},
+	}
+	t.quantizedTiles[0].dotPairs = []storedKernel[float32]{
 		{32, dotPairs8Rows1AVX512},
 		{32, dotPairs8Rows2AVX512},
 		{32, dotPairs8Rows3AVX512},
@@ -217,9 +227,17 @@ func useAVX512(t *table[float32]) {
 		{32, dotPairs8Rows5AVX512},
 		{32, dotPairs8Rows6AVX512},
 	}
+	t.roundingTiles[0].dotPairs = []storedKernel[float32]{
+		{32, dotPairsOfBlocks8Rows1AVX512},
+		{32, dotPairsOfBlocks8Rows2AVX512},
+		{32, dotPairsOfBlocks8Rows3AVX512},
+		{32, dotPairsOfBlocks8Rows4AVX512},
+		{32, dotPairsOfBlocks8Rows5AVX512},
+		{32, dotPairsOfBlocks8Rows6AVX512},
+	}
 	t.encodeGroups[1] = encodeGroups4AVX512
 	t.decodeGroups[1] = decodeGroups4AVX512
-	t.dotTiles[1] = []storedKernel[float32]{
+	t.quantizedTiles[1].dotTiles = []storedKernel[float32]{
 		{16, dotTiles4Rows1AVX512},
 		{16, dotTiles4Rows2AVX512},
 		{16, dotTiles4Rows3AVX512},
@@ -229,13 +247,31 @@ func useAVX512(t *table[float32]) {
 		{16, dotTiles4Rows7AVX512},
 		{16, dotTiles4Rows8AVX512},
 	}
-	t.dotPairs[1] = []storedKernel[float32]{
+	t.roundingTiles[1].dotTiles = []storedKernel[float32]{
+		{16, dotTilesOfBlocks4Rows1AVX512},
+		{16, dotTilesOfBlocks4Rows2AVX512},
+		{16, dotTilesOfBlocks4Rows3AVX512},
+		{16, dotTilesOfBlocks4Rows4AVX512},
+		{16, dotTilesOfBlocks4Rows5AVX512},
+		{16, dotTilesOfBlocks4Rows6AVX512},
+		{16, dotTilesOfBlocks4Rows7AVX512},
+		{16, dotTilesOfBlocks4Rows8AVX512},
+	}
+	t.quantizedTiles[1].dotPairs = []storedKernel[float32]{
 		{32, dotPairs4Rows1AVX512},
 		{32, dotPairs4Rows2AVX512},
 		{32, dotPairs4Rows3AVX512},
 		{32, dotPairs4Rows4AVX512},
 		{32, dotPairs4Rows5AVX512},
 		{32, dotPairs4Rows6AVX512},
+	}
+	t.roundingTiles[1].dotPairs = []storedKernel[float32]{
+		{32, dotPairsOfBlocks4Rows1AVX512},
+		{32, dotPairsOfBlocks4Rows2AVX512},
+		{32, dotPairsOfBlocks4Rows3AVX512},
+		{32, dotPairsOfBlocks4Rows4AVX512},
+		{32, dotPairsOfBlocks4Rows5AVX512},
+		{32, dotPairsOfBlocks4Rows6AVX512},
 	}
 	t.rotate = rotateAVX512
 	t.roundToBytes = roundToBytesAVX512
@@ -246,8 +282,23 @@ func useAVX512(t *table[float32]) {
 	t.sumFloats = sumFloatsAVX512
 	t.sumsToBytes = sumsToBytesAVX512
 	t.decodeBlocks[0] = decodeBlocks2AVX512
+	t.blockTiles[0] = []storedKernel[float32]{
+		{64, blockTile2Rows1AVX512},
+		{64, blockTile2Rows2AVX512},
+		{64, blockTile2Rows3AVX512},
+	}
 	t.decodeBlocks[1] = decodeBlocks4AVX512
+	t.blockTiles[1] = []storedKernel[float32]{
+		{64, blockTile4Rows1AVX512},
+		{64, blockTile4Rows2AVX512},
+		{64, blockTile4Rows3AVX512},
+	}
 	t.decodeBlocks[2] = decodeBlocks8AVX512
+	t.blockTiles[2] = []storedKernel[float32]{
+		{64, blockTile8Rows1AVX512},
+		{64, blockTile8Rows2AVX512},
+		{64, blockTile8Rows3AVX512},
+	}
 	t.byteDots = [][]func(*byteTile){
 		{
 			byteDots1x16AVX512,
@@ -280,6 +331,40 @@ func useAVX512(t *table[float32]) {
 			byteDots4x64AVX512,
 			byteDots5x64AVX512,
 			byteDots6x64AVX512,
+		},
+	}
+	t.depthwiseTiles = [][]func(*byteTile){
+		{
+			depthwiseTiles1x16AVX512,
+			depthwiseTiles2x16AVX512,
+			depthwiseTiles3x16AVX512,
+			depthwiseTiles4x16AVX512,
+			depthwiseTiles5x16AVX512,
+			depthwiseTiles6x16AVX512,
+		},
+		{
+			depthwiseTiles1x32AVX512,
+			depthwiseTiles2x32AVX512,
+			depthwiseTiles3x32AVX512,
+			depthwiseTiles4x32AVX512,
+			depthwiseTiles5x32AVX512,
+			depthwiseTiles6x32AVX512,
+		},
+		{
+			depthwiseTiles1x48AVX512,
+			depthwiseTiles2x48AVX512,
+			depthwiseTiles3x48AVX512,
+			depthwiseTiles4x48AVX512,
+			depthwiseTiles5x48AVX512,
+			depthwiseTiles6x48AVX512,
+		},
+		{
+			depthwiseTiles1x64AVX512,
+			depthwiseTiles2x64AVX512,
+			depthwiseTiles3x64AVX512,
+			depthwiseTiles4x64AVX512,
+			depthwiseTiles5x64AVX512,
+			depthwiseTiles6x64AVX512,
 		},
 	}
 }
@@ -882,6 +967,30 @@ func dotTiles8Rows7AVX512(x *storedTile[float32])
 func dotTiles8Rows8AVX512(x *storedTile[float32])
 
 //go:noescape
+func dotTilesOfBlocks8Rows1AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks8Rows2AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks8Rows3AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks8Rows4AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks8Rows5AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks8Rows6AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks8Rows7AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks8Rows8AVX512(x *storedTile[float32])
+
+//go:noescape
 func dotPairs8Rows1AVX512(x *storedTile[float32])
 
 //go:noescape
@@ -898,6 +1007,24 @@ func dotPairs8Rows5AVX512(x *storedTile[float32])
 
 //go:noescape
 func dotPairs8Rows6AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairsOfBlocks8Rows1AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairsOfBlocks8Rows2AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairsOfBlocks8Rows3AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairsOfBlocks8Rows4AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairsOfBlocks8Rows5AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairsOfBlocks8Rows6AVX512(x *storedTile[float32])
 
 //go:noescape
 func encodeGroups4AVX512(dst []byte, x []float32, factors []float32, groups int, factorStep int)
@@ -930,6 +1057,30 @@ func dotTiles4Rows7AVX512(x *storedTile[float32])
 func dotTiles4Rows8AVX512(x *storedTile[float32])
 
 //go:noescape
+func dotTilesOfBlocks4Rows1AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks4Rows2AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks4Rows3AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks4Rows4AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks4Rows5AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks4Rows6AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks4Rows7AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks4Rows8AVX512(x *storedTile[float32])
+
+//go:noescape
 func dotPairs4Rows1AVX512(x *storedTile[float32])
 
 //go:noescape
@@ -946,6 +1097,24 @@ func dotPairs4Rows5AVX512(x *storedTile[float32])
 
 //go:noescape
 func dotPairs4Rows6AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairsOfBlocks4Rows1AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairsOfBlocks4Rows2AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairsOfBlocks4Rows3AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairsOfBlocks4Rows4AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairsOfBlocks4Rows5AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairsOfBlocks4Rows6AVX512(x *storedTile[float32])
 
 //go:noescape
 func rotateAVX512(u []float32, v []float32, a []float32, b []float32, cos []float32, sin []float32, heads int)
@@ -975,10 +1144,37 @@ func sumsToBytesAVX512(t *byteTile)
 func decodeBlocks2AVX512(r *blockRun)
 
 //go:noescape
+func blockTile2Rows1AVX512(x *storedTile[float32])
+
+//go:noescape
+func blockTile2Rows2AVX512(x *storedTile[float32])
+
+//go:noescape
+func blockTile2Rows3AVX512(x *storedTile[float32])
+
+//go:noescape
 func decodeBlocks4AVX512(r *blockRun)
 
 //go:noescape
+func blockTile4Rows1AVX512(x *storedTile[float32])
+
+//go:noescape
+func blockTile4Rows2AVX512(x *storedTile[float32])
+
+//go:noescape
+func blockTile4Rows3AVX512(x *storedTile[float32])
+
+//go:noescape
 func decodeBlocks8AVX512(r *blockRun)
+
+//go:noescape
+func blockTile8Rows1AVX512(x *storedTile[float32])
+
+//go:noescape
+func blockTile8Rows2AVX512(x *storedTile[float32])
+
+//go:noescape
+func blockTile8Rows3AVX512(x *storedTile[float32])
 
 //go:noescape
 func byteDots1x16AVX512(t *byteTile)
@@ -1051,3 +1247,75 @@ func byteDots5x64AVX512(t *byteTile)
 
 //go:noescape
 func byteDots6x64AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles1x16AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles2x16AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles3x16AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles4x16AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles5x16AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles6x16AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles1x32AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles2x32AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles3x32AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles4x32AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles5x32AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles6x32AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles1x48AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles2x48AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles3x48AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles4x48AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles5x48AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles6x48AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles1x64AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles2x64AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles3x64AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles4x64AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles5x64AVX512(t *byteTile)
+
+//go:noescape
+func depthwiseTiles6x64AVX512(t *byteTile)

@@ -189,7 +189,7 @@ func useNEON(t *table[float32]) {
 	t.quantizeLeft = quantizeLeftNEON
 	t.encodeGroups[0] = encodeGroups8NEON
 	t.decodeGroups[0] = decodeGroups8NEON
-	t.dotTiles[0] = []storedKernel[float32]{
+	t.quantizedTiles[0].dotTiles = []storedKernel[float32]{
 		{16, dotTiles8Rows1NEON},
 		{16, dotTiles8Rows2NEON},
 		{16, dotTiles8Rows3NEON},
@@ -197,15 +197,31 @@ func useNEON(t *table[float32]) {
 		{16, dotTiles8Rows5NEON},
 		{16, dotTiles8Rows6NEON},
 	}
+	t.roundingTiles[0].dotTiles = []storedKernel[float32]{
+		{16, dotTilesOfBlocks8Rows1NEON},
+		{16, dotTilesOfBlocks8Rows2NEON},
+		{16, dotTilesOfBlocks8Rows3NEON},
+		{16, dotTilesOfBlocks8Rows4NEON},
+		{16, dotTilesOfBlocks8Rows5NEON},
+		{16, dotTilesOfBlocks8Rows6NEON},
+	}
 	t.encodeGroups[1] = encodeGroups4NEON
 	t.decodeGroups[1] = decodeGroups4NEON
-	t.dotTiles[1] = []storedKernel[float32]{
+	t.quantizedTiles[1].dotTiles = []storedKernel[float32]{
 		{16, dotTiles4Rows1NEON},
 		{16, dotTiles4Rows2NEON},
 		{16, dotTiles4Rows3NEON},
 		{16, dotTiles4Rows4NEON},
 		{16, dotTiles4Rows5NEON},
 		{16, dotTiles4Rows6NEON},
+	}
+	t.roundingTiles[1].dotTiles = []storedKernel[float32]{
+		{16, dotTilesOfBlocks4Rows1NEON},
+		{16, dotTilesOfBlocks4Rows2NEON},
+		{16, dotTilesOfBlocks4Rows3NEON},
+		{16, dotTilesOfBlocks4Rows4NEON},
+		{16, dotTilesOfBlocks4Rows5NEON},
+		{16, dotTilesOfBlocks4Rows6NEON},
 	}
 	t.rotate = rotateNEON
 	t.roundToBytes = roundToBytesNEON
@@ -216,8 +232,23 @@ func useNEON(t *table[float32]) {
 	t.sumFloats = sumFloatsNEON
 	t.sumsToBytes = sumsToBytesNEON
 	t.decodeBlocks[0] = decodeBlocks2NEON
+	t.blockTiles[0] = []storedKernel[float32]{
+		{16, blockTile2Rows1NEON},
+		{16, blockTile2Rows2NEON},
+		{16, blockTile2Rows3NEON},
+	}
 	t.decodeBlocks[1] = decodeBlocks4NEON
+	t.blockTiles[1] = []storedKernel[float32]{
+		{16, blockTile4Rows1NEON},
+		{16, blockTile4Rows2NEON},
+		{16, blockTile4Rows3NEON},
+	}
 	t.decodeBlocks[2] = decodeBlocks8NEON
+	t.blockTiles[2] = []storedKernel[float32]{
+		{16, blockTile8Rows1NEON},
+		{16, blockTile8Rows2NEON},
+		{16, blockTile8Rows3NEON},
+	}
 	t.byteDots = [][]func(*byteTile){
 		{
 			byteDots1x16NEON,
@@ -226,6 +257,16 @@ func useNEON(t *table[float32]) {
 			byteDots4x16NEON,
 			byteDots5x16NEON,
 			byteDots6x16NEON,
+		},
+	}
+	t.depthwiseTiles = [][]func(*byteTile){
+		{
+			depthwiseTiles1x16NEON,
+			depthwiseTiles2x16NEON,
+			depthwiseTiles3x16NEON,
+			depthwiseTiles4x16NEON,
+			depthwiseTiles5x16NEON,
+			depthwiseTiles6x16NEON,
 		},
 	}
 }
@@ -789,6 +830,24 @@ func dotTiles8Rows5NEON(x *storedTile[float32])
 func dotTiles8Rows6NEON(x *storedTile[float32])
 
 //go:noescape
+func dotTilesOfBlocks8Rows1NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks8Rows2NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks8Rows3NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks8Rows4NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks8Rows5NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks8Rows6NEON(x *storedTile[float32])
+
+//go:noescape
 func encodeGroups4NEON(dst []byte, x []float32, factors []float32, groups int, factorStep int)
 
 //go:noescape
@@ -811,6 +870,24 @@ func dotTiles4Rows5NEON(x *storedTile[float32])
 
 //go:noescape
 func dotTiles4Rows6NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks4Rows1NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks4Rows2NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks4Rows3NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks4Rows4NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks4Rows5NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTilesOfBlocks4Rows6NEON(x *storedTile[float32])
 
 //go:noescape
 func rotateNEON(u []float32, v []float32, a []float32, b []float32, cos []float32, sin []float32, heads int)
@@ -840,10 +917,37 @@ func sumsToBytesNEON(t *byteTile)
 func decodeBlocks2NEON(r *blockRun)
 
 //go:noescape
+func blockTile2Rows1NEON(x *storedTile[float32])
+
+//go:noescape
+func blockTile2Rows2NEON(x *storedTile[float32])
+
+//go:noescape
+func blockTile2Rows3NEON(x *storedTile[float32])
+
+//go:noescape
 func decodeBlocks4NEON(r *blockRun)
 
 //go:noescape
+func blockTile4Rows1NEON(x *storedTile[float32])
+
+//go:noescape
+func blockTile4Rows2NEON(x *storedTile[float32])
+
+//go:noescape
+func blockTile4Rows3NEON(x *storedTile[float32])
+
+//go:noescape
 func decodeBlocks8NEON(r *blockRun)
+
+//go:noescape
+func blockTile8Rows1NEON(x *storedTile[float32])
+
+//go:noescape
+func blockTile8Rows2NEON(x *storedTile[float32])
+
+//go:noescape
+func blockTile8Rows3NEON(x *storedTile[float32])
 
 //go:noescape
 func byteDots1x16NEON(t *byteTile)
@@ -862,3 +966,21 @@ func byteDots5x16NEON(t *byteTile)
 
 //go:noescape
 func byteDots6x16NEON(t *byteTile)
+
+//go:noescape
+func depthwiseTiles1x16NEON(t *byteTile)
+
+//go:noescape
+func depthwiseTiles2x16NEON(t *byteTile)
+
+//go:noescape
+func depthwiseTiles3x16NEON(t *byteTile)
+
+//go:noescape
+func depthwiseTiles4x16NEON(t *byteTile)
+
+//go:noescape
+func depthwiseTiles5x16NEON(t *byteTile)
+
+//go:noescape
+func depthwiseTiles6x16NEON(t *byteTile)

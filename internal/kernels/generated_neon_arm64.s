@@ -282,19 +282,23 @@ DATA constants<>+2192(SB)/8, $0x4b3fff804b3fff80
 DATA constants<>+2200(SB)/8, $0x4b3fff804b3fff80
 DATA constants<>+2208(SB)/8, $0x8080808080808080
 DATA constants<>+2216(SB)/8, $0x8080808080808080
-DATA constants<>+2224(SB)/8, $0x4b3ffff84b3ffff8
-DATA constants<>+2232(SB)/8, $0x4b3ffff84b3ffff8
-DATA constants<>+2240(SB)/8, $0x8888888888888888
-DATA constants<>+2248(SB)/8, $0x8888888888888888
-DATA constants<>+2256(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA constants<>+2264(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA constants<>+2272(SB)/8, $0x0000000300000003
-DATA constants<>+2280(SB)/8, $0x0000000300000003
-DATA constants<>+2288(SB)/8, $0x0000000f0000000f
-DATA constants<>+2296(SB)/8, $0x0000000f0000000f
-DATA constants<>+2304(SB)/8, $0x000000ff000000ff
-DATA constants<>+2312(SB)/8, $0x000000ff000000ff
-GLOBL constants<>(SB), RODATA|NOPTR, $2320
+DATA constants<>+2224(SB)/8, $0x3c0000003c000000
+DATA constants<>+2232(SB)/8, $0x3c0000003c000000
+DATA constants<>+2240(SB)/8, $0x4b3ffff84b3ffff8
+DATA constants<>+2248(SB)/8, $0x4b3ffff84b3ffff8
+DATA constants<>+2256(SB)/8, $0x8888888888888888
+DATA constants<>+2264(SB)/8, $0x8888888888888888
+DATA constants<>+2272(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constants<>+2280(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constants<>+2288(SB)/8, $0x3e0000003e000000
+DATA constants<>+2296(SB)/8, $0x3e0000003e000000
+DATA constants<>+2304(SB)/8, $0x0000000300000003
+DATA constants<>+2312(SB)/8, $0x0000000300000003
+DATA constants<>+2320(SB)/8, $0x0000000f0000000f
+DATA constants<>+2328(SB)/8, $0x0000000f0000000f
+DATA constants<>+2336(SB)/8, $0x000000ff000000ff
+DATA constants<>+2344(SB)/8, $0x000000ff000000ff
+GLOBL constants<>(SB), RODATA|NOPTR, $2352
 
 TEXT ·negNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R24
@@ -52666,22 +52670,22 @@ loop1:
 	FMOVQ 16(R0), F5
 	FMOVQ 32(R0), F6
 	FMOVQ 48(R0), F7
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
 	FMOVQ 64(R0), F8
 	FMOVQ 80(R0), F9
 	FMOVQ 96(R0), F10
 	FMOVQ 112(R0), F11
-	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
-	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
-	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
 	FMOVQ 128(R0), F12
 	FMOVQ 144(R0), F13
 	FMOVQ 160(R0), F14
 	FMOVQ 176(R0), F15
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
 	WORD $0x6e20dd80 // fmul v0.4s, v12.4s, v0.4s
 	WORD $0x6e21dda1 // fmul v1.4s, v13.4s, v1.4s
 	WORD $0x6e22ddc2 // fmul v2.4s, v14.4s, v2.4s
@@ -53211,30 +53215,30 @@ loop1:
 	FMOVQ 16(R0), F5
 	FMOVQ 32(R0), F6
 	FMOVQ 48(R0), F7
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
 	FMOVQ 64(R0), F8
 	FMOVQ 80(R0), F9
 	FMOVQ 96(R0), F10
 	FMOVQ 112(R0), F11
-	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
-	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
-	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
 	FMOVQ 128(R0), F12
 	FMOVQ 144(R0), F13
 	FMOVQ 160(R0), F14
 	FMOVQ 176(R0), F15
-	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
-	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
 	FMOVQ 192(R0), F16
 	FMOVQ 208(R0), F17
 	FMOVQ 224(R0), F18
 	FMOVQ 240(R0), F19
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
 	WORD $0x6e20de00 // fmul v0.4s, v16.4s, v0.4s
 	WORD $0x6e21de21 // fmul v1.4s, v17.4s, v1.4s
 	WORD $0x6e22de42 // fmul v2.4s, v18.4s, v2.4s
@@ -53871,38 +53875,38 @@ loop1:
 	FMOVQ 16(R0), F5
 	FMOVQ 32(R0), F6
 	FMOVQ 48(R0), F7
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
 	FMOVQ 64(R0), F8
 	FMOVQ 80(R0), F9
 	FMOVQ 96(R0), F10
 	FMOVQ 112(R0), F11
-	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
-	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
-	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
 	FMOVQ 128(R0), F12
 	FMOVQ 144(R0), F13
 	FMOVQ 160(R0), F14
 	FMOVQ 176(R0), F15
-	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
-	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
 	FMOVQ 192(R0), F16
 	FMOVQ 208(R0), F17
 	FMOVQ 224(R0), F18
 	FMOVQ 240(R0), F19
-	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
-	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
-	WORD $0x6e22de52 // fmul v18.4s, v18.4s, v2.4s
-	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
 	FMOVQ 256(R0), F20
 	FMOVQ 272(R0), F21
 	FMOVQ 288(R0), F22
 	FMOVQ 304(R0), F23
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
+	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
+	WORD $0x6e22de52 // fmul v18.4s, v18.4s, v2.4s
+	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
 	WORD $0x6e20de80 // fmul v0.4s, v20.4s, v0.4s
 	WORD $0x6e21dea1 // fmul v1.4s, v21.4s, v1.4s
 	WORD $0x6e22dec2 // fmul v2.4s, v22.4s, v2.4s
@@ -54646,46 +54650,46 @@ loop1:
 	FMOVQ 16(R0), F5
 	FMOVQ 32(R0), F6
 	FMOVQ 48(R0), F7
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
 	FMOVQ 64(R0), F8
 	FMOVQ 80(R0), F9
 	FMOVQ 96(R0), F10
 	FMOVQ 112(R0), F11
-	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
-	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
-	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
 	FMOVQ 128(R0), F12
 	FMOVQ 144(R0), F13
 	FMOVQ 160(R0), F14
 	FMOVQ 176(R0), F15
-	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
-	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
 	FMOVQ 192(R0), F16
 	FMOVQ 208(R0), F17
 	FMOVQ 224(R0), F18
 	FMOVQ 240(R0), F19
-	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
-	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
-	WORD $0x6e22de52 // fmul v18.4s, v18.4s, v2.4s
-	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
 	FMOVQ 256(R0), F20
 	FMOVQ 272(R0), F21
 	FMOVQ 288(R0), F22
 	FMOVQ 304(R0), F23
-	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
-	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
-	WORD $0x6e22ded6 // fmul v22.4s, v22.4s, v2.4s
-	WORD $0x6e23def7 // fmul v23.4s, v23.4s, v3.4s
 	FMOVQ 320(R0), F24
 	FMOVQ 336(R0), F25
 	FMOVQ 352(R0), F26
 	FMOVQ 368(R0), F27
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
+	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
+	WORD $0x6e22de52 // fmul v18.4s, v18.4s, v2.4s
+	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
+	WORD $0x6e22ded6 // fmul v22.4s, v22.4s, v2.4s
+	WORD $0x6e23def7 // fmul v23.4s, v23.4s, v3.4s
 	WORD $0x6e20df00 // fmul v0.4s, v24.4s, v0.4s
 	WORD $0x6e21df21 // fmul v1.4s, v25.4s, v1.4s
 	WORD $0x6e22df42 // fmul v2.4s, v26.4s, v2.4s
@@ -54962,10 +54966,3454 @@ skip6:
 	FMOVQ F3, 48(R0)
 	RET
 
+TEXT ·dotTilesOfBlocks8Rows1NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2208(R24), F0
+	FMOVQ 2224(R24), F1
+	FMOVQ 64(R24), F2
+	MOVD x+0(FP), R0
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
+	LSL $2, R2, R2
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	MOVD 696(R0), R1
+	MOVD 736(R0), R2
+	MOVD 664(R0), R3
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	FMOVQ 0(R1), F11
+	FMOVQ 16(R1), F12
+	FMOVQ 32(R1), F13
+	FMOVQ 48(R1), F14
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	FMOVS 0(R3), F15
+	WORD $0x4f8fe167 // sdot v7.4s, v11.16b, v15.4b[0]
+	WORD $0x4f8fe188 // sdot v8.4s, v12.16b, v15.4b[0]
+	WORD $0x4f8fe1a9 // sdot v9.4s, v13.16b, v15.4b[0]
+	WORD $0x4f8fe1ca // sdot v10.4s, v14.16b, v15.4b[0]
+	FMOVQ 64(R1), F11
+	FMOVQ 80(R1), F12
+	FMOVQ 96(R1), F13
+	FMOVQ 112(R1), F14
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	FMOVS 4(R3), F15
+	WORD $0x4f8fe167 // sdot v7.4s, v11.16b, v15.4b[0]
+	WORD $0x4f8fe188 // sdot v8.4s, v12.16b, v15.4b[0]
+	WORD $0x4f8fe1a9 // sdot v9.4s, v13.16b, v15.4b[0]
+	WORD $0x4f8fe1ca // sdot v10.4s, v14.16b, v15.4b[0]
+	FMOVQ 128(R1), F11
+	FMOVQ 144(R1), F12
+	FMOVQ 160(R1), F13
+	FMOVQ 176(R1), F14
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	FMOVS 8(R3), F15
+	WORD $0x4f8fe167 // sdot v7.4s, v11.16b, v15.4b[0]
+	WORD $0x4f8fe188 // sdot v8.4s, v12.16b, v15.4b[0]
+	WORD $0x4f8fe1a9 // sdot v9.4s, v13.16b, v15.4b[0]
+	WORD $0x4f8fe1ca // sdot v10.4s, v14.16b, v15.4b[0]
+	FMOVQ 192(R1), F11
+	FMOVQ 208(R1), F12
+	FMOVQ 224(R1), F13
+	FMOVQ 240(R1), F14
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	FMOVS 12(R3), F15
+	WORD $0x4f8fe167 // sdot v7.4s, v11.16b, v15.4b[0]
+	WORD $0x4f8fe188 // sdot v8.4s, v12.16b, v15.4b[0]
+	WORD $0x4f8fe1a9 // sdot v9.4s, v13.16b, v15.4b[0]
+	WORD $0x4f8fe1ca // sdot v10.4s, v14.16b, v15.4b[0]
+	FMOVQ 256(R1), F11
+	FMOVQ 272(R1), F12
+	FMOVQ 288(R1), F13
+	FMOVQ 304(R1), F14
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	FMOVS 16(R3), F15
+	WORD $0x4f8fe167 // sdot v7.4s, v11.16b, v15.4b[0]
+	WORD $0x4f8fe188 // sdot v8.4s, v12.16b, v15.4b[0]
+	WORD $0x4f8fe1a9 // sdot v9.4s, v13.16b, v15.4b[0]
+	WORD $0x4f8fe1ca // sdot v10.4s, v14.16b, v15.4b[0]
+	FMOVQ 320(R1), F11
+	FMOVQ 336(R1), F12
+	FMOVQ 352(R1), F13
+	FMOVQ 368(R1), F14
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	FMOVS 20(R3), F15
+	WORD $0x4f8fe167 // sdot v7.4s, v11.16b, v15.4b[0]
+	WORD $0x4f8fe188 // sdot v8.4s, v12.16b, v15.4b[0]
+	WORD $0x4f8fe1a9 // sdot v9.4s, v13.16b, v15.4b[0]
+	WORD $0x4f8fe1ca // sdot v10.4s, v14.16b, v15.4b[0]
+	FMOVQ 384(R1), F11
+	FMOVQ 400(R1), F12
+	FMOVQ 416(R1), F13
+	FMOVQ 432(R1), F14
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	FMOVS 24(R3), F15
+	WORD $0x4f8fe167 // sdot v7.4s, v11.16b, v15.4b[0]
+	WORD $0x4f8fe188 // sdot v8.4s, v12.16b, v15.4b[0]
+	WORD $0x4f8fe1a9 // sdot v9.4s, v13.16b, v15.4b[0]
+	WORD $0x4f8fe1ca // sdot v10.4s, v14.16b, v15.4b[0]
+	FMOVQ 448(R1), F11
+	FMOVQ 464(R1), F12
+	FMOVQ 480(R1), F13
+	FMOVQ 496(R1), F14
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	FMOVS 28(R3), F15
+	WORD $0x4f8fe167 // sdot v7.4s, v11.16b, v15.4b[0]
+	WORD $0x4f8fe188 // sdot v8.4s, v12.16b, v15.4b[0]
+	WORD $0x4f8fe1a9 // sdot v9.4s, v13.16b, v15.4b[0]
+	WORD $0x4f8fe1ca // sdot v10.4s, v14.16b, v15.4b[0]
+	ADD $512, R1, R1
+	ADD $512, R2, R2
+	MOVD R5, R8
+	FMOVQ 0(R8), F11
+	FMOVQ 16(R8), F12
+	FMOVQ 32(R8), F13
+	FMOVQ 48(R8), F14
+	WORD $0x6e21dd6b // fmul v11.4s, v11.4s, v1.4s
+	WORD $0x4ea2d56b // fsub v11.4s, v11.4s, v2.4s
+	WORD $0x6e21dd8c // fmul v12.4s, v12.4s, v1.4s
+	WORD $0x4ea2d58c // fsub v12.4s, v12.4s, v2.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x4ea2d5ad // fsub v13.4s, v13.4s, v2.4s
+	WORD $0x6e21ddce // fmul v14.4s, v14.4s, v1.4s
+	WORD $0x4ea2d5ce // fsub v14.4s, v14.4s, v2.4s
+	FMOVS 36(R3), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e2fcd67 // fmla v7.4s, v11.4s, v15.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e2fcd88 // fmla v8.4s, v12.4s, v15.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e2fcda9 // fmla v9.4s, v13.4s, v15.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e2fcdca // fmla v10.4s, v14.4s, v15.4s
+	MOVD R4, R8
+	FMOVQ 0(R8), F11
+	FMOVQ 16(R8), F12
+	FMOVQ 32(R8), F13
+	FMOVQ 48(R8), F14
+	FMOVS 32(R3), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x4e2fcce3 // fmla v3.4s, v7.4s, v15.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x4e2fcd04 // fmla v4.4s, v8.4s, v15.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x4e2fcd25 // fmla v5.4s, v9.4s, v15.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fcd46 // fmla v6.4s, v10.4s, v15.4s
+	MOVD 688(R0), R8
+	ADD R8, R3, R3
+	SUBS $1, R7
+	BNE loop2
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	SUBS $1, R6
+	BNE loop1
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R1
+	CMP $0, R1
+	BEQ skip3
+	MOVD 536(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F7
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+
+skip3:
+	MOVD 568(R0), R1
+	CMP $0, R1
+	BEQ skip4
+	MOVD 560(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F7
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+
+skip4:
+	MOVD 616(R0), R1
+	CMP $0, R1
+	BEQ skip5
+	VMOVI $0, V0.B16
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
+	MOVD 616(R0), R1
+	CMP $2, R1
+	BNE skip6
+	FMOVS 624(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a5 // fmin v5.4s, v5.4s, v0.4s
+	WORD $0x4ea0f4c6 // fmin v6.4s, v6.4s, v0.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R1
+	CMP $0, R1
+	BEQ skip7
+	VMOVI $0, V0.B16
+	MOVD 584(R0), R1
+	FMOVQ 0(R1), F1
+	FMOVQ 16(R1), F2
+	FMOVQ 32(R1), F7
+	FMOVQ 48(R1), F8
+	WORD $0x6e21e401 // fcmge v1.4s, v0.4s, v1.4s
+	WORD $0x6e22e402 // fcmge v2.4s, v0.4s, v2.4s
+	WORD $0x6e27e407 // fcmge v7.4s, v0.4s, v7.4s
+	WORD $0x6e28e408 // fcmge v8.4s, v0.4s, v8.4s
+	WORD $0x6ea11c03 // bit v3.16b, v0.16b, v1.16b
+	WORD $0x6ea21c04 // bit v4.16b, v0.16b, v2.16b
+	WORD $0x6ea71c05 // bit v5.16b, v0.16b, v7.16b
+	WORD $0x6ea81c06 // bit v6.16b, v0.16b, v8.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F3, 0(R0)
+	FMOVQ F4, 16(R0)
+	FMOVQ F5, 32(R0)
+	FMOVQ F6, 48(R0)
+	RET
+
+TEXT ·dotTilesOfBlocks8Rows2NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2208(R24), F0
+	FMOVQ 2224(R24), F1
+	FMOVQ 64(R24), F2
+	MOVD x+0(FP), R0
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
+	LSL $2, R2, R2
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	ADD R2, R1, R1
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	MOVD 696(R0), R1
+	MOVD 736(R0), R2
+	MOVD 664(R0), R3
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	FMOVQ 0(R1), F19
+	FMOVQ 16(R1), F20
+	FMOVQ 32(R1), F21
+	FMOVQ 48(R1), F22
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	FMOVS 0(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 40(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 64(R1), F19
+	FMOVQ 80(R1), F20
+	FMOVQ 96(R1), F21
+	FMOVQ 112(R1), F22
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	FMOVS 4(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 44(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 128(R1), F19
+	FMOVQ 144(R1), F20
+	FMOVQ 160(R1), F21
+	FMOVQ 176(R1), F22
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	FMOVS 8(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 48(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 192(R1), F19
+	FMOVQ 208(R1), F20
+	FMOVQ 224(R1), F21
+	FMOVQ 240(R1), F22
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	FMOVS 12(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 52(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 256(R1), F19
+	FMOVQ 272(R1), F20
+	FMOVQ 288(R1), F21
+	FMOVQ 304(R1), F22
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	FMOVS 16(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 56(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 320(R1), F19
+	FMOVQ 336(R1), F20
+	FMOVQ 352(R1), F21
+	FMOVQ 368(R1), F22
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	FMOVS 20(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 60(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 384(R1), F19
+	FMOVQ 400(R1), F20
+	FMOVQ 416(R1), F21
+	FMOVQ 432(R1), F22
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	FMOVS 24(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 64(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 448(R1), F19
+	FMOVQ 464(R1), F20
+	FMOVQ 480(R1), F21
+	FMOVQ 496(R1), F22
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	FMOVS 28(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 68(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	ADD $512, R1, R1
+	ADD $512, R2, R2
+	MOVD R5, R8
+	FMOVQ 0(R8), F19
+	FMOVQ 16(R8), F20
+	FMOVQ 32(R8), F21
+	FMOVQ 48(R8), F22
+	WORD $0x6e21de73 // fmul v19.4s, v19.4s, v1.4s
+	WORD $0x4ea2d673 // fsub v19.4s, v19.4s, v2.4s
+	WORD $0x6e21de94 // fmul v20.4s, v20.4s, v1.4s
+	WORD $0x4ea2d694 // fsub v20.4s, v20.4s, v2.4s
+	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
+	WORD $0x4ea2d6b5 // fsub v21.4s, v21.4s, v2.4s
+	WORD $0x6e21ded6 // fmul v22.4s, v22.4s, v1.4s
+	WORD $0x4ea2d6d6 // fsub v22.4s, v22.4s, v2.4s
+	FMOVS 36(R3), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e37ce6b // fmla v11.4s, v19.4s, v23.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e37ce8c // fmla v12.4s, v20.4s, v23.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e37cead // fmla v13.4s, v21.4s, v23.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e37cece // fmla v14.4s, v22.4s, v23.4s
+	FMOVS 76(R3), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e37ce6f // fmla v15.4s, v19.4s, v23.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e37ce90 // fmla v16.4s, v20.4s, v23.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e37ceb1 // fmla v17.4s, v21.4s, v23.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e37ced2 // fmla v18.4s, v22.4s, v23.4s
+	MOVD R4, R8
+	FMOVQ 0(R8), F19
+	FMOVQ 16(R8), F20
+	FMOVQ 32(R8), F21
+	FMOVQ 48(R8), F22
+	FMOVS 32(R3), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	WORD $0x4e37cd63 // fmla v3.4s, v11.4s, v23.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x4e37cd84 // fmla v4.4s, v12.4s, v23.4s
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	WORD $0x4e37cda5 // fmla v5.4s, v13.4s, v23.4s
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	WORD $0x4e37cdc6 // fmla v6.4s, v14.4s, v23.4s
+	FMOVS 72(R3), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x4e2bcde7 // fmla v7.4s, v15.4s, v11.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x4e2bce08 // fmla v8.4s, v16.4s, v11.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x4e2bce29 // fmla v9.4s, v17.4s, v11.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x4e2bce4a // fmla v10.4s, v18.4s, v11.4s
+	MOVD 688(R0), R8
+	ADD R8, R3, R3
+	SUBS $1, R7
+	BNE loop2
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	SUBS $1, R6
+	BNE loop1
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 536(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F1
+	FMOVQ 32(R2), F2
+	FMOVQ 48(R2), F11
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
+	WORD $0x4e22d529 // fadd v9.4s, v9.4s, v2.4s
+	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+
+skip3:
+	MOVD 568(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	MOVD 560(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F1
+	FMOVQ 32(R2), F2
+	FMOVQ 48(R2), F11
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F1
+	FMOVQ 32(R2), F2
+	FMOVQ 48(R2), F11
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
+	WORD $0x4e22d529 // fadd v9.4s, v9.4s, v2.4s
+	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+
+skip4:
+	MOVD 616(R0), R2
+	CMP $0, R2
+	BEQ skip5
+	VMOVI $0, V0.B16
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
+	WORD $0x4e20f4e7 // fmax v7.4s, v7.4s, v0.4s
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	WORD $0x4e20f529 // fmax v9.4s, v9.4s, v0.4s
+	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
+	MOVD 616(R0), R2
+	CMP $2, R2
+	BNE skip6
+	FMOVS 624(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a5 // fmin v5.4s, v5.4s, v0.4s
+	WORD $0x4ea0f4c6 // fmin v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0f4e7 // fmin v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0f508 // fmin v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0f529 // fmin v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0f54a // fmin v10.4s, v10.4s, v0.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R2
+	CMP $0, R2
+	BEQ skip7
+	VMOVI $0, V0.B16
+	MOVD 584(R0), R2
+	FMOVQ 0(R2), F1
+	FMOVQ 16(R2), F2
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x6e21e401 // fcmge v1.4s, v0.4s, v1.4s
+	WORD $0x6e22e402 // fcmge v2.4s, v0.4s, v2.4s
+	WORD $0x6e2be40b // fcmge v11.4s, v0.4s, v11.4s
+	WORD $0x6e2ce40c // fcmge v12.4s, v0.4s, v12.4s
+	WORD $0x6ea11c03 // bit v3.16b, v0.16b, v1.16b
+	WORD $0x6ea21c04 // bit v4.16b, v0.16b, v2.16b
+	WORD $0x6eab1c05 // bit v5.16b, v0.16b, v11.16b
+	WORD $0x6eac1c06 // bit v6.16b, v0.16b, v12.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F1
+	FMOVQ 16(R2), F2
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x6e21e401 // fcmge v1.4s, v0.4s, v1.4s
+	WORD $0x6e22e402 // fcmge v2.4s, v0.4s, v2.4s
+	WORD $0x6e2be40b // fcmge v11.4s, v0.4s, v11.4s
+	WORD $0x6e2ce40c // fcmge v12.4s, v0.4s, v12.4s
+	WORD $0x6ea11c07 // bit v7.16b, v0.16b, v1.16b
+	WORD $0x6ea21c08 // bit v8.16b, v0.16b, v2.16b
+	WORD $0x6eab1c09 // bit v9.16b, v0.16b, v11.16b
+	WORD $0x6eac1c0a // bit v10.16b, v0.16b, v12.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F3, 0(R0)
+	FMOVQ F4, 16(R0)
+	FMOVQ F5, 32(R0)
+	FMOVQ F6, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F7, 0(R0)
+	FMOVQ F8, 16(R0)
+	FMOVQ F9, 32(R0)
+	FMOVQ F10, 48(R0)
+	RET
+
+TEXT ·dotTilesOfBlocks8Rows3NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2208(R24), F0
+	FMOVQ 2224(R24), F1
+	FMOVQ 64(R24), F2
+	MOVD x+0(FP), R0
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
+	LSL $2, R2, R2
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R0)
+	FMOVQ F3, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 64(R0)
+	FMOVQ F3, 80(R0)
+	FMOVQ F3, 96(R0)
+	FMOVQ F3, 112(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 128(R0)
+	FMOVQ F3, 144(R0)
+	FMOVQ F3, 160(R0)
+	FMOVQ F3, 176(R0)
+	MOVD 696(R0), R1
+	MOVD 736(R0), R2
+	MOVD 664(R0), R3
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	FMOVQ 0(R1), F15
+	FMOVQ 16(R1), F16
+	FMOVQ 32(R1), F17
+	FMOVQ 48(R1), F18
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	FMOVS 0(R3), F19
+	WORD $0x4f93e1e3 // sdot v3.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e204 // sdot v4.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e225 // sdot v5.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e246 // sdot v6.4s, v18.16b, v19.4b[0]
+	FMOVS 40(R3), F19
+	WORD $0x4f93e1e7 // sdot v7.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e208 // sdot v8.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e229 // sdot v9.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24a // sdot v10.4s, v18.16b, v19.4b[0]
+	FMOVS 80(R3), F19
+	WORD $0x4f93e1eb // sdot v11.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e20c // sdot v12.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e22d // sdot v13.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24e // sdot v14.4s, v18.16b, v19.4b[0]
+	FMOVQ 64(R1), F15
+	FMOVQ 80(R1), F16
+	FMOVQ 96(R1), F17
+	FMOVQ 112(R1), F18
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	FMOVS 4(R3), F19
+	WORD $0x4f93e1e3 // sdot v3.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e204 // sdot v4.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e225 // sdot v5.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e246 // sdot v6.4s, v18.16b, v19.4b[0]
+	FMOVS 44(R3), F19
+	WORD $0x4f93e1e7 // sdot v7.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e208 // sdot v8.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e229 // sdot v9.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24a // sdot v10.4s, v18.16b, v19.4b[0]
+	FMOVS 84(R3), F19
+	WORD $0x4f93e1eb // sdot v11.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e20c // sdot v12.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e22d // sdot v13.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24e // sdot v14.4s, v18.16b, v19.4b[0]
+	FMOVQ 128(R1), F15
+	FMOVQ 144(R1), F16
+	FMOVQ 160(R1), F17
+	FMOVQ 176(R1), F18
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	FMOVS 8(R3), F19
+	WORD $0x4f93e1e3 // sdot v3.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e204 // sdot v4.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e225 // sdot v5.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e246 // sdot v6.4s, v18.16b, v19.4b[0]
+	FMOVS 48(R3), F19
+	WORD $0x4f93e1e7 // sdot v7.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e208 // sdot v8.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e229 // sdot v9.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24a // sdot v10.4s, v18.16b, v19.4b[0]
+	FMOVS 88(R3), F19
+	WORD $0x4f93e1eb // sdot v11.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e20c // sdot v12.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e22d // sdot v13.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24e // sdot v14.4s, v18.16b, v19.4b[0]
+	FMOVQ 192(R1), F15
+	FMOVQ 208(R1), F16
+	FMOVQ 224(R1), F17
+	FMOVQ 240(R1), F18
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	FMOVS 12(R3), F19
+	WORD $0x4f93e1e3 // sdot v3.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e204 // sdot v4.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e225 // sdot v5.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e246 // sdot v6.4s, v18.16b, v19.4b[0]
+	FMOVS 52(R3), F19
+	WORD $0x4f93e1e7 // sdot v7.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e208 // sdot v8.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e229 // sdot v9.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24a // sdot v10.4s, v18.16b, v19.4b[0]
+	FMOVS 92(R3), F19
+	WORD $0x4f93e1eb // sdot v11.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e20c // sdot v12.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e22d // sdot v13.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24e // sdot v14.4s, v18.16b, v19.4b[0]
+	FMOVQ 256(R1), F15
+	FMOVQ 272(R1), F16
+	FMOVQ 288(R1), F17
+	FMOVQ 304(R1), F18
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	FMOVS 16(R3), F19
+	WORD $0x4f93e1e3 // sdot v3.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e204 // sdot v4.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e225 // sdot v5.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e246 // sdot v6.4s, v18.16b, v19.4b[0]
+	FMOVS 56(R3), F19
+	WORD $0x4f93e1e7 // sdot v7.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e208 // sdot v8.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e229 // sdot v9.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24a // sdot v10.4s, v18.16b, v19.4b[0]
+	FMOVS 96(R3), F19
+	WORD $0x4f93e1eb // sdot v11.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e20c // sdot v12.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e22d // sdot v13.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24e // sdot v14.4s, v18.16b, v19.4b[0]
+	FMOVQ 320(R1), F15
+	FMOVQ 336(R1), F16
+	FMOVQ 352(R1), F17
+	FMOVQ 368(R1), F18
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	FMOVS 20(R3), F19
+	WORD $0x4f93e1e3 // sdot v3.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e204 // sdot v4.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e225 // sdot v5.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e246 // sdot v6.4s, v18.16b, v19.4b[0]
+	FMOVS 60(R3), F19
+	WORD $0x4f93e1e7 // sdot v7.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e208 // sdot v8.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e229 // sdot v9.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24a // sdot v10.4s, v18.16b, v19.4b[0]
+	FMOVS 100(R3), F19
+	WORD $0x4f93e1eb // sdot v11.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e20c // sdot v12.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e22d // sdot v13.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24e // sdot v14.4s, v18.16b, v19.4b[0]
+	FMOVQ 384(R1), F15
+	FMOVQ 400(R1), F16
+	FMOVQ 416(R1), F17
+	FMOVQ 432(R1), F18
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	FMOVS 24(R3), F19
+	WORD $0x4f93e1e3 // sdot v3.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e204 // sdot v4.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e225 // sdot v5.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e246 // sdot v6.4s, v18.16b, v19.4b[0]
+	FMOVS 64(R3), F19
+	WORD $0x4f93e1e7 // sdot v7.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e208 // sdot v8.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e229 // sdot v9.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24a // sdot v10.4s, v18.16b, v19.4b[0]
+	FMOVS 104(R3), F19
+	WORD $0x4f93e1eb // sdot v11.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e20c // sdot v12.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e22d // sdot v13.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24e // sdot v14.4s, v18.16b, v19.4b[0]
+	FMOVQ 448(R1), F15
+	FMOVQ 464(R1), F16
+	FMOVQ 480(R1), F17
+	FMOVQ 496(R1), F18
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	FMOVS 28(R3), F19
+	WORD $0x4f93e1e3 // sdot v3.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e204 // sdot v4.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e225 // sdot v5.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e246 // sdot v6.4s, v18.16b, v19.4b[0]
+	FMOVS 68(R3), F19
+	WORD $0x4f93e1e7 // sdot v7.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e208 // sdot v8.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e229 // sdot v9.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24a // sdot v10.4s, v18.16b, v19.4b[0]
+	FMOVS 108(R3), F19
+	WORD $0x4f93e1eb // sdot v11.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e20c // sdot v12.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e22d // sdot v13.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24e // sdot v14.4s, v18.16b, v19.4b[0]
+	ADD $512, R1, R1
+	ADD $512, R2, R2
+	MOVD R5, R8
+	FMOVQ 0(R8), F15
+	FMOVQ 16(R8), F16
+	FMOVQ 32(R8), F17
+	FMOVQ 48(R8), F18
+	WORD $0x6e21ddef // fmul v15.4s, v15.4s, v1.4s
+	WORD $0x4ea2d5ef // fsub v15.4s, v15.4s, v2.4s
+	WORD $0x6e21de10 // fmul v16.4s, v16.4s, v1.4s
+	WORD $0x4ea2d610 // fsub v16.4s, v16.4s, v2.4s
+	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
+	WORD $0x4ea2d631 // fsub v17.4s, v17.4s, v2.4s
+	WORD $0x6e21de52 // fmul v18.4s, v18.4s, v1.4s
+	WORD $0x4ea2d652 // fsub v18.4s, v18.4s, v2.4s
+	FMOVS 36(R3), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e33cde3 // fmla v3.4s, v15.4s, v19.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e33ce04 // fmla v4.4s, v16.4s, v19.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e33ce25 // fmla v5.4s, v17.4s, v19.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e33ce46 // fmla v6.4s, v18.4s, v19.4s
+	FMOVS 76(R3), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e33cde7 // fmla v7.4s, v15.4s, v19.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e33ce08 // fmla v8.4s, v16.4s, v19.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e33ce29 // fmla v9.4s, v17.4s, v19.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e33ce4a // fmla v10.4s, v18.4s, v19.4s
+	FMOVS 116(R3), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e33cdeb // fmla v11.4s, v15.4s, v19.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e33ce0c // fmla v12.4s, v16.4s, v19.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e33ce2d // fmla v13.4s, v17.4s, v19.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e33ce4e // fmla v14.4s, v18.4s, v19.4s
+	MOVD R4, R8
+	FMOVQ 0(R8), F15
+	FMOVQ 16(R8), F16
+	FMOVQ 32(R8), F17
+	FMOVQ 48(R8), F18
+	FMOVS 32(R3), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x6e2fdc63 // fmul v3.4s, v3.4s, v15.4s
+	FMOVQ 0(R0), F20
+	WORD $0x4e33cc74 // fmla v20.4s, v3.4s, v19.4s
+	FMOVQ F20, 0(R0)
+	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
+	FMOVQ 16(R0), F3
+	WORD $0x4e33cc83 // fmla v3.4s, v4.4s, v19.4s
+	FMOVQ F3, 16(R0)
+	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
+	FMOVQ 32(R0), F3
+	WORD $0x4e33cca3 // fmla v3.4s, v5.4s, v19.4s
+	FMOVQ F3, 32(R0)
+	WORD $0x6e32dcc6 // fmul v6.4s, v6.4s, v18.4s
+	FMOVQ 48(R0), F3
+	WORD $0x4e33ccc3 // fmla v3.4s, v6.4s, v19.4s
+	FMOVQ F3, 48(R0)
+	FMOVS 72(R3), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e2fdce7 // fmul v7.4s, v7.4s, v15.4s
+	FMOVQ 64(R0), F4
+	WORD $0x4e23cce4 // fmla v4.4s, v7.4s, v3.4s
+	FMOVQ F4, 64(R0)
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	FMOVQ 80(R0), F4
+	WORD $0x4e23cd04 // fmla v4.4s, v8.4s, v3.4s
+	FMOVQ F4, 80(R0)
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	FMOVQ 96(R0), F4
+	WORD $0x4e23cd24 // fmla v4.4s, v9.4s, v3.4s
+	FMOVQ F4, 96(R0)
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	FMOVQ 112(R0), F4
+	WORD $0x4e23cd44 // fmla v4.4s, v10.4s, v3.4s
+	FMOVQ F4, 112(R0)
+	FMOVS 112(R3), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	FMOVQ 128(R0), F4
+	WORD $0x4e23cd64 // fmla v4.4s, v11.4s, v3.4s
+	FMOVQ F4, 128(R0)
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	FMOVQ 144(R0), F4
+	WORD $0x4e23cd84 // fmla v4.4s, v12.4s, v3.4s
+	FMOVQ F4, 144(R0)
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	FMOVQ 160(R0), F4
+	WORD $0x4e23cda4 // fmla v4.4s, v13.4s, v3.4s
+	FMOVQ F4, 160(R0)
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	FMOVQ 176(R0), F4
+	WORD $0x4e23cdc4 // fmla v4.4s, v14.4s, v3.4s
+	FMOVQ F4, 176(R0)
+	MOVD 688(R0), R8
+	ADD R8, R3, R3
+	SUBS $1, R7
+	BNE loop2
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	SUBS $1, R6
+	BNE loop1
+	FMOVQ 0(R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 32(R0), F2
+	FMOVQ 48(R0), F3
+	FMOVQ 64(R0), F4
+	FMOVQ 80(R0), F5
+	FMOVQ 96(R0), F6
+	FMOVQ 112(R0), F7
+	FMOVQ 128(R0), F8
+	FMOVQ 144(R0), F9
+	FMOVQ 160(R0), F10
+	FMOVQ 176(R0), F11
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 536(R0), R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+
+skip3:
+	MOVD 568(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	MOVD 560(R0), R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+
+skip4:
+	MOVD 616(R0), R2
+	CMP $0, R2
+	BEQ skip5
+	VMOVI $0, V12.B16
+	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
+	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
+	WORD $0x4e2cf442 // fmax v2.4s, v2.4s, v12.4s
+	WORD $0x4e2cf463 // fmax v3.4s, v3.4s, v12.4s
+	WORD $0x4e2cf484 // fmax v4.4s, v4.4s, v12.4s
+	WORD $0x4e2cf4a5 // fmax v5.4s, v5.4s, v12.4s
+	WORD $0x4e2cf4c6 // fmax v6.4s, v6.4s, v12.4s
+	WORD $0x4e2cf4e7 // fmax v7.4s, v7.4s, v12.4s
+	WORD $0x4e2cf508 // fmax v8.4s, v8.4s, v12.4s
+	WORD $0x4e2cf529 // fmax v9.4s, v9.4s, v12.4s
+	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+	MOVD 616(R0), R2
+	CMP $2, R2
+	BNE skip6
+	FMOVS 624(R0), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
+	WORD $0x4eacf421 // fmin v1.4s, v1.4s, v12.4s
+	WORD $0x4eacf442 // fmin v2.4s, v2.4s, v12.4s
+	WORD $0x4eacf463 // fmin v3.4s, v3.4s, v12.4s
+	WORD $0x4eacf484 // fmin v4.4s, v4.4s, v12.4s
+	WORD $0x4eacf4a5 // fmin v5.4s, v5.4s, v12.4s
+	WORD $0x4eacf4c6 // fmin v6.4s, v6.4s, v12.4s
+	WORD $0x4eacf4e7 // fmin v7.4s, v7.4s, v12.4s
+	WORD $0x4eacf508 // fmin v8.4s, v8.4s, v12.4s
+	WORD $0x4eacf529 // fmin v9.4s, v9.4s, v12.4s
+	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
+	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R2
+	CMP $0, R2
+	BEQ skip7
+	VMOVI $0, V12.B16
+	MOVD 584(R0), R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d80 // bit v0.16b, v12.16b, v13.16b
+	WORD $0x6eae1d81 // bit v1.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d82 // bit v2.16b, v12.16b, v15.16b
+	WORD $0x6eb01d83 // bit v3.16b, v12.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d84 // bit v4.16b, v12.16b, v13.16b
+	WORD $0x6eae1d85 // bit v5.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d86 // bit v6.16b, v12.16b, v15.16b
+	WORD $0x6eb01d87 // bit v7.16b, v12.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d88 // bit v8.16b, v12.16b, v13.16b
+	WORD $0x6eae1d89 // bit v9.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d8a // bit v10.16b, v12.16b, v15.16b
+	WORD $0x6eb01d8b // bit v11.16b, v12.16b, v16.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	RET
+
+TEXT ·dotTilesOfBlocks8Rows4NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2208(R24), F0
+	FMOVQ 2224(R24), F1
+	FMOVQ 64(R24), F2
+	MOVD x+0(FP), R0
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
+	LSL $2, R2, R2
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R0)
+	FMOVQ F3, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 64(R0)
+	FMOVQ F3, 80(R0)
+	FMOVQ F3, 96(R0)
+	FMOVQ F3, 112(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 128(R0)
+	FMOVQ F3, 144(R0)
+	FMOVQ F3, 160(R0)
+	FMOVQ F3, 176(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 192(R0)
+	FMOVQ F3, 208(R0)
+	FMOVQ F3, 224(R0)
+	FMOVQ F3, 240(R0)
+	MOVD 696(R0), R1
+	MOVD 736(R0), R2
+	MOVD 664(R0), R3
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	FMOVQ 0(R1), F19
+	FMOVQ 16(R1), F20
+	FMOVQ 32(R1), F21
+	FMOVQ 48(R1), F22
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	FMOVS 0(R3), F23
+	WORD $0x4f97e263 // sdot v3.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e284 // sdot v4.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a5 // sdot v5.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2c6 // sdot v6.4s, v22.16b, v23.4b[0]
+	FMOVS 40(R3), F23
+	WORD $0x4f97e267 // sdot v7.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e288 // sdot v8.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a9 // sdot v9.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ca // sdot v10.4s, v22.16b, v23.4b[0]
+	FMOVS 80(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 120(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 64(R1), F19
+	FMOVQ 80(R1), F20
+	FMOVQ 96(R1), F21
+	FMOVQ 112(R1), F22
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	FMOVS 4(R3), F23
+	WORD $0x4f97e263 // sdot v3.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e284 // sdot v4.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a5 // sdot v5.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2c6 // sdot v6.4s, v22.16b, v23.4b[0]
+	FMOVS 44(R3), F23
+	WORD $0x4f97e267 // sdot v7.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e288 // sdot v8.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a9 // sdot v9.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ca // sdot v10.4s, v22.16b, v23.4b[0]
+	FMOVS 84(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 124(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 128(R1), F19
+	FMOVQ 144(R1), F20
+	FMOVQ 160(R1), F21
+	FMOVQ 176(R1), F22
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	FMOVS 8(R3), F23
+	WORD $0x4f97e263 // sdot v3.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e284 // sdot v4.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a5 // sdot v5.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2c6 // sdot v6.4s, v22.16b, v23.4b[0]
+	FMOVS 48(R3), F23
+	WORD $0x4f97e267 // sdot v7.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e288 // sdot v8.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a9 // sdot v9.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ca // sdot v10.4s, v22.16b, v23.4b[0]
+	FMOVS 88(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 128(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 192(R1), F19
+	FMOVQ 208(R1), F20
+	FMOVQ 224(R1), F21
+	FMOVQ 240(R1), F22
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	FMOVS 12(R3), F23
+	WORD $0x4f97e263 // sdot v3.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e284 // sdot v4.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a5 // sdot v5.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2c6 // sdot v6.4s, v22.16b, v23.4b[0]
+	FMOVS 52(R3), F23
+	WORD $0x4f97e267 // sdot v7.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e288 // sdot v8.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a9 // sdot v9.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ca // sdot v10.4s, v22.16b, v23.4b[0]
+	FMOVS 92(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 132(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 256(R1), F19
+	FMOVQ 272(R1), F20
+	FMOVQ 288(R1), F21
+	FMOVQ 304(R1), F22
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	FMOVS 16(R3), F23
+	WORD $0x4f97e263 // sdot v3.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e284 // sdot v4.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a5 // sdot v5.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2c6 // sdot v6.4s, v22.16b, v23.4b[0]
+	FMOVS 56(R3), F23
+	WORD $0x4f97e267 // sdot v7.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e288 // sdot v8.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a9 // sdot v9.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ca // sdot v10.4s, v22.16b, v23.4b[0]
+	FMOVS 96(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 136(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 320(R1), F19
+	FMOVQ 336(R1), F20
+	FMOVQ 352(R1), F21
+	FMOVQ 368(R1), F22
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	FMOVS 20(R3), F23
+	WORD $0x4f97e263 // sdot v3.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e284 // sdot v4.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a5 // sdot v5.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2c6 // sdot v6.4s, v22.16b, v23.4b[0]
+	FMOVS 60(R3), F23
+	WORD $0x4f97e267 // sdot v7.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e288 // sdot v8.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a9 // sdot v9.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ca // sdot v10.4s, v22.16b, v23.4b[0]
+	FMOVS 100(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 140(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 384(R1), F19
+	FMOVQ 400(R1), F20
+	FMOVQ 416(R1), F21
+	FMOVQ 432(R1), F22
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	FMOVS 24(R3), F23
+	WORD $0x4f97e263 // sdot v3.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e284 // sdot v4.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a5 // sdot v5.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2c6 // sdot v6.4s, v22.16b, v23.4b[0]
+	FMOVS 64(R3), F23
+	WORD $0x4f97e267 // sdot v7.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e288 // sdot v8.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a9 // sdot v9.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ca // sdot v10.4s, v22.16b, v23.4b[0]
+	FMOVS 104(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 144(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 448(R1), F19
+	FMOVQ 464(R1), F20
+	FMOVQ 480(R1), F21
+	FMOVQ 496(R1), F22
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	FMOVS 28(R3), F23
+	WORD $0x4f97e263 // sdot v3.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e284 // sdot v4.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a5 // sdot v5.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2c6 // sdot v6.4s, v22.16b, v23.4b[0]
+	FMOVS 68(R3), F23
+	WORD $0x4f97e267 // sdot v7.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e288 // sdot v8.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a9 // sdot v9.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ca // sdot v10.4s, v22.16b, v23.4b[0]
+	FMOVS 108(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 148(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	ADD $512, R1, R1
+	ADD $512, R2, R2
+	MOVD R5, R8
+	FMOVQ 0(R8), F19
+	FMOVQ 16(R8), F20
+	FMOVQ 32(R8), F21
+	FMOVQ 48(R8), F22
+	WORD $0x6e21de73 // fmul v19.4s, v19.4s, v1.4s
+	WORD $0x4ea2d673 // fsub v19.4s, v19.4s, v2.4s
+	WORD $0x6e21de94 // fmul v20.4s, v20.4s, v1.4s
+	WORD $0x4ea2d694 // fsub v20.4s, v20.4s, v2.4s
+	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
+	WORD $0x4ea2d6b5 // fsub v21.4s, v21.4s, v2.4s
+	WORD $0x6e21ded6 // fmul v22.4s, v22.4s, v1.4s
+	WORD $0x4ea2d6d6 // fsub v22.4s, v22.4s, v2.4s
+	FMOVS 36(R3), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e37ce63 // fmla v3.4s, v19.4s, v23.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e37ce84 // fmla v4.4s, v20.4s, v23.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e37cea5 // fmla v5.4s, v21.4s, v23.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e37cec6 // fmla v6.4s, v22.4s, v23.4s
+	FMOVS 76(R3), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e37ce67 // fmla v7.4s, v19.4s, v23.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e37ce88 // fmla v8.4s, v20.4s, v23.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e37cea9 // fmla v9.4s, v21.4s, v23.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e37ceca // fmla v10.4s, v22.4s, v23.4s
+	FMOVS 116(R3), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e37ce6b // fmla v11.4s, v19.4s, v23.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e37ce8c // fmla v12.4s, v20.4s, v23.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e37cead // fmla v13.4s, v21.4s, v23.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e37cece // fmla v14.4s, v22.4s, v23.4s
+	FMOVS 156(R3), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e37ce6f // fmla v15.4s, v19.4s, v23.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e37ce90 // fmla v16.4s, v20.4s, v23.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e37ceb1 // fmla v17.4s, v21.4s, v23.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e37ced2 // fmla v18.4s, v22.4s, v23.4s
+	MOVD R4, R8
+	FMOVQ 0(R8), F19
+	FMOVQ 16(R8), F20
+	FMOVQ 32(R8), F21
+	FMOVQ 48(R8), F22
+	FMOVS 32(R3), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x6e33dc63 // fmul v3.4s, v3.4s, v19.4s
+	FMOVQ 0(R0), F24
+	WORD $0x4e37cc78 // fmla v24.4s, v3.4s, v23.4s
+	FMOVQ F24, 0(R0)
+	WORD $0x6e34dc84 // fmul v4.4s, v4.4s, v20.4s
+	FMOVQ 16(R0), F3
+	WORD $0x4e37cc83 // fmla v3.4s, v4.4s, v23.4s
+	FMOVQ F3, 16(R0)
+	WORD $0x6e35dca5 // fmul v5.4s, v5.4s, v21.4s
+	FMOVQ 32(R0), F3
+	WORD $0x4e37cca3 // fmla v3.4s, v5.4s, v23.4s
+	FMOVQ F3, 32(R0)
+	WORD $0x6e36dcc6 // fmul v6.4s, v6.4s, v22.4s
+	FMOVQ 48(R0), F3
+	WORD $0x4e37ccc3 // fmla v3.4s, v6.4s, v23.4s
+	FMOVQ F3, 48(R0)
+	FMOVS 72(R3), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e33dce7 // fmul v7.4s, v7.4s, v19.4s
+	FMOVQ 64(R0), F4
+	WORD $0x4e23cce4 // fmla v4.4s, v7.4s, v3.4s
+	FMOVQ F4, 64(R0)
+	WORD $0x6e34dd08 // fmul v8.4s, v8.4s, v20.4s
+	FMOVQ 80(R0), F4
+	WORD $0x4e23cd04 // fmla v4.4s, v8.4s, v3.4s
+	FMOVQ F4, 80(R0)
+	WORD $0x6e35dd29 // fmul v9.4s, v9.4s, v21.4s
+	FMOVQ 96(R0), F4
+	WORD $0x4e23cd24 // fmla v4.4s, v9.4s, v3.4s
+	FMOVQ F4, 96(R0)
+	WORD $0x6e36dd4a // fmul v10.4s, v10.4s, v22.4s
+	FMOVQ 112(R0), F4
+	WORD $0x4e23cd44 // fmla v4.4s, v10.4s, v3.4s
+	FMOVQ F4, 112(R0)
+	FMOVS 112(R3), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	FMOVQ 128(R0), F4
+	WORD $0x4e23cd64 // fmla v4.4s, v11.4s, v3.4s
+	FMOVQ F4, 128(R0)
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	FMOVQ 144(R0), F4
+	WORD $0x4e23cd84 // fmla v4.4s, v12.4s, v3.4s
+	FMOVQ F4, 144(R0)
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	FMOVQ 160(R0), F4
+	WORD $0x4e23cda4 // fmla v4.4s, v13.4s, v3.4s
+	FMOVQ F4, 160(R0)
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	FMOVQ 176(R0), F4
+	WORD $0x4e23cdc4 // fmla v4.4s, v14.4s, v3.4s
+	FMOVQ F4, 176(R0)
+	FMOVS 152(R3), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	FMOVQ 192(R0), F4
+	WORD $0x4e23cde4 // fmla v4.4s, v15.4s, v3.4s
+	FMOVQ F4, 192(R0)
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	FMOVQ 208(R0), F4
+	WORD $0x4e23ce04 // fmla v4.4s, v16.4s, v3.4s
+	FMOVQ F4, 208(R0)
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	FMOVQ 224(R0), F4
+	WORD $0x4e23ce24 // fmla v4.4s, v17.4s, v3.4s
+	FMOVQ F4, 224(R0)
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	FMOVQ 240(R0), F4
+	WORD $0x4e23ce44 // fmla v4.4s, v18.4s, v3.4s
+	FMOVQ F4, 240(R0)
+	MOVD 688(R0), R8
+	ADD R8, R3, R3
+	SUBS $1, R7
+	BNE loop2
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	SUBS $1, R6
+	BNE loop1
+	FMOVQ 0(R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 32(R0), F2
+	FMOVQ 48(R0), F3
+	FMOVQ 64(R0), F4
+	FMOVQ 80(R0), F5
+	FMOVQ 96(R0), F6
+	FMOVQ 112(R0), F7
+	FMOVQ 128(R0), F8
+	FMOVQ 144(R0), F9
+	FMOVQ 160(R0), F10
+	FMOVQ 176(R0), F11
+	FMOVQ 192(R0), F12
+	FMOVQ 208(R0), F13
+	FMOVQ 224(R0), F14
+	FMOVQ 240(R0), F15
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 536(R0), R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	WORD $0x4e31d529 // fadd v9.4s, v9.4s, v17.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
+	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+
+skip3:
+	MOVD 568(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	MOVD 560(R0), R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	WORD $0x4e31d529 // fadd v9.4s, v9.4s, v17.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+
+skip4:
+	MOVD 616(R0), R2
+	CMP $0, R2
+	BEQ skip5
+	VMOVI $0, V16.B16
+	WORD $0x4e30f400 // fmax v0.4s, v0.4s, v16.4s
+	WORD $0x4e30f421 // fmax v1.4s, v1.4s, v16.4s
+	WORD $0x4e30f442 // fmax v2.4s, v2.4s, v16.4s
+	WORD $0x4e30f463 // fmax v3.4s, v3.4s, v16.4s
+	WORD $0x4e30f484 // fmax v4.4s, v4.4s, v16.4s
+	WORD $0x4e30f4a5 // fmax v5.4s, v5.4s, v16.4s
+	WORD $0x4e30f4c6 // fmax v6.4s, v6.4s, v16.4s
+	WORD $0x4e30f4e7 // fmax v7.4s, v7.4s, v16.4s
+	WORD $0x4e30f508 // fmax v8.4s, v8.4s, v16.4s
+	WORD $0x4e30f529 // fmax v9.4s, v9.4s, v16.4s
+	WORD $0x4e30f54a // fmax v10.4s, v10.4s, v16.4s
+	WORD $0x4e30f56b // fmax v11.4s, v11.4s, v16.4s
+	WORD $0x4e30f58c // fmax v12.4s, v12.4s, v16.4s
+	WORD $0x4e30f5ad // fmax v13.4s, v13.4s, v16.4s
+	WORD $0x4e30f5ce // fmax v14.4s, v14.4s, v16.4s
+	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
+	MOVD 616(R0), R2
+	CMP $2, R2
+	BNE skip6
+	FMOVS 624(R0), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4eb0f400 // fmin v0.4s, v0.4s, v16.4s
+	WORD $0x4eb0f421 // fmin v1.4s, v1.4s, v16.4s
+	WORD $0x4eb0f442 // fmin v2.4s, v2.4s, v16.4s
+	WORD $0x4eb0f463 // fmin v3.4s, v3.4s, v16.4s
+	WORD $0x4eb0f484 // fmin v4.4s, v4.4s, v16.4s
+	WORD $0x4eb0f4a5 // fmin v5.4s, v5.4s, v16.4s
+	WORD $0x4eb0f4c6 // fmin v6.4s, v6.4s, v16.4s
+	WORD $0x4eb0f4e7 // fmin v7.4s, v7.4s, v16.4s
+	WORD $0x4eb0f508 // fmin v8.4s, v8.4s, v16.4s
+	WORD $0x4eb0f529 // fmin v9.4s, v9.4s, v16.4s
+	WORD $0x4eb0f54a // fmin v10.4s, v10.4s, v16.4s
+	WORD $0x4eb0f56b // fmin v11.4s, v11.4s, v16.4s
+	WORD $0x4eb0f58c // fmin v12.4s, v12.4s, v16.4s
+	WORD $0x4eb0f5ad // fmin v13.4s, v13.4s, v16.4s
+	WORD $0x4eb0f5ce // fmin v14.4s, v14.4s, v16.4s
+	WORD $0x4eb0f5ef // fmin v15.4s, v15.4s, v16.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R2
+	CMP $0, R2
+	BEQ skip7
+	VMOVI $0, V16.B16
+	MOVD 584(R0), R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6e33e613 // fcmge v19.4s, v16.4s, v19.4s
+	WORD $0x6e34e614 // fcmge v20.4s, v16.4s, v20.4s
+	WORD $0x6eb11e00 // bit v0.16b, v16.16b, v17.16b
+	WORD $0x6eb21e01 // bit v1.16b, v16.16b, v18.16b
+	WORD $0x6eb31e02 // bit v2.16b, v16.16b, v19.16b
+	WORD $0x6eb41e03 // bit v3.16b, v16.16b, v20.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6e33e613 // fcmge v19.4s, v16.4s, v19.4s
+	WORD $0x6e34e614 // fcmge v20.4s, v16.4s, v20.4s
+	WORD $0x6eb11e04 // bit v4.16b, v16.16b, v17.16b
+	WORD $0x6eb21e05 // bit v5.16b, v16.16b, v18.16b
+	WORD $0x6eb31e06 // bit v6.16b, v16.16b, v19.16b
+	WORD $0x6eb41e07 // bit v7.16b, v16.16b, v20.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6e33e613 // fcmge v19.4s, v16.4s, v19.4s
+	WORD $0x6e34e614 // fcmge v20.4s, v16.4s, v20.4s
+	WORD $0x6eb11e08 // bit v8.16b, v16.16b, v17.16b
+	WORD $0x6eb21e09 // bit v9.16b, v16.16b, v18.16b
+	WORD $0x6eb31e0a // bit v10.16b, v16.16b, v19.16b
+	WORD $0x6eb41e0b // bit v11.16b, v16.16b, v20.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6e33e613 // fcmge v19.4s, v16.4s, v19.4s
+	WORD $0x6e34e614 // fcmge v20.4s, v16.4s, v20.4s
+	WORD $0x6eb11e0c // bit v12.16b, v16.16b, v17.16b
+	WORD $0x6eb21e0d // bit v13.16b, v16.16b, v18.16b
+	WORD $0x6eb31e0e // bit v14.16b, v16.16b, v19.16b
+	WORD $0x6eb41e0f // bit v15.16b, v16.16b, v20.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F12, 0(R0)
+	FMOVQ F13, 16(R0)
+	FMOVQ F14, 32(R0)
+	FMOVQ F15, 48(R0)
+	RET
+
+TEXT ·dotTilesOfBlocks8Rows5NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2208(R24), F0
+	FMOVQ 2224(R24), F1
+	FMOVQ 64(R24), F2
+	MOVD x+0(FP), R0
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
+	LSL $2, R2, R2
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R0)
+	FMOVQ F3, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 64(R0)
+	FMOVQ F3, 80(R0)
+	FMOVQ F3, 96(R0)
+	FMOVQ F3, 112(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 128(R0)
+	FMOVQ F3, 144(R0)
+	FMOVQ F3, 160(R0)
+	FMOVQ F3, 176(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 192(R0)
+	FMOVQ F3, 208(R0)
+	FMOVQ F3, 224(R0)
+	FMOVQ F3, 240(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 256(R0)
+	FMOVQ F3, 272(R0)
+	FMOVQ F3, 288(R0)
+	FMOVQ F3, 304(R0)
+	MOVD 696(R0), R1
+	MOVD 736(R0), R2
+	MOVD 664(R0), R3
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	VMOVI $0, V19.B16
+	VMOVI $0, V20.B16
+	VMOVI $0, V21.B16
+	VMOVI $0, V22.B16
+	FMOVQ 0(R1), F23
+	FMOVQ 16(R1), F24
+	FMOVQ 32(R1), F25
+	FMOVQ 48(R1), F26
+	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
+	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	FMOVS 0(R3), F27
+	WORD $0x4f9be2e3 // sdot v3.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be304 // sdot v4.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be325 // sdot v5.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be346 // sdot v6.4s, v26.16b, v27.4b[0]
+	FMOVS 40(R3), F27
+	WORD $0x4f9be2e7 // sdot v7.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be308 // sdot v8.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be329 // sdot v9.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34a // sdot v10.4s, v26.16b, v27.4b[0]
+	FMOVS 80(R3), F27
+	WORD $0x4f9be2eb // sdot v11.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be30c // sdot v12.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be32d // sdot v13.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34e // sdot v14.4s, v26.16b, v27.4b[0]
+	FMOVS 120(R3), F27
+	WORD $0x4f9be2ef // sdot v15.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be310 // sdot v16.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be331 // sdot v17.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be352 // sdot v18.4s, v26.16b, v27.4b[0]
+	FMOVS 160(R3), F27
+	WORD $0x4f9be2f3 // sdot v19.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be314 // sdot v20.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be335 // sdot v21.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be356 // sdot v22.4s, v26.16b, v27.4b[0]
+	FMOVQ 64(R1), F23
+	FMOVQ 80(R1), F24
+	FMOVQ 96(R1), F25
+	FMOVQ 112(R1), F26
+	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
+	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	FMOVS 4(R3), F27
+	WORD $0x4f9be2e3 // sdot v3.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be304 // sdot v4.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be325 // sdot v5.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be346 // sdot v6.4s, v26.16b, v27.4b[0]
+	FMOVS 44(R3), F27
+	WORD $0x4f9be2e7 // sdot v7.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be308 // sdot v8.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be329 // sdot v9.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34a // sdot v10.4s, v26.16b, v27.4b[0]
+	FMOVS 84(R3), F27
+	WORD $0x4f9be2eb // sdot v11.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be30c // sdot v12.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be32d // sdot v13.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34e // sdot v14.4s, v26.16b, v27.4b[0]
+	FMOVS 124(R3), F27
+	WORD $0x4f9be2ef // sdot v15.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be310 // sdot v16.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be331 // sdot v17.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be352 // sdot v18.4s, v26.16b, v27.4b[0]
+	FMOVS 164(R3), F27
+	WORD $0x4f9be2f3 // sdot v19.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be314 // sdot v20.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be335 // sdot v21.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be356 // sdot v22.4s, v26.16b, v27.4b[0]
+	FMOVQ 128(R1), F23
+	FMOVQ 144(R1), F24
+	FMOVQ 160(R1), F25
+	FMOVQ 176(R1), F26
+	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
+	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	FMOVS 8(R3), F27
+	WORD $0x4f9be2e3 // sdot v3.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be304 // sdot v4.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be325 // sdot v5.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be346 // sdot v6.4s, v26.16b, v27.4b[0]
+	FMOVS 48(R3), F27
+	WORD $0x4f9be2e7 // sdot v7.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be308 // sdot v8.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be329 // sdot v9.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34a // sdot v10.4s, v26.16b, v27.4b[0]
+	FMOVS 88(R3), F27
+	WORD $0x4f9be2eb // sdot v11.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be30c // sdot v12.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be32d // sdot v13.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34e // sdot v14.4s, v26.16b, v27.4b[0]
+	FMOVS 128(R3), F27
+	WORD $0x4f9be2ef // sdot v15.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be310 // sdot v16.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be331 // sdot v17.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be352 // sdot v18.4s, v26.16b, v27.4b[0]
+	FMOVS 168(R3), F27
+	WORD $0x4f9be2f3 // sdot v19.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be314 // sdot v20.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be335 // sdot v21.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be356 // sdot v22.4s, v26.16b, v27.4b[0]
+	FMOVQ 192(R1), F23
+	FMOVQ 208(R1), F24
+	FMOVQ 224(R1), F25
+	FMOVQ 240(R1), F26
+	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
+	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	FMOVS 12(R3), F27
+	WORD $0x4f9be2e3 // sdot v3.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be304 // sdot v4.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be325 // sdot v5.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be346 // sdot v6.4s, v26.16b, v27.4b[0]
+	FMOVS 52(R3), F27
+	WORD $0x4f9be2e7 // sdot v7.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be308 // sdot v8.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be329 // sdot v9.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34a // sdot v10.4s, v26.16b, v27.4b[0]
+	FMOVS 92(R3), F27
+	WORD $0x4f9be2eb // sdot v11.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be30c // sdot v12.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be32d // sdot v13.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34e // sdot v14.4s, v26.16b, v27.4b[0]
+	FMOVS 132(R3), F27
+	WORD $0x4f9be2ef // sdot v15.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be310 // sdot v16.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be331 // sdot v17.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be352 // sdot v18.4s, v26.16b, v27.4b[0]
+	FMOVS 172(R3), F27
+	WORD $0x4f9be2f3 // sdot v19.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be314 // sdot v20.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be335 // sdot v21.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be356 // sdot v22.4s, v26.16b, v27.4b[0]
+	FMOVQ 256(R1), F23
+	FMOVQ 272(R1), F24
+	FMOVQ 288(R1), F25
+	FMOVQ 304(R1), F26
+	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
+	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	FMOVS 16(R3), F27
+	WORD $0x4f9be2e3 // sdot v3.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be304 // sdot v4.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be325 // sdot v5.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be346 // sdot v6.4s, v26.16b, v27.4b[0]
+	FMOVS 56(R3), F27
+	WORD $0x4f9be2e7 // sdot v7.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be308 // sdot v8.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be329 // sdot v9.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34a // sdot v10.4s, v26.16b, v27.4b[0]
+	FMOVS 96(R3), F27
+	WORD $0x4f9be2eb // sdot v11.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be30c // sdot v12.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be32d // sdot v13.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34e // sdot v14.4s, v26.16b, v27.4b[0]
+	FMOVS 136(R3), F27
+	WORD $0x4f9be2ef // sdot v15.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be310 // sdot v16.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be331 // sdot v17.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be352 // sdot v18.4s, v26.16b, v27.4b[0]
+	FMOVS 176(R3), F27
+	WORD $0x4f9be2f3 // sdot v19.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be314 // sdot v20.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be335 // sdot v21.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be356 // sdot v22.4s, v26.16b, v27.4b[0]
+	FMOVQ 320(R1), F23
+	FMOVQ 336(R1), F24
+	FMOVQ 352(R1), F25
+	FMOVQ 368(R1), F26
+	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
+	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	FMOVS 20(R3), F27
+	WORD $0x4f9be2e3 // sdot v3.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be304 // sdot v4.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be325 // sdot v5.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be346 // sdot v6.4s, v26.16b, v27.4b[0]
+	FMOVS 60(R3), F27
+	WORD $0x4f9be2e7 // sdot v7.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be308 // sdot v8.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be329 // sdot v9.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34a // sdot v10.4s, v26.16b, v27.4b[0]
+	FMOVS 100(R3), F27
+	WORD $0x4f9be2eb // sdot v11.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be30c // sdot v12.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be32d // sdot v13.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34e // sdot v14.4s, v26.16b, v27.4b[0]
+	FMOVS 140(R3), F27
+	WORD $0x4f9be2ef // sdot v15.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be310 // sdot v16.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be331 // sdot v17.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be352 // sdot v18.4s, v26.16b, v27.4b[0]
+	FMOVS 180(R3), F27
+	WORD $0x4f9be2f3 // sdot v19.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be314 // sdot v20.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be335 // sdot v21.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be356 // sdot v22.4s, v26.16b, v27.4b[0]
+	FMOVQ 384(R1), F23
+	FMOVQ 400(R1), F24
+	FMOVQ 416(R1), F25
+	FMOVQ 432(R1), F26
+	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
+	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	FMOVS 24(R3), F27
+	WORD $0x4f9be2e3 // sdot v3.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be304 // sdot v4.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be325 // sdot v5.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be346 // sdot v6.4s, v26.16b, v27.4b[0]
+	FMOVS 64(R3), F27
+	WORD $0x4f9be2e7 // sdot v7.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be308 // sdot v8.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be329 // sdot v9.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34a // sdot v10.4s, v26.16b, v27.4b[0]
+	FMOVS 104(R3), F27
+	WORD $0x4f9be2eb // sdot v11.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be30c // sdot v12.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be32d // sdot v13.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34e // sdot v14.4s, v26.16b, v27.4b[0]
+	FMOVS 144(R3), F27
+	WORD $0x4f9be2ef // sdot v15.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be310 // sdot v16.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be331 // sdot v17.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be352 // sdot v18.4s, v26.16b, v27.4b[0]
+	FMOVS 184(R3), F27
+	WORD $0x4f9be2f3 // sdot v19.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be314 // sdot v20.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be335 // sdot v21.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be356 // sdot v22.4s, v26.16b, v27.4b[0]
+	FMOVQ 448(R1), F23
+	FMOVQ 464(R1), F24
+	FMOVQ 480(R1), F25
+	FMOVQ 496(R1), F26
+	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
+	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	FMOVS 28(R3), F27
+	WORD $0x4f9be2e3 // sdot v3.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be304 // sdot v4.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be325 // sdot v5.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be346 // sdot v6.4s, v26.16b, v27.4b[0]
+	FMOVS 68(R3), F27
+	WORD $0x4f9be2e7 // sdot v7.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be308 // sdot v8.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be329 // sdot v9.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34a // sdot v10.4s, v26.16b, v27.4b[0]
+	FMOVS 108(R3), F27
+	WORD $0x4f9be2eb // sdot v11.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be30c // sdot v12.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be32d // sdot v13.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34e // sdot v14.4s, v26.16b, v27.4b[0]
+	FMOVS 148(R3), F27
+	WORD $0x4f9be2ef // sdot v15.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be310 // sdot v16.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be331 // sdot v17.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be352 // sdot v18.4s, v26.16b, v27.4b[0]
+	FMOVS 188(R3), F27
+	WORD $0x4f9be2f3 // sdot v19.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be314 // sdot v20.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be335 // sdot v21.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be356 // sdot v22.4s, v26.16b, v27.4b[0]
+	ADD $512, R1, R1
+	ADD $512, R2, R2
+	MOVD R5, R8
+	FMOVQ 0(R8), F23
+	FMOVQ 16(R8), F24
+	FMOVQ 32(R8), F25
+	FMOVQ 48(R8), F26
+	WORD $0x6e21def7 // fmul v23.4s, v23.4s, v1.4s
+	WORD $0x4ea2d6f7 // fsub v23.4s, v23.4s, v2.4s
+	WORD $0x6e21df18 // fmul v24.4s, v24.4s, v1.4s
+	WORD $0x4ea2d718 // fsub v24.4s, v24.4s, v2.4s
+	WORD $0x6e21df39 // fmul v25.4s, v25.4s, v1.4s
+	WORD $0x4ea2d739 // fsub v25.4s, v25.4s, v2.4s
+	WORD $0x6e21df5a // fmul v26.4s, v26.4s, v1.4s
+	WORD $0x4ea2d75a // fsub v26.4s, v26.4s, v2.4s
+	FMOVS 36(R3), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e3bcee3 // fmla v3.4s, v23.4s, v27.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e3bcf04 // fmla v4.4s, v24.4s, v27.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e3bcf25 // fmla v5.4s, v25.4s, v27.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e3bcf46 // fmla v6.4s, v26.4s, v27.4s
+	FMOVS 76(R3), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e3bcee7 // fmla v7.4s, v23.4s, v27.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e3bcf08 // fmla v8.4s, v24.4s, v27.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e3bcf29 // fmla v9.4s, v25.4s, v27.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e3bcf4a // fmla v10.4s, v26.4s, v27.4s
+	FMOVS 116(R3), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e3bceeb // fmla v11.4s, v23.4s, v27.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e3bcf0c // fmla v12.4s, v24.4s, v27.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e3bcf2d // fmla v13.4s, v25.4s, v27.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e3bcf4e // fmla v14.4s, v26.4s, v27.4s
+	FMOVS 156(R3), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e3bceef // fmla v15.4s, v23.4s, v27.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e3bcf10 // fmla v16.4s, v24.4s, v27.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e3bcf31 // fmla v17.4s, v25.4s, v27.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e3bcf52 // fmla v18.4s, v26.4s, v27.4s
+	FMOVS 196(R3), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e3bcef3 // fmla v19.4s, v23.4s, v27.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e3bcf14 // fmla v20.4s, v24.4s, v27.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e3bcf35 // fmla v21.4s, v25.4s, v27.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e3bcf56 // fmla v22.4s, v26.4s, v27.4s
+	MOVD R4, R8
+	FMOVQ 0(R8), F23
+	FMOVQ 16(R8), F24
+	FMOVQ 32(R8), F25
+	FMOVQ 48(R8), F26
+	FMOVS 32(R3), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x6e37dc63 // fmul v3.4s, v3.4s, v23.4s
+	FMOVQ 0(R0), F28
+	WORD $0x4e3bcc7c // fmla v28.4s, v3.4s, v27.4s
+	FMOVQ F28, 0(R0)
+	WORD $0x6e38dc84 // fmul v4.4s, v4.4s, v24.4s
+	FMOVQ 16(R0), F3
+	WORD $0x4e3bcc83 // fmla v3.4s, v4.4s, v27.4s
+	FMOVQ F3, 16(R0)
+	WORD $0x6e39dca5 // fmul v5.4s, v5.4s, v25.4s
+	FMOVQ 32(R0), F3
+	WORD $0x4e3bcca3 // fmla v3.4s, v5.4s, v27.4s
+	FMOVQ F3, 32(R0)
+	WORD $0x6e3adcc6 // fmul v6.4s, v6.4s, v26.4s
+	FMOVQ 48(R0), F3
+	WORD $0x4e3bccc3 // fmla v3.4s, v6.4s, v27.4s
+	FMOVQ F3, 48(R0)
+	FMOVS 72(R3), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e37dce7 // fmul v7.4s, v7.4s, v23.4s
+	FMOVQ 64(R0), F4
+	WORD $0x4e23cce4 // fmla v4.4s, v7.4s, v3.4s
+	FMOVQ F4, 64(R0)
+	WORD $0x6e38dd08 // fmul v8.4s, v8.4s, v24.4s
+	FMOVQ 80(R0), F4
+	WORD $0x4e23cd04 // fmla v4.4s, v8.4s, v3.4s
+	FMOVQ F4, 80(R0)
+	WORD $0x6e39dd29 // fmul v9.4s, v9.4s, v25.4s
+	FMOVQ 96(R0), F4
+	WORD $0x4e23cd24 // fmla v4.4s, v9.4s, v3.4s
+	FMOVQ F4, 96(R0)
+	WORD $0x6e3add4a // fmul v10.4s, v10.4s, v26.4s
+	FMOVQ 112(R0), F4
+	WORD $0x4e23cd44 // fmla v4.4s, v10.4s, v3.4s
+	FMOVQ F4, 112(R0)
+	FMOVS 112(R3), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e37dd6b // fmul v11.4s, v11.4s, v23.4s
+	FMOVQ 128(R0), F4
+	WORD $0x4e23cd64 // fmla v4.4s, v11.4s, v3.4s
+	FMOVQ F4, 128(R0)
+	WORD $0x6e38dd8c // fmul v12.4s, v12.4s, v24.4s
+	FMOVQ 144(R0), F4
+	WORD $0x4e23cd84 // fmla v4.4s, v12.4s, v3.4s
+	FMOVQ F4, 144(R0)
+	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
+	FMOVQ 160(R0), F4
+	WORD $0x4e23cda4 // fmla v4.4s, v13.4s, v3.4s
+	FMOVQ F4, 160(R0)
+	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
+	FMOVQ 176(R0), F4
+	WORD $0x4e23cdc4 // fmla v4.4s, v14.4s, v3.4s
+	FMOVQ F4, 176(R0)
+	FMOVS 152(R3), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
+	FMOVQ 192(R0), F4
+	WORD $0x4e23cde4 // fmla v4.4s, v15.4s, v3.4s
+	FMOVQ F4, 192(R0)
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	FMOVQ 208(R0), F4
+	WORD $0x4e23ce04 // fmla v4.4s, v16.4s, v3.4s
+	FMOVQ F4, 208(R0)
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	FMOVQ 224(R0), F4
+	WORD $0x4e23ce24 // fmla v4.4s, v17.4s, v3.4s
+	FMOVQ F4, 224(R0)
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	FMOVQ 240(R0), F4
+	WORD $0x4e23ce44 // fmla v4.4s, v18.4s, v3.4s
+	FMOVQ F4, 240(R0)
+	FMOVS 192(R3), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	FMOVQ 256(R0), F4
+	WORD $0x4e23ce64 // fmla v4.4s, v19.4s, v3.4s
+	FMOVQ F4, 256(R0)
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	FMOVQ 272(R0), F4
+	WORD $0x4e23ce84 // fmla v4.4s, v20.4s, v3.4s
+	FMOVQ F4, 272(R0)
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	FMOVQ 288(R0), F4
+	WORD $0x4e23cea4 // fmla v4.4s, v21.4s, v3.4s
+	FMOVQ F4, 288(R0)
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	FMOVQ 304(R0), F4
+	WORD $0x4e23cec4 // fmla v4.4s, v22.4s, v3.4s
+	FMOVQ F4, 304(R0)
+	MOVD 688(R0), R8
+	ADD R8, R3, R3
+	SUBS $1, R7
+	BNE loop2
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	SUBS $1, R6
+	BNE loop1
+	FMOVQ 0(R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 32(R0), F2
+	FMOVQ 48(R0), F3
+	FMOVQ 64(R0), F4
+	FMOVQ 80(R0), F5
+	FMOVQ 96(R0), F6
+	FMOVQ 112(R0), F7
+	FMOVQ 128(R0), F8
+	FMOVQ 144(R0), F9
+	FMOVQ 160(R0), F10
+	FMOVQ 176(R0), F11
+	FMOVQ 192(R0), F12
+	FMOVQ 208(R0), F13
+	FMOVQ 224(R0), F14
+	FMOVQ 240(R0), F15
+	FMOVQ 256(R0), F16
+	FMOVQ 272(R0), F17
+	FMOVQ 288(R0), F18
+	FMOVQ 304(R0), F19
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 536(R0), R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+
+skip3:
+	MOVD 568(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	MOVD 560(R0), R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+
+skip4:
+	MOVD 616(R0), R2
+	CMP $0, R2
+	BEQ skip5
+	VMOVI $0, V20.B16
+	WORD $0x4e34f400 // fmax v0.4s, v0.4s, v20.4s
+	WORD $0x4e34f421 // fmax v1.4s, v1.4s, v20.4s
+	WORD $0x4e34f442 // fmax v2.4s, v2.4s, v20.4s
+	WORD $0x4e34f463 // fmax v3.4s, v3.4s, v20.4s
+	WORD $0x4e34f484 // fmax v4.4s, v4.4s, v20.4s
+	WORD $0x4e34f4a5 // fmax v5.4s, v5.4s, v20.4s
+	WORD $0x4e34f4c6 // fmax v6.4s, v6.4s, v20.4s
+	WORD $0x4e34f4e7 // fmax v7.4s, v7.4s, v20.4s
+	WORD $0x4e34f508 // fmax v8.4s, v8.4s, v20.4s
+	WORD $0x4e34f529 // fmax v9.4s, v9.4s, v20.4s
+	WORD $0x4e34f54a // fmax v10.4s, v10.4s, v20.4s
+	WORD $0x4e34f56b // fmax v11.4s, v11.4s, v20.4s
+	WORD $0x4e34f58c // fmax v12.4s, v12.4s, v20.4s
+	WORD $0x4e34f5ad // fmax v13.4s, v13.4s, v20.4s
+	WORD $0x4e34f5ce // fmax v14.4s, v14.4s, v20.4s
+	WORD $0x4e34f5ef // fmax v15.4s, v15.4s, v20.4s
+	WORD $0x4e34f610 // fmax v16.4s, v16.4s, v20.4s
+	WORD $0x4e34f631 // fmax v17.4s, v17.4s, v20.4s
+	WORD $0x4e34f652 // fmax v18.4s, v18.4s, v20.4s
+	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
+	MOVD 616(R0), R2
+	CMP $2, R2
+	BNE skip6
+	FMOVS 624(R0), F20
+	VDUP V20.S[0], V20.S4
+	WORD $0x4eb4f400 // fmin v0.4s, v0.4s, v20.4s
+	WORD $0x4eb4f421 // fmin v1.4s, v1.4s, v20.4s
+	WORD $0x4eb4f442 // fmin v2.4s, v2.4s, v20.4s
+	WORD $0x4eb4f463 // fmin v3.4s, v3.4s, v20.4s
+	WORD $0x4eb4f484 // fmin v4.4s, v4.4s, v20.4s
+	WORD $0x4eb4f4a5 // fmin v5.4s, v5.4s, v20.4s
+	WORD $0x4eb4f4c6 // fmin v6.4s, v6.4s, v20.4s
+	WORD $0x4eb4f4e7 // fmin v7.4s, v7.4s, v20.4s
+	WORD $0x4eb4f508 // fmin v8.4s, v8.4s, v20.4s
+	WORD $0x4eb4f529 // fmin v9.4s, v9.4s, v20.4s
+	WORD $0x4eb4f54a // fmin v10.4s, v10.4s, v20.4s
+	WORD $0x4eb4f56b // fmin v11.4s, v11.4s, v20.4s
+	WORD $0x4eb4f58c // fmin v12.4s, v12.4s, v20.4s
+	WORD $0x4eb4f5ad // fmin v13.4s, v13.4s, v20.4s
+	WORD $0x4eb4f5ce // fmin v14.4s, v14.4s, v20.4s
+	WORD $0x4eb4f5ef // fmin v15.4s, v15.4s, v20.4s
+	WORD $0x4eb4f610 // fmin v16.4s, v16.4s, v20.4s
+	WORD $0x4eb4f631 // fmin v17.4s, v17.4s, v20.4s
+	WORD $0x4eb4f652 // fmin v18.4s, v18.4s, v20.4s
+	WORD $0x4eb4f673 // fmin v19.4s, v19.4s, v20.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R2
+	CMP $0, R2
+	BEQ skip7
+	VMOVI $0, V20.B16
+	MOVD 584(R0), R2
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	WORD $0x6e35e695 // fcmge v21.4s, v20.4s, v21.4s
+	WORD $0x6e36e696 // fcmge v22.4s, v20.4s, v22.4s
+	WORD $0x6e37e697 // fcmge v23.4s, v20.4s, v23.4s
+	WORD $0x6e38e698 // fcmge v24.4s, v20.4s, v24.4s
+	WORD $0x6eb51e80 // bit v0.16b, v20.16b, v21.16b
+	WORD $0x6eb61e81 // bit v1.16b, v20.16b, v22.16b
+	WORD $0x6eb71e82 // bit v2.16b, v20.16b, v23.16b
+	WORD $0x6eb81e83 // bit v3.16b, v20.16b, v24.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	WORD $0x6e35e695 // fcmge v21.4s, v20.4s, v21.4s
+	WORD $0x6e36e696 // fcmge v22.4s, v20.4s, v22.4s
+	WORD $0x6e37e697 // fcmge v23.4s, v20.4s, v23.4s
+	WORD $0x6e38e698 // fcmge v24.4s, v20.4s, v24.4s
+	WORD $0x6eb51e84 // bit v4.16b, v20.16b, v21.16b
+	WORD $0x6eb61e85 // bit v5.16b, v20.16b, v22.16b
+	WORD $0x6eb71e86 // bit v6.16b, v20.16b, v23.16b
+	WORD $0x6eb81e87 // bit v7.16b, v20.16b, v24.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	WORD $0x6e35e695 // fcmge v21.4s, v20.4s, v21.4s
+	WORD $0x6e36e696 // fcmge v22.4s, v20.4s, v22.4s
+	WORD $0x6e37e697 // fcmge v23.4s, v20.4s, v23.4s
+	WORD $0x6e38e698 // fcmge v24.4s, v20.4s, v24.4s
+	WORD $0x6eb51e88 // bit v8.16b, v20.16b, v21.16b
+	WORD $0x6eb61e89 // bit v9.16b, v20.16b, v22.16b
+	WORD $0x6eb71e8a // bit v10.16b, v20.16b, v23.16b
+	WORD $0x6eb81e8b // bit v11.16b, v20.16b, v24.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	WORD $0x6e35e695 // fcmge v21.4s, v20.4s, v21.4s
+	WORD $0x6e36e696 // fcmge v22.4s, v20.4s, v22.4s
+	WORD $0x6e37e697 // fcmge v23.4s, v20.4s, v23.4s
+	WORD $0x6e38e698 // fcmge v24.4s, v20.4s, v24.4s
+	WORD $0x6eb51e8c // bit v12.16b, v20.16b, v21.16b
+	WORD $0x6eb61e8d // bit v13.16b, v20.16b, v22.16b
+	WORD $0x6eb71e8e // bit v14.16b, v20.16b, v23.16b
+	WORD $0x6eb81e8f // bit v15.16b, v20.16b, v24.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	WORD $0x6e35e695 // fcmge v21.4s, v20.4s, v21.4s
+	WORD $0x6e36e696 // fcmge v22.4s, v20.4s, v22.4s
+	WORD $0x6e37e697 // fcmge v23.4s, v20.4s, v23.4s
+	WORD $0x6e38e698 // fcmge v24.4s, v20.4s, v24.4s
+	WORD $0x6eb51e90 // bit v16.16b, v20.16b, v21.16b
+	WORD $0x6eb61e91 // bit v17.16b, v20.16b, v22.16b
+	WORD $0x6eb71e92 // bit v18.16b, v20.16b, v23.16b
+	WORD $0x6eb81e93 // bit v19.16b, v20.16b, v24.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F12, 0(R0)
+	FMOVQ F13, 16(R0)
+	FMOVQ F14, 32(R0)
+	FMOVQ F15, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F16, 0(R0)
+	FMOVQ F17, 16(R0)
+	FMOVQ F18, 32(R0)
+	FMOVQ F19, 48(R0)
+	RET
+
+TEXT ·dotTilesOfBlocks8Rows6NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2208(R24), F0
+	FMOVQ 2224(R24), F1
+	MOVD x+0(FP), R0
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
+	LSL $2, R2, R2
+	ADD R2, R1, R1
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F2, 48(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V2.B16
+	FMOVQ F2, 64(R0)
+	FMOVQ F2, 80(R0)
+	FMOVQ F2, 96(R0)
+	FMOVQ F2, 112(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V2.B16
+	FMOVQ F2, 128(R0)
+	FMOVQ F2, 144(R0)
+	FMOVQ F2, 160(R0)
+	FMOVQ F2, 176(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V2.B16
+	FMOVQ F2, 192(R0)
+	FMOVQ F2, 208(R0)
+	FMOVQ F2, 224(R0)
+	FMOVQ F2, 240(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V2.B16
+	FMOVQ F2, 256(R0)
+	FMOVQ F2, 272(R0)
+	FMOVQ F2, 288(R0)
+	FMOVQ F2, 304(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V2.B16
+	FMOVQ F2, 320(R0)
+	FMOVQ F2, 336(R0)
+	FMOVQ F2, 352(R0)
+	FMOVQ F2, 368(R0)
+	MOVD 696(R0), R1
+	MOVD 736(R0), R2
+	MOVD 664(R0), R3
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	VMOVI $0, V19.B16
+	VMOVI $0, V20.B16
+	VMOVI $0, V21.B16
+	VMOVI $0, V22.B16
+	VMOVI $0, V23.B16
+	VMOVI $0, V24.B16
+	VMOVI $0, V25.B16
+	FMOVQ 0(R1), F26
+	FMOVQ 16(R1), F27
+	FMOVQ 32(R1), F28
+	FMOVQ 48(R1), F29
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
+	FMOVS 0(R3), F30
+	WORD $0x4f9ee342 // sdot v2.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee363 // sdot v3.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee384 // sdot v4.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a5 // sdot v5.4s, v29.16b, v30.4b[0]
+	FMOVS 40(R3), F30
+	WORD $0x4f9ee346 // sdot v6.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee367 // sdot v7.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee388 // sdot v8.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a9 // sdot v9.4s, v29.16b, v30.4b[0]
+	FMOVS 80(R3), F30
+	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36b // sdot v11.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee38c // sdot v12.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3ad // sdot v13.4s, v29.16b, v30.4b[0]
+	FMOVS 120(R3), F30
+	WORD $0x4f9ee34e // sdot v14.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36f // sdot v15.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee390 // sdot v16.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b1 // sdot v17.4s, v29.16b, v30.4b[0]
+	FMOVS 160(R3), F30
+	WORD $0x4f9ee352 // sdot v18.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee373 // sdot v19.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee394 // sdot v20.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b5 // sdot v21.4s, v29.16b, v30.4b[0]
+	FMOVS 200(R3), F30
+	WORD $0x4f9ee356 // sdot v22.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee377 // sdot v23.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee398 // sdot v24.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b9 // sdot v25.4s, v29.16b, v30.4b[0]
+	FMOVQ 64(R1), F26
+	FMOVQ 80(R1), F27
+	FMOVQ 96(R1), F28
+	FMOVQ 112(R1), F29
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
+	FMOVS 4(R3), F30
+	WORD $0x4f9ee342 // sdot v2.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee363 // sdot v3.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee384 // sdot v4.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a5 // sdot v5.4s, v29.16b, v30.4b[0]
+	FMOVS 44(R3), F30
+	WORD $0x4f9ee346 // sdot v6.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee367 // sdot v7.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee388 // sdot v8.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a9 // sdot v9.4s, v29.16b, v30.4b[0]
+	FMOVS 84(R3), F30
+	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36b // sdot v11.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee38c // sdot v12.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3ad // sdot v13.4s, v29.16b, v30.4b[0]
+	FMOVS 124(R3), F30
+	WORD $0x4f9ee34e // sdot v14.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36f // sdot v15.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee390 // sdot v16.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b1 // sdot v17.4s, v29.16b, v30.4b[0]
+	FMOVS 164(R3), F30
+	WORD $0x4f9ee352 // sdot v18.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee373 // sdot v19.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee394 // sdot v20.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b5 // sdot v21.4s, v29.16b, v30.4b[0]
+	FMOVS 204(R3), F30
+	WORD $0x4f9ee356 // sdot v22.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee377 // sdot v23.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee398 // sdot v24.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b9 // sdot v25.4s, v29.16b, v30.4b[0]
+	FMOVQ 128(R1), F26
+	FMOVQ 144(R1), F27
+	FMOVQ 160(R1), F28
+	FMOVQ 176(R1), F29
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
+	FMOVS 8(R3), F30
+	WORD $0x4f9ee342 // sdot v2.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee363 // sdot v3.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee384 // sdot v4.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a5 // sdot v5.4s, v29.16b, v30.4b[0]
+	FMOVS 48(R3), F30
+	WORD $0x4f9ee346 // sdot v6.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee367 // sdot v7.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee388 // sdot v8.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a9 // sdot v9.4s, v29.16b, v30.4b[0]
+	FMOVS 88(R3), F30
+	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36b // sdot v11.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee38c // sdot v12.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3ad // sdot v13.4s, v29.16b, v30.4b[0]
+	FMOVS 128(R3), F30
+	WORD $0x4f9ee34e // sdot v14.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36f // sdot v15.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee390 // sdot v16.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b1 // sdot v17.4s, v29.16b, v30.4b[0]
+	FMOVS 168(R3), F30
+	WORD $0x4f9ee352 // sdot v18.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee373 // sdot v19.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee394 // sdot v20.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b5 // sdot v21.4s, v29.16b, v30.4b[0]
+	FMOVS 208(R3), F30
+	WORD $0x4f9ee356 // sdot v22.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee377 // sdot v23.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee398 // sdot v24.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b9 // sdot v25.4s, v29.16b, v30.4b[0]
+	FMOVQ 192(R1), F26
+	FMOVQ 208(R1), F27
+	FMOVQ 224(R1), F28
+	FMOVQ 240(R1), F29
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
+	FMOVS 12(R3), F30
+	WORD $0x4f9ee342 // sdot v2.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee363 // sdot v3.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee384 // sdot v4.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a5 // sdot v5.4s, v29.16b, v30.4b[0]
+	FMOVS 52(R3), F30
+	WORD $0x4f9ee346 // sdot v6.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee367 // sdot v7.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee388 // sdot v8.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a9 // sdot v9.4s, v29.16b, v30.4b[0]
+	FMOVS 92(R3), F30
+	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36b // sdot v11.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee38c // sdot v12.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3ad // sdot v13.4s, v29.16b, v30.4b[0]
+	FMOVS 132(R3), F30
+	WORD $0x4f9ee34e // sdot v14.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36f // sdot v15.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee390 // sdot v16.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b1 // sdot v17.4s, v29.16b, v30.4b[0]
+	FMOVS 172(R3), F30
+	WORD $0x4f9ee352 // sdot v18.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee373 // sdot v19.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee394 // sdot v20.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b5 // sdot v21.4s, v29.16b, v30.4b[0]
+	FMOVS 212(R3), F30
+	WORD $0x4f9ee356 // sdot v22.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee377 // sdot v23.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee398 // sdot v24.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b9 // sdot v25.4s, v29.16b, v30.4b[0]
+	FMOVQ 256(R1), F26
+	FMOVQ 272(R1), F27
+	FMOVQ 288(R1), F28
+	FMOVQ 304(R1), F29
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
+	FMOVS 16(R3), F30
+	WORD $0x4f9ee342 // sdot v2.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee363 // sdot v3.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee384 // sdot v4.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a5 // sdot v5.4s, v29.16b, v30.4b[0]
+	FMOVS 56(R3), F30
+	WORD $0x4f9ee346 // sdot v6.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee367 // sdot v7.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee388 // sdot v8.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a9 // sdot v9.4s, v29.16b, v30.4b[0]
+	FMOVS 96(R3), F30
+	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36b // sdot v11.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee38c // sdot v12.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3ad // sdot v13.4s, v29.16b, v30.4b[0]
+	FMOVS 136(R3), F30
+	WORD $0x4f9ee34e // sdot v14.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36f // sdot v15.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee390 // sdot v16.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b1 // sdot v17.4s, v29.16b, v30.4b[0]
+	FMOVS 176(R3), F30
+	WORD $0x4f9ee352 // sdot v18.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee373 // sdot v19.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee394 // sdot v20.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b5 // sdot v21.4s, v29.16b, v30.4b[0]
+	FMOVS 216(R3), F30
+	WORD $0x4f9ee356 // sdot v22.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee377 // sdot v23.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee398 // sdot v24.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b9 // sdot v25.4s, v29.16b, v30.4b[0]
+	FMOVQ 320(R1), F26
+	FMOVQ 336(R1), F27
+	FMOVQ 352(R1), F28
+	FMOVQ 368(R1), F29
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
+	FMOVS 20(R3), F30
+	WORD $0x4f9ee342 // sdot v2.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee363 // sdot v3.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee384 // sdot v4.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a5 // sdot v5.4s, v29.16b, v30.4b[0]
+	FMOVS 60(R3), F30
+	WORD $0x4f9ee346 // sdot v6.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee367 // sdot v7.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee388 // sdot v8.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a9 // sdot v9.4s, v29.16b, v30.4b[0]
+	FMOVS 100(R3), F30
+	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36b // sdot v11.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee38c // sdot v12.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3ad // sdot v13.4s, v29.16b, v30.4b[0]
+	FMOVS 140(R3), F30
+	WORD $0x4f9ee34e // sdot v14.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36f // sdot v15.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee390 // sdot v16.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b1 // sdot v17.4s, v29.16b, v30.4b[0]
+	FMOVS 180(R3), F30
+	WORD $0x4f9ee352 // sdot v18.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee373 // sdot v19.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee394 // sdot v20.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b5 // sdot v21.4s, v29.16b, v30.4b[0]
+	FMOVS 220(R3), F30
+	WORD $0x4f9ee356 // sdot v22.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee377 // sdot v23.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee398 // sdot v24.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b9 // sdot v25.4s, v29.16b, v30.4b[0]
+	FMOVQ 384(R1), F26
+	FMOVQ 400(R1), F27
+	FMOVQ 416(R1), F28
+	FMOVQ 432(R1), F29
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
+	FMOVS 24(R3), F30
+	WORD $0x4f9ee342 // sdot v2.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee363 // sdot v3.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee384 // sdot v4.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a5 // sdot v5.4s, v29.16b, v30.4b[0]
+	FMOVS 64(R3), F30
+	WORD $0x4f9ee346 // sdot v6.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee367 // sdot v7.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee388 // sdot v8.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a9 // sdot v9.4s, v29.16b, v30.4b[0]
+	FMOVS 104(R3), F30
+	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36b // sdot v11.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee38c // sdot v12.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3ad // sdot v13.4s, v29.16b, v30.4b[0]
+	FMOVS 144(R3), F30
+	WORD $0x4f9ee34e // sdot v14.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36f // sdot v15.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee390 // sdot v16.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b1 // sdot v17.4s, v29.16b, v30.4b[0]
+	FMOVS 184(R3), F30
+	WORD $0x4f9ee352 // sdot v18.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee373 // sdot v19.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee394 // sdot v20.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b5 // sdot v21.4s, v29.16b, v30.4b[0]
+	FMOVS 224(R3), F30
+	WORD $0x4f9ee356 // sdot v22.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee377 // sdot v23.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee398 // sdot v24.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b9 // sdot v25.4s, v29.16b, v30.4b[0]
+	FMOVQ 448(R1), F26
+	FMOVQ 464(R1), F27
+	FMOVQ 480(R1), F28
+	FMOVQ 496(R1), F29
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
+	FMOVS 28(R3), F30
+	WORD $0x4f9ee342 // sdot v2.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee363 // sdot v3.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee384 // sdot v4.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a5 // sdot v5.4s, v29.16b, v30.4b[0]
+	FMOVS 68(R3), F30
+	WORD $0x4f9ee346 // sdot v6.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee367 // sdot v7.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee388 // sdot v8.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a9 // sdot v9.4s, v29.16b, v30.4b[0]
+	FMOVS 108(R3), F30
+	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36b // sdot v11.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee38c // sdot v12.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3ad // sdot v13.4s, v29.16b, v30.4b[0]
+	FMOVS 148(R3), F30
+	WORD $0x4f9ee34e // sdot v14.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36f // sdot v15.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee390 // sdot v16.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b1 // sdot v17.4s, v29.16b, v30.4b[0]
+	FMOVS 188(R3), F30
+	WORD $0x4f9ee352 // sdot v18.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee373 // sdot v19.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee394 // sdot v20.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b5 // sdot v21.4s, v29.16b, v30.4b[0]
+	FMOVS 228(R3), F30
+	WORD $0x4f9ee356 // sdot v22.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee377 // sdot v23.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee398 // sdot v24.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b9 // sdot v25.4s, v29.16b, v30.4b[0]
+	ADD $512, R1, R1
+	ADD $512, R2, R2
+	MOVD R5, R8
+	FMOVQ 0(R8), F26
+	FMOVQ 16(R8), F27
+	FMOVQ 32(R8), F28
+	FMOVQ 48(R8), F29
+	WORD $0x6e21df5a // fmul v26.4s, v26.4s, v1.4s
+	FMOVQ 64(R24), F30
+	WORD $0x4ebed75a // fsub v26.4s, v26.4s, v30.4s
+	WORD $0x6e21df7b // fmul v27.4s, v27.4s, v1.4s
+	FMOVQ 64(R24), F30
+	WORD $0x4ebed77b // fsub v27.4s, v27.4s, v30.4s
+	WORD $0x6e21df9c // fmul v28.4s, v28.4s, v1.4s
+	FMOVQ 64(R24), F30
+	WORD $0x4ebed79c // fsub v28.4s, v28.4s, v30.4s
+	WORD $0x6e21dfbd // fmul v29.4s, v29.4s, v1.4s
+	FMOVQ 64(R24), F30
+	WORD $0x4ebed7bd // fsub v29.4s, v29.4s, v30.4s
+	FMOVS 36(R3), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e3ecf42 // fmla v2.4s, v26.4s, v30.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e3ecf63 // fmla v3.4s, v27.4s, v30.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e3ecf84 // fmla v4.4s, v28.4s, v30.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e3ecfa5 // fmla v5.4s, v29.4s, v30.4s
+	FMOVS 76(R3), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e3ecf46 // fmla v6.4s, v26.4s, v30.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e3ecf67 // fmla v7.4s, v27.4s, v30.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e3ecf88 // fmla v8.4s, v28.4s, v30.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e3ecfa9 // fmla v9.4s, v29.4s, v30.4s
+	FMOVS 116(R3), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e3ecf6b // fmla v11.4s, v27.4s, v30.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e3ecf8c // fmla v12.4s, v28.4s, v30.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e3ecfad // fmla v13.4s, v29.4s, v30.4s
+	FMOVS 156(R3), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e3ecf6f // fmla v15.4s, v27.4s, v30.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e3ecf90 // fmla v16.4s, v28.4s, v30.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e3ecfb1 // fmla v17.4s, v29.4s, v30.4s
+	FMOVS 196(R3), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e3ecf52 // fmla v18.4s, v26.4s, v30.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e3ecf73 // fmla v19.4s, v27.4s, v30.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e3ecf94 // fmla v20.4s, v28.4s, v30.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e3ecfb5 // fmla v21.4s, v29.4s, v30.4s
+	FMOVS 236(R3), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e3ecf56 // fmla v22.4s, v26.4s, v30.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e3ecf77 // fmla v23.4s, v27.4s, v30.4s
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e3ecf98 // fmla v24.4s, v28.4s, v30.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e3ecfb9 // fmla v25.4s, v29.4s, v30.4s
+	MOVD R4, R8
+	FMOVQ 0(R8), F26
+	FMOVQ 16(R8), F27
+	FMOVQ 32(R8), F28
+	FMOVQ 48(R8), F29
+	FMOVS 32(R3), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x6e3adc42 // fmul v2.4s, v2.4s, v26.4s
+	FMOVQ 0(R0), F31
+	WORD $0x4e3ecc5f // fmla v31.4s, v2.4s, v30.4s
+	FMOVQ F31, 0(R0)
+	WORD $0x6e3bdc63 // fmul v3.4s, v3.4s, v27.4s
+	FMOVQ 16(R0), F2
+	WORD $0x4e3ecc62 // fmla v2.4s, v3.4s, v30.4s
+	FMOVQ F2, 16(R0)
+	WORD $0x6e3cdc84 // fmul v4.4s, v4.4s, v28.4s
+	FMOVQ 32(R0), F2
+	WORD $0x4e3ecc82 // fmla v2.4s, v4.4s, v30.4s
+	FMOVQ F2, 32(R0)
+	WORD $0x6e3ddca5 // fmul v5.4s, v5.4s, v29.4s
+	FMOVQ 48(R0), F2
+	WORD $0x4e3ecca2 // fmla v2.4s, v5.4s, v30.4s
+	FMOVQ F2, 48(R0)
+	FMOVS 72(R3), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e3adcc6 // fmul v6.4s, v6.4s, v26.4s
+	FMOVQ 64(R0), F3
+	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
+	FMOVQ F3, 64(R0)
+	WORD $0x6e3bdce7 // fmul v7.4s, v7.4s, v27.4s
+	FMOVQ 80(R0), F3
+	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
+	FMOVQ F3, 80(R0)
+	WORD $0x6e3cdd08 // fmul v8.4s, v8.4s, v28.4s
+	FMOVQ 96(R0), F3
+	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
+	FMOVQ F3, 96(R0)
+	WORD $0x6e3ddd29 // fmul v9.4s, v9.4s, v29.4s
+	FMOVQ 112(R0), F3
+	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
+	FMOVQ F3, 112(R0)
+	FMOVS 112(R3), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e3add4a // fmul v10.4s, v10.4s, v26.4s
+	FMOVQ 128(R0), F3
+	WORD $0x4e22cd43 // fmla v3.4s, v10.4s, v2.4s
+	FMOVQ F3, 128(R0)
+	WORD $0x6e3bdd6b // fmul v11.4s, v11.4s, v27.4s
+	FMOVQ 144(R0), F3
+	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	FMOVQ F3, 144(R0)
+	WORD $0x6e3cdd8c // fmul v12.4s, v12.4s, v28.4s
+	FMOVQ 160(R0), F3
+	WORD $0x4e22cd83 // fmla v3.4s, v12.4s, v2.4s
+	FMOVQ F3, 160(R0)
+	WORD $0x6e3dddad // fmul v13.4s, v13.4s, v29.4s
+	FMOVQ 176(R0), F3
+	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
+	FMOVQ F3, 176(R0)
+	FMOVS 152(R3), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
+	FMOVQ 192(R0), F3
+	WORD $0x4e22cdc3 // fmla v3.4s, v14.4s, v2.4s
+	FMOVQ F3, 192(R0)
+	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
+	FMOVQ 208(R0), F3
+	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
+	FMOVQ F3, 208(R0)
+	WORD $0x6e3cde10 // fmul v16.4s, v16.4s, v28.4s
+	FMOVQ 224(R0), F3
+	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
+	FMOVQ F3, 224(R0)
+	WORD $0x6e3dde31 // fmul v17.4s, v17.4s, v29.4s
+	FMOVQ 240(R0), F3
+	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
+	FMOVQ F3, 240(R0)
+	FMOVS 192(R3), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	FMOVQ 256(R0), F3
+	WORD $0x4e22ce43 // fmla v3.4s, v18.4s, v2.4s
+	FMOVQ F3, 256(R0)
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
+	FMOVQ 272(R0), F3
+	WORD $0x4e22ce63 // fmla v3.4s, v19.4s, v2.4s
+	FMOVQ F3, 272(R0)
+	WORD $0x6e3cde94 // fmul v20.4s, v20.4s, v28.4s
+	FMOVQ 288(R0), F3
+	WORD $0x4e22ce83 // fmla v3.4s, v20.4s, v2.4s
+	FMOVQ F3, 288(R0)
+	WORD $0x6e3ddeb5 // fmul v21.4s, v21.4s, v29.4s
+	FMOVQ 304(R0), F3
+	WORD $0x4e22cea3 // fmla v3.4s, v21.4s, v2.4s
+	FMOVQ F3, 304(R0)
+	FMOVS 232(R3), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	FMOVQ 320(R0), F3
+	WORD $0x4e22cec3 // fmla v3.4s, v22.4s, v2.4s
+	FMOVQ F3, 320(R0)
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	FMOVQ 336(R0), F3
+	WORD $0x4e22cee3 // fmla v3.4s, v23.4s, v2.4s
+	FMOVQ F3, 336(R0)
+	WORD $0x6e3cdf18 // fmul v24.4s, v24.4s, v28.4s
+	FMOVQ 352(R0), F3
+	WORD $0x4e22cf03 // fmla v3.4s, v24.4s, v2.4s
+	FMOVQ F3, 352(R0)
+	WORD $0x6e3ddf39 // fmul v25.4s, v25.4s, v29.4s
+	FMOVQ 368(R0), F3
+	WORD $0x4e22cf23 // fmla v3.4s, v25.4s, v2.4s
+	FMOVQ F3, 368(R0)
+	MOVD 688(R0), R8
+	ADD R8, R3, R3
+	SUBS $1, R7
+	BNE loop2
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	SUBS $1, R6
+	BNE loop1
+	FMOVQ 0(R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 32(R0), F2
+	FMOVQ 48(R0), F3
+	FMOVQ 64(R0), F4
+	FMOVQ 80(R0), F5
+	FMOVQ 96(R0), F6
+	FMOVQ 112(R0), F7
+	FMOVQ 128(R0), F8
+	FMOVQ 144(R0), F9
+	FMOVQ 160(R0), F10
+	FMOVQ 176(R0), F11
+	FMOVQ 192(R0), F12
+	FMOVQ 208(R0), F13
+	FMOVQ 224(R0), F14
+	FMOVQ 240(R0), F15
+	FMOVQ 256(R0), F16
+	FMOVQ 272(R0), F17
+	FMOVQ 288(R0), F18
+	FMOVQ 304(R0), F19
+	FMOVQ 320(R0), F20
+	FMOVQ 336(R0), F21
+	FMOVQ 352(R0), F22
+	FMOVQ 368(R0), F23
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 536(R0), R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
+	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
+	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
+	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
+	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
+	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
+	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
+	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
+	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
+	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
+	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
+	WORD $0x4e38d610 // fadd v16.4s, v16.4s, v24.4s
+	WORD $0x4e39d631 // fadd v17.4s, v17.4s, v25.4s
+	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
+	WORD $0x4e3bd673 // fadd v19.4s, v19.4s, v27.4s
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+
+skip3:
+	MOVD 568(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	MOVD 560(R0), R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
+	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
+	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
+	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
+	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
+	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
+	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
+	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d610 // fadd v16.4s, v16.4s, v24.4s
+	WORD $0x4e39d631 // fadd v17.4s, v17.4s, v25.4s
+	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
+	WORD $0x4e3bd673 // fadd v19.4s, v19.4s, v27.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+
+skip4:
+	MOVD 616(R0), R2
+	CMP $0, R2
+	BEQ skip5
+	VMOVI $0, V24.B16
+	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
+	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
+	WORD $0x4e38f442 // fmax v2.4s, v2.4s, v24.4s
+	WORD $0x4e38f463 // fmax v3.4s, v3.4s, v24.4s
+	WORD $0x4e38f484 // fmax v4.4s, v4.4s, v24.4s
+	WORD $0x4e38f4a5 // fmax v5.4s, v5.4s, v24.4s
+	WORD $0x4e38f4c6 // fmax v6.4s, v6.4s, v24.4s
+	WORD $0x4e38f4e7 // fmax v7.4s, v7.4s, v24.4s
+	WORD $0x4e38f508 // fmax v8.4s, v8.4s, v24.4s
+	WORD $0x4e38f529 // fmax v9.4s, v9.4s, v24.4s
+	WORD $0x4e38f54a // fmax v10.4s, v10.4s, v24.4s
+	WORD $0x4e38f56b // fmax v11.4s, v11.4s, v24.4s
+	WORD $0x4e38f58c // fmax v12.4s, v12.4s, v24.4s
+	WORD $0x4e38f5ad // fmax v13.4s, v13.4s, v24.4s
+	WORD $0x4e38f5ce // fmax v14.4s, v14.4s, v24.4s
+	WORD $0x4e38f5ef // fmax v15.4s, v15.4s, v24.4s
+	WORD $0x4e38f610 // fmax v16.4s, v16.4s, v24.4s
+	WORD $0x4e38f631 // fmax v17.4s, v17.4s, v24.4s
+	WORD $0x4e38f652 // fmax v18.4s, v18.4s, v24.4s
+	WORD $0x4e38f673 // fmax v19.4s, v19.4s, v24.4s
+	WORD $0x4e38f694 // fmax v20.4s, v20.4s, v24.4s
+	WORD $0x4e38f6b5 // fmax v21.4s, v21.4s, v24.4s
+	WORD $0x4e38f6d6 // fmax v22.4s, v22.4s, v24.4s
+	WORD $0x4e38f6f7 // fmax v23.4s, v23.4s, v24.4s
+	MOVD 616(R0), R2
+	CMP $2, R2
+	BNE skip6
+	FMOVS 624(R0), F24
+	VDUP V24.S[0], V24.S4
+	WORD $0x4eb8f400 // fmin v0.4s, v0.4s, v24.4s
+	WORD $0x4eb8f421 // fmin v1.4s, v1.4s, v24.4s
+	WORD $0x4eb8f442 // fmin v2.4s, v2.4s, v24.4s
+	WORD $0x4eb8f463 // fmin v3.4s, v3.4s, v24.4s
+	WORD $0x4eb8f484 // fmin v4.4s, v4.4s, v24.4s
+	WORD $0x4eb8f4a5 // fmin v5.4s, v5.4s, v24.4s
+	WORD $0x4eb8f4c6 // fmin v6.4s, v6.4s, v24.4s
+	WORD $0x4eb8f4e7 // fmin v7.4s, v7.4s, v24.4s
+	WORD $0x4eb8f508 // fmin v8.4s, v8.4s, v24.4s
+	WORD $0x4eb8f529 // fmin v9.4s, v9.4s, v24.4s
+	WORD $0x4eb8f54a // fmin v10.4s, v10.4s, v24.4s
+	WORD $0x4eb8f56b // fmin v11.4s, v11.4s, v24.4s
+	WORD $0x4eb8f58c // fmin v12.4s, v12.4s, v24.4s
+	WORD $0x4eb8f5ad // fmin v13.4s, v13.4s, v24.4s
+	WORD $0x4eb8f5ce // fmin v14.4s, v14.4s, v24.4s
+	WORD $0x4eb8f5ef // fmin v15.4s, v15.4s, v24.4s
+	WORD $0x4eb8f610 // fmin v16.4s, v16.4s, v24.4s
+	WORD $0x4eb8f631 // fmin v17.4s, v17.4s, v24.4s
+	WORD $0x4eb8f652 // fmin v18.4s, v18.4s, v24.4s
+	WORD $0x4eb8f673 // fmin v19.4s, v19.4s, v24.4s
+	WORD $0x4eb8f694 // fmin v20.4s, v20.4s, v24.4s
+	WORD $0x4eb8f6b5 // fmin v21.4s, v21.4s, v24.4s
+	WORD $0x4eb8f6d6 // fmin v22.4s, v22.4s, v24.4s
+	WORD $0x4eb8f6f7 // fmin v23.4s, v23.4s, v24.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R2
+	CMP $0, R2
+	BEQ skip7
+	VMOVI $0, V24.B16
+	MOVD 584(R0), R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f00 // bit v0.16b, v24.16b, v25.16b
+	WORD $0x6eba1f01 // bit v1.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f02 // bit v2.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f03 // bit v3.16b, v24.16b, v28.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f04 // bit v4.16b, v24.16b, v25.16b
+	WORD $0x6eba1f05 // bit v5.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f06 // bit v6.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f07 // bit v7.16b, v24.16b, v28.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f08 // bit v8.16b, v24.16b, v25.16b
+	WORD $0x6eba1f09 // bit v9.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f0a // bit v10.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f0b // bit v11.16b, v24.16b, v28.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f0c // bit v12.16b, v24.16b, v25.16b
+	WORD $0x6eba1f0d // bit v13.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f0e // bit v14.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f0f // bit v15.16b, v24.16b, v28.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f10 // bit v16.16b, v24.16b, v25.16b
+	WORD $0x6eba1f11 // bit v17.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f12 // bit v18.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f13 // bit v19.16b, v24.16b, v28.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f14 // bit v20.16b, v24.16b, v25.16b
+	WORD $0x6eba1f15 // bit v21.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f16 // bit v22.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f17 // bit v23.16b, v24.16b, v28.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F12, 0(R0)
+	FMOVQ F13, 16(R0)
+	FMOVQ F14, 32(R0)
+	FMOVQ F15, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F16, 0(R0)
+	FMOVQ F17, 16(R0)
+	FMOVQ F18, 32(R0)
+	FMOVQ F19, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F20, 0(R0)
+	FMOVQ F21, 16(R0)
+	FMOVQ F22, 32(R0)
+	FMOVQ F23, 48(R0)
+	RET
+
 TEXT ·encodeGroups4NEON(SB), NOSPLIT, $0-88
 	MOVD $constants<>(SB), R24
 	FMOVQ 2112(R24), F0
-	FMOVQ 2224(R24), F1
+	FMOVQ 2240(R24), F1
 	FMOVQ 448(R24), F2
 	FMOVQ 2128(R24), F3
 	MOVD dst_base+0(FP), R0
@@ -55258,7 +58706,7 @@ loop2:
 
 TEXT ·decodeGroups4NEON(SB), NOSPLIT, $0-104
 	MOVD $constants<>(SB), R24
-	FMOVQ 2240(R24), F0
+	FMOVQ 2256(R24), F0
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD factors_base+48(FP), R2
@@ -55464,7 +58912,7 @@ loop2:
 
 TEXT ·dotTiles4Rows1NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
-	FMOVQ 2256(R24), F0
+	FMOVQ 2272(R24), F0
 	MOVD x+0(FP), R0
 	MOVD 512(R0), R1
 	MOVD 608(R0), R2
@@ -55728,7 +59176,7 @@ skip6:
 
 TEXT ·dotTiles4Rows2NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
-	FMOVQ 2256(R24), F0
+	FMOVQ 2272(R24), F0
 	MOVD x+0(FP), R0
 	MOVD 512(R0), R1
 	MOVD 608(R0), R2
@@ -56099,7 +59547,7 @@ skip6:
 
 TEXT ·dotTiles4Rows3NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
-	FMOVQ 2256(R24), F0
+	FMOVQ 2272(R24), F0
 	MOVD x+0(FP), R0
 	MOVD 512(R0), R1
 	MOVD 608(R0), R2
@@ -56439,22 +59887,22 @@ loop1:
 	FMOVQ 16(R0), F5
 	FMOVQ 32(R0), F6
 	FMOVQ 48(R0), F7
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
 	FMOVQ 64(R0), F8
 	FMOVQ 80(R0), F9
 	FMOVQ 96(R0), F10
 	FMOVQ 112(R0), F11
-	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
-	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
-	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
 	FMOVQ 128(R0), F12
 	FMOVQ 144(R0), F13
 	FMOVQ 160(R0), F14
 	FMOVQ 176(R0), F15
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
 	WORD $0x6e20dd80 // fmul v0.4s, v12.4s, v0.4s
 	WORD $0x6e21dda1 // fmul v1.4s, v13.4s, v1.4s
 	WORD $0x6e22ddc2 // fmul v2.4s, v14.4s, v2.4s
@@ -56616,7 +60064,7 @@ skip6:
 
 TEXT ·dotTiles4Rows4NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
-	FMOVQ 2256(R24), F0
+	FMOVQ 2272(R24), F0
 	MOVD x+0(FP), R0
 	MOVD 512(R0), R1
 	MOVD 608(R0), R2
@@ -57029,30 +60477,30 @@ loop1:
 	FMOVQ 16(R0), F5
 	FMOVQ 32(R0), F6
 	FMOVQ 48(R0), F7
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
 	FMOVQ 64(R0), F8
 	FMOVQ 80(R0), F9
 	FMOVQ 96(R0), F10
 	FMOVQ 112(R0), F11
-	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
-	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
-	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
 	FMOVQ 128(R0), F12
 	FMOVQ 144(R0), F13
 	FMOVQ 160(R0), F14
 	FMOVQ 176(R0), F15
-	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
-	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
 	FMOVQ 192(R0), F16
 	FMOVQ 208(R0), F17
 	FMOVQ 224(R0), F18
 	FMOVQ 240(R0), F19
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
 	WORD $0x6e20de00 // fmul v0.4s, v16.4s, v0.4s
 	WORD $0x6e21de21 // fmul v1.4s, v17.4s, v1.4s
 	WORD $0x6e22de42 // fmul v2.4s, v18.4s, v2.4s
@@ -57253,7 +60701,7 @@ skip6:
 
 TEXT ·dotTiles4Rows5NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
-	FMOVQ 2256(R24), F0
+	FMOVQ 2272(R24), F0
 	MOVD x+0(FP), R0
 	MOVD 512(R0), R1
 	MOVD 608(R0), R2
@@ -57739,38 +61187,38 @@ loop1:
 	FMOVQ 16(R0), F5
 	FMOVQ 32(R0), F6
 	FMOVQ 48(R0), F7
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
 	FMOVQ 64(R0), F8
 	FMOVQ 80(R0), F9
 	FMOVQ 96(R0), F10
 	FMOVQ 112(R0), F11
-	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
-	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
-	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
 	FMOVQ 128(R0), F12
 	FMOVQ 144(R0), F13
 	FMOVQ 160(R0), F14
 	FMOVQ 176(R0), F15
-	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
-	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
 	FMOVQ 192(R0), F16
 	FMOVQ 208(R0), F17
 	FMOVQ 224(R0), F18
 	FMOVQ 240(R0), F19
-	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
-	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
-	WORD $0x6e22de52 // fmul v18.4s, v18.4s, v2.4s
-	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
 	FMOVQ 256(R0), F20
 	FMOVQ 272(R0), F21
 	FMOVQ 288(R0), F22
 	FMOVQ 304(R0), F23
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
+	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
+	WORD $0x6e22de52 // fmul v18.4s, v18.4s, v2.4s
+	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
 	WORD $0x6e20de80 // fmul v0.4s, v20.4s, v0.4s
 	WORD $0x6e21dea1 // fmul v1.4s, v21.4s, v1.4s
 	WORD $0x6e22dec2 // fmul v2.4s, v22.4s, v2.4s
@@ -58010,7 +61458,7 @@ skip6:
 
 TEXT ·dotTiles4Rows6NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
-	FMOVQ 2256(R24), F0
+	FMOVQ 2272(R24), F0
 	MOVD x+0(FP), R0
 	MOVD 512(R0), R1
 	MOVD 608(R0), R2
@@ -58569,46 +62017,46 @@ loop1:
 	FMOVQ 16(R0), F5
 	FMOVQ 32(R0), F6
 	FMOVQ 48(R0), F7
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
 	FMOVQ 64(R0), F8
 	FMOVQ 80(R0), F9
 	FMOVQ 96(R0), F10
 	FMOVQ 112(R0), F11
-	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
-	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
-	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
 	FMOVQ 128(R0), F12
 	FMOVQ 144(R0), F13
 	FMOVQ 160(R0), F14
 	FMOVQ 176(R0), F15
-	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
-	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
 	FMOVQ 192(R0), F16
 	FMOVQ 208(R0), F17
 	FMOVQ 224(R0), F18
 	FMOVQ 240(R0), F19
-	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
-	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
-	WORD $0x6e22de52 // fmul v18.4s, v18.4s, v2.4s
-	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
 	FMOVQ 256(R0), F20
 	FMOVQ 272(R0), F21
 	FMOVQ 288(R0), F22
 	FMOVQ 304(R0), F23
-	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
-	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
-	WORD $0x6e22ded6 // fmul v22.4s, v22.4s, v2.4s
-	WORD $0x6e23def7 // fmul v23.4s, v23.4s, v3.4s
 	FMOVQ 320(R0), F24
 	FMOVQ 336(R0), F25
 	FMOVQ 352(R0), F26
 	FMOVQ 368(R0), F27
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
+	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
+	WORD $0x6e22de52 // fmul v18.4s, v18.4s, v2.4s
+	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
+	WORD $0x6e22ded6 // fmul v22.4s, v22.4s, v2.4s
+	WORD $0x6e23def7 // fmul v23.4s, v23.4s, v3.4s
 	WORD $0x6e20df00 // fmul v0.4s, v24.4s, v0.4s
 	WORD $0x6e21df21 // fmul v1.4s, v25.4s, v1.4s
 	WORD $0x6e22df42 // fmul v2.4s, v26.4s, v2.4s
@@ -58883,6 +62331,3567 @@ skip6:
 	FMOVQ F1, 16(R0)
 	FMOVQ F2, 32(R0)
 	FMOVQ F3, 48(R0)
+	RET
+
+TEXT ·dotTilesOfBlocks4Rows1NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2272(R24), F0
+	FMOVQ 2288(R24), F1
+	FMOVQ 64(R24), F2
+	MOVD x+0(FP), R0
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
+	LSL $2, R2, R2
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	MOVD 696(R0), R1
+	MOVD 736(R0), R2
+	MOVD 664(R0), R3
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	FMOVS 36(R3), F7
+	VDUP V7.S[0], V7.S4
+	VMOV V7.B16, V8.B16
+	VMOV V7.B16, V9.B16
+	VMOV V7.B16, V10.B16
+	FMOVQ 0(R1), F11
+	FMOVQ 16(R1), F12
+	FMOVQ 32(R1), F13
+	FMOVQ 48(R1), F14
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	FMOVS 0(R3), F15
+	WORD $0x4f8fe167 // sdot v7.4s, v11.16b, v15.4b[0]
+	WORD $0x4f8fe188 // sdot v8.4s, v12.16b, v15.4b[0]
+	WORD $0x4f8fe1a9 // sdot v9.4s, v13.16b, v15.4b[0]
+	WORD $0x4f8fe1ca // sdot v10.4s, v14.16b, v15.4b[0]
+	FMOVQ 0(R1), F11
+	FMOVQ 16(R1), F12
+	FMOVQ 32(R1), F13
+	FMOVQ 48(R1), F14
+	WORD $0x4f3c056b // sshr v11.4s, v11.4s, #4
+	WORD $0x4f3c058c // sshr v12.4s, v12.4s, #4
+	WORD $0x4f3c05ad // sshr v13.4s, v13.4s, #4
+	WORD $0x4f3c05ce // sshr v14.4s, v14.4s, #4
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	FMOVS 4(R3), F15
+	WORD $0x4f8fe167 // sdot v7.4s, v11.16b, v15.4b[0]
+	WORD $0x4f8fe188 // sdot v8.4s, v12.16b, v15.4b[0]
+	WORD $0x4f8fe1a9 // sdot v9.4s, v13.16b, v15.4b[0]
+	WORD $0x4f8fe1ca // sdot v10.4s, v14.16b, v15.4b[0]
+	FMOVQ 64(R1), F11
+	FMOVQ 80(R1), F12
+	FMOVQ 96(R1), F13
+	FMOVQ 112(R1), F14
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	FMOVS 8(R3), F15
+	WORD $0x4f8fe167 // sdot v7.4s, v11.16b, v15.4b[0]
+	WORD $0x4f8fe188 // sdot v8.4s, v12.16b, v15.4b[0]
+	WORD $0x4f8fe1a9 // sdot v9.4s, v13.16b, v15.4b[0]
+	WORD $0x4f8fe1ca // sdot v10.4s, v14.16b, v15.4b[0]
+	FMOVQ 64(R1), F11
+	FMOVQ 80(R1), F12
+	FMOVQ 96(R1), F13
+	FMOVQ 112(R1), F14
+	WORD $0x4f3c056b // sshr v11.4s, v11.4s, #4
+	WORD $0x4f3c058c // sshr v12.4s, v12.4s, #4
+	WORD $0x4f3c05ad // sshr v13.4s, v13.4s, #4
+	WORD $0x4f3c05ce // sshr v14.4s, v14.4s, #4
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	FMOVS 12(R3), F15
+	WORD $0x4f8fe167 // sdot v7.4s, v11.16b, v15.4b[0]
+	WORD $0x4f8fe188 // sdot v8.4s, v12.16b, v15.4b[0]
+	WORD $0x4f8fe1a9 // sdot v9.4s, v13.16b, v15.4b[0]
+	WORD $0x4f8fe1ca // sdot v10.4s, v14.16b, v15.4b[0]
+	FMOVQ 128(R1), F11
+	FMOVQ 144(R1), F12
+	FMOVQ 160(R1), F13
+	FMOVQ 176(R1), F14
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	FMOVS 16(R3), F15
+	WORD $0x4f8fe167 // sdot v7.4s, v11.16b, v15.4b[0]
+	WORD $0x4f8fe188 // sdot v8.4s, v12.16b, v15.4b[0]
+	WORD $0x4f8fe1a9 // sdot v9.4s, v13.16b, v15.4b[0]
+	WORD $0x4f8fe1ca // sdot v10.4s, v14.16b, v15.4b[0]
+	FMOVQ 128(R1), F11
+	FMOVQ 144(R1), F12
+	FMOVQ 160(R1), F13
+	FMOVQ 176(R1), F14
+	WORD $0x4f3c056b // sshr v11.4s, v11.4s, #4
+	WORD $0x4f3c058c // sshr v12.4s, v12.4s, #4
+	WORD $0x4f3c05ad // sshr v13.4s, v13.4s, #4
+	WORD $0x4f3c05ce // sshr v14.4s, v14.4s, #4
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	FMOVS 20(R3), F15
+	WORD $0x4f8fe167 // sdot v7.4s, v11.16b, v15.4b[0]
+	WORD $0x4f8fe188 // sdot v8.4s, v12.16b, v15.4b[0]
+	WORD $0x4f8fe1a9 // sdot v9.4s, v13.16b, v15.4b[0]
+	WORD $0x4f8fe1ca // sdot v10.4s, v14.16b, v15.4b[0]
+	FMOVQ 192(R1), F11
+	FMOVQ 208(R1), F12
+	FMOVQ 224(R1), F13
+	FMOVQ 240(R1), F14
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	FMOVS 24(R3), F15
+	WORD $0x4f8fe167 // sdot v7.4s, v11.16b, v15.4b[0]
+	WORD $0x4f8fe188 // sdot v8.4s, v12.16b, v15.4b[0]
+	WORD $0x4f8fe1a9 // sdot v9.4s, v13.16b, v15.4b[0]
+	WORD $0x4f8fe1ca // sdot v10.4s, v14.16b, v15.4b[0]
+	FMOVQ 192(R1), F11
+	FMOVQ 208(R1), F12
+	FMOVQ 224(R1), F13
+	FMOVQ 240(R1), F14
+	WORD $0x4f3c056b // sshr v11.4s, v11.4s, #4
+	WORD $0x4f3c058c // sshr v12.4s, v12.4s, #4
+	WORD $0x4f3c05ad // sshr v13.4s, v13.4s, #4
+	WORD $0x4f3c05ce // sshr v14.4s, v14.4s, #4
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	FMOVS 28(R3), F15
+	WORD $0x4f8fe167 // sdot v7.4s, v11.16b, v15.4b[0]
+	WORD $0x4f8fe188 // sdot v8.4s, v12.16b, v15.4b[0]
+	WORD $0x4f8fe1a9 // sdot v9.4s, v13.16b, v15.4b[0]
+	WORD $0x4f8fe1ca // sdot v10.4s, v14.16b, v15.4b[0]
+	ADD $256, R1, R1
+	ADD $256, R2, R2
+	MOVD R5, R8
+	FMOVQ 0(R8), F11
+	FMOVQ 16(R8), F12
+	FMOVQ 32(R8), F13
+	FMOVQ 48(R8), F14
+	WORD $0x6e21dd6b // fmul v11.4s, v11.4s, v1.4s
+	WORD $0x4ea2d56b // fsub v11.4s, v11.4s, v2.4s
+	WORD $0x6e21dd8c // fmul v12.4s, v12.4s, v1.4s
+	WORD $0x4ea2d58c // fsub v12.4s, v12.4s, v2.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x4ea2d5ad // fsub v13.4s, v13.4s, v2.4s
+	WORD $0x6e21ddce // fmul v14.4s, v14.4s, v1.4s
+	WORD $0x4ea2d5ce // fsub v14.4s, v14.4s, v2.4s
+	FMOVS 36(R3), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e2fcd67 // fmla v7.4s, v11.4s, v15.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e2fcd88 // fmla v8.4s, v12.4s, v15.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e2fcda9 // fmla v9.4s, v13.4s, v15.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e2fcdca // fmla v10.4s, v14.4s, v15.4s
+	MOVD R4, R8
+	FMOVQ 0(R8), F11
+	FMOVQ 16(R8), F12
+	FMOVQ 32(R8), F13
+	FMOVQ 48(R8), F14
+	FMOVS 32(R3), F15
+	VDUP V15.S[0], V15.S4
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x4e2fcce3 // fmla v3.4s, v7.4s, v15.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x4e2fcd04 // fmla v4.4s, v8.4s, v15.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x4e2fcd25 // fmla v5.4s, v9.4s, v15.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fcd46 // fmla v6.4s, v10.4s, v15.4s
+	MOVD 688(R0), R8
+	ADD R8, R3, R3
+	SUBS $1, R7
+	BNE loop2
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	SUBS $1, R6
+	BNE loop1
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R1
+	CMP $0, R1
+	BEQ skip3
+	MOVD 536(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F7
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+
+skip3:
+	MOVD 568(R0), R1
+	CMP $0, R1
+	BEQ skip4
+	MOVD 560(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F7
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+
+skip4:
+	MOVD 616(R0), R1
+	CMP $0, R1
+	BEQ skip5
+	VMOVI $0, V0.B16
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
+	MOVD 616(R0), R1
+	CMP $2, R1
+	BNE skip6
+	FMOVS 624(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a5 // fmin v5.4s, v5.4s, v0.4s
+	WORD $0x4ea0f4c6 // fmin v6.4s, v6.4s, v0.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R1
+	CMP $0, R1
+	BEQ skip7
+	VMOVI $0, V0.B16
+	MOVD 584(R0), R1
+	FMOVQ 0(R1), F1
+	FMOVQ 16(R1), F2
+	FMOVQ 32(R1), F7
+	FMOVQ 48(R1), F8
+	WORD $0x6e21e401 // fcmge v1.4s, v0.4s, v1.4s
+	WORD $0x6e22e402 // fcmge v2.4s, v0.4s, v2.4s
+	WORD $0x6e27e407 // fcmge v7.4s, v0.4s, v7.4s
+	WORD $0x6e28e408 // fcmge v8.4s, v0.4s, v8.4s
+	WORD $0x6ea11c03 // bit v3.16b, v0.16b, v1.16b
+	WORD $0x6ea21c04 // bit v4.16b, v0.16b, v2.16b
+	WORD $0x6ea71c05 // bit v5.16b, v0.16b, v7.16b
+	WORD $0x6ea81c06 // bit v6.16b, v0.16b, v8.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F3, 0(R0)
+	FMOVQ F4, 16(R0)
+	FMOVQ F5, 32(R0)
+	FMOVQ F6, 48(R0)
+	RET
+
+TEXT ·dotTilesOfBlocks4Rows2NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2272(R24), F0
+	FMOVQ 2288(R24), F1
+	FMOVQ 64(R24), F2
+	MOVD x+0(FP), R0
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
+	LSL $2, R2, R2
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	ADD R2, R1, R1
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	MOVD 696(R0), R1
+	MOVD 736(R0), R2
+	MOVD 664(R0), R3
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	FMOVS 36(R3), F11
+	VDUP V11.S[0], V11.S4
+	VMOV V11.B16, V12.B16
+	VMOV V11.B16, V13.B16
+	VMOV V11.B16, V14.B16
+	FMOVS 76(R3), F15
+	VDUP V15.S[0], V15.S4
+	VMOV V15.B16, V16.B16
+	VMOV V15.B16, V17.B16
+	VMOV V15.B16, V18.B16
+	FMOVQ 0(R1), F19
+	FMOVQ 16(R1), F20
+	FMOVQ 32(R1), F21
+	FMOVQ 48(R1), F22
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVS 0(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 40(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 0(R1), F19
+	FMOVQ 16(R1), F20
+	FMOVQ 32(R1), F21
+	FMOVQ 48(R1), F22
+	WORD $0x4f3c0673 // sshr v19.4s, v19.4s, #4
+	WORD $0x4f3c0694 // sshr v20.4s, v20.4s, #4
+	WORD $0x4f3c06b5 // sshr v21.4s, v21.4s, #4
+	WORD $0x4f3c06d6 // sshr v22.4s, v22.4s, #4
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVS 4(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 44(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 64(R1), F19
+	FMOVQ 80(R1), F20
+	FMOVQ 96(R1), F21
+	FMOVQ 112(R1), F22
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVS 8(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 48(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 64(R1), F19
+	FMOVQ 80(R1), F20
+	FMOVQ 96(R1), F21
+	FMOVQ 112(R1), F22
+	WORD $0x4f3c0673 // sshr v19.4s, v19.4s, #4
+	WORD $0x4f3c0694 // sshr v20.4s, v20.4s, #4
+	WORD $0x4f3c06b5 // sshr v21.4s, v21.4s, #4
+	WORD $0x4f3c06d6 // sshr v22.4s, v22.4s, #4
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVS 12(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 52(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 128(R1), F19
+	FMOVQ 144(R1), F20
+	FMOVQ 160(R1), F21
+	FMOVQ 176(R1), F22
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVS 16(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 56(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 128(R1), F19
+	FMOVQ 144(R1), F20
+	FMOVQ 160(R1), F21
+	FMOVQ 176(R1), F22
+	WORD $0x4f3c0673 // sshr v19.4s, v19.4s, #4
+	WORD $0x4f3c0694 // sshr v20.4s, v20.4s, #4
+	WORD $0x4f3c06b5 // sshr v21.4s, v21.4s, #4
+	WORD $0x4f3c06d6 // sshr v22.4s, v22.4s, #4
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVS 20(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 60(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 192(R1), F19
+	FMOVQ 208(R1), F20
+	FMOVQ 224(R1), F21
+	FMOVQ 240(R1), F22
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVS 24(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 64(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 192(R1), F19
+	FMOVQ 208(R1), F20
+	FMOVQ 224(R1), F21
+	FMOVQ 240(R1), F22
+	WORD $0x4f3c0673 // sshr v19.4s, v19.4s, #4
+	WORD $0x4f3c0694 // sshr v20.4s, v20.4s, #4
+	WORD $0x4f3c06b5 // sshr v21.4s, v21.4s, #4
+	WORD $0x4f3c06d6 // sshr v22.4s, v22.4s, #4
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVS 28(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 68(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	ADD $256, R1, R1
+	ADD $256, R2, R2
+	MOVD R5, R8
+	FMOVQ 0(R8), F19
+	FMOVQ 16(R8), F20
+	FMOVQ 32(R8), F21
+	FMOVQ 48(R8), F22
+	WORD $0x6e21de73 // fmul v19.4s, v19.4s, v1.4s
+	WORD $0x4ea2d673 // fsub v19.4s, v19.4s, v2.4s
+	WORD $0x6e21de94 // fmul v20.4s, v20.4s, v1.4s
+	WORD $0x4ea2d694 // fsub v20.4s, v20.4s, v2.4s
+	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
+	WORD $0x4ea2d6b5 // fsub v21.4s, v21.4s, v2.4s
+	WORD $0x6e21ded6 // fmul v22.4s, v22.4s, v1.4s
+	WORD $0x4ea2d6d6 // fsub v22.4s, v22.4s, v2.4s
+	FMOVS 36(R3), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e37ce6b // fmla v11.4s, v19.4s, v23.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e37ce8c // fmla v12.4s, v20.4s, v23.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e37cead // fmla v13.4s, v21.4s, v23.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e37cece // fmla v14.4s, v22.4s, v23.4s
+	FMOVS 76(R3), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e37ce6f // fmla v15.4s, v19.4s, v23.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e37ce90 // fmla v16.4s, v20.4s, v23.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e37ceb1 // fmla v17.4s, v21.4s, v23.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e37ced2 // fmla v18.4s, v22.4s, v23.4s
+	MOVD R4, R8
+	FMOVQ 0(R8), F19
+	FMOVQ 16(R8), F20
+	FMOVQ 32(R8), F21
+	FMOVQ 48(R8), F22
+	FMOVS 32(R3), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	WORD $0x4e37cd63 // fmla v3.4s, v11.4s, v23.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x4e37cd84 // fmla v4.4s, v12.4s, v23.4s
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	WORD $0x4e37cda5 // fmla v5.4s, v13.4s, v23.4s
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	WORD $0x4e37cdc6 // fmla v6.4s, v14.4s, v23.4s
+	FMOVS 72(R3), F11
+	VDUP V11.S[0], V11.S4
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x4e2bcde7 // fmla v7.4s, v15.4s, v11.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x4e2bce08 // fmla v8.4s, v16.4s, v11.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x4e2bce29 // fmla v9.4s, v17.4s, v11.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x4e2bce4a // fmla v10.4s, v18.4s, v11.4s
+	MOVD 688(R0), R8
+	ADD R8, R3, R3
+	SUBS $1, R7
+	BNE loop2
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	SUBS $1, R6
+	BNE loop1
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 536(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F1
+	FMOVQ 32(R2), F2
+	FMOVQ 48(R2), F11
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
+	WORD $0x4e22d529 // fadd v9.4s, v9.4s, v2.4s
+	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+
+skip3:
+	MOVD 568(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	MOVD 560(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F1
+	FMOVQ 32(R2), F2
+	FMOVQ 48(R2), F11
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F1
+	FMOVQ 32(R2), F2
+	FMOVQ 48(R2), F11
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
+	WORD $0x4e22d529 // fadd v9.4s, v9.4s, v2.4s
+	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+
+skip4:
+	MOVD 616(R0), R2
+	CMP $0, R2
+	BEQ skip5
+	VMOVI $0, V0.B16
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
+	WORD $0x4e20f4e7 // fmax v7.4s, v7.4s, v0.4s
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	WORD $0x4e20f529 // fmax v9.4s, v9.4s, v0.4s
+	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
+	MOVD 616(R0), R2
+	CMP $2, R2
+	BNE skip6
+	FMOVS 624(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a5 // fmin v5.4s, v5.4s, v0.4s
+	WORD $0x4ea0f4c6 // fmin v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0f4e7 // fmin v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0f508 // fmin v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0f529 // fmin v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0f54a // fmin v10.4s, v10.4s, v0.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R2
+	CMP $0, R2
+	BEQ skip7
+	VMOVI $0, V0.B16
+	MOVD 584(R0), R2
+	FMOVQ 0(R2), F1
+	FMOVQ 16(R2), F2
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x6e21e401 // fcmge v1.4s, v0.4s, v1.4s
+	WORD $0x6e22e402 // fcmge v2.4s, v0.4s, v2.4s
+	WORD $0x6e2be40b // fcmge v11.4s, v0.4s, v11.4s
+	WORD $0x6e2ce40c // fcmge v12.4s, v0.4s, v12.4s
+	WORD $0x6ea11c03 // bit v3.16b, v0.16b, v1.16b
+	WORD $0x6ea21c04 // bit v4.16b, v0.16b, v2.16b
+	WORD $0x6eab1c05 // bit v5.16b, v0.16b, v11.16b
+	WORD $0x6eac1c06 // bit v6.16b, v0.16b, v12.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F1
+	FMOVQ 16(R2), F2
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x6e21e401 // fcmge v1.4s, v0.4s, v1.4s
+	WORD $0x6e22e402 // fcmge v2.4s, v0.4s, v2.4s
+	WORD $0x6e2be40b // fcmge v11.4s, v0.4s, v11.4s
+	WORD $0x6e2ce40c // fcmge v12.4s, v0.4s, v12.4s
+	WORD $0x6ea11c07 // bit v7.16b, v0.16b, v1.16b
+	WORD $0x6ea21c08 // bit v8.16b, v0.16b, v2.16b
+	WORD $0x6eab1c09 // bit v9.16b, v0.16b, v11.16b
+	WORD $0x6eac1c0a // bit v10.16b, v0.16b, v12.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F3, 0(R0)
+	FMOVQ F4, 16(R0)
+	FMOVQ F5, 32(R0)
+	FMOVQ F6, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F7, 0(R0)
+	FMOVQ F8, 16(R0)
+	FMOVQ F9, 32(R0)
+	FMOVQ F10, 48(R0)
+	RET
+
+TEXT ·dotTilesOfBlocks4Rows3NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2272(R24), F0
+	FMOVQ 2288(R24), F1
+	FMOVQ 64(R24), F2
+	MOVD x+0(FP), R0
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
+	LSL $2, R2, R2
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R0)
+	FMOVQ F3, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 64(R0)
+	FMOVQ F3, 80(R0)
+	FMOVQ F3, 96(R0)
+	FMOVQ F3, 112(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 128(R0)
+	FMOVQ F3, 144(R0)
+	FMOVQ F3, 160(R0)
+	FMOVQ F3, 176(R0)
+	MOVD 696(R0), R1
+	MOVD 736(R0), R2
+	MOVD 664(R0), R3
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	FMOVS 36(R3), F3
+	VDUP V3.S[0], V3.S4
+	VMOV V3.B16, V4.B16
+	VMOV V3.B16, V5.B16
+	VMOV V3.B16, V6.B16
+	FMOVS 76(R3), F7
+	VDUP V7.S[0], V7.S4
+	VMOV V7.B16, V8.B16
+	VMOV V7.B16, V9.B16
+	VMOV V7.B16, V10.B16
+	FMOVS 116(R3), F11
+	VDUP V11.S[0], V11.S4
+	VMOV V11.B16, V12.B16
+	VMOV V11.B16, V13.B16
+	VMOV V11.B16, V14.B16
+	FMOVQ 0(R1), F15
+	FMOVQ 16(R1), F16
+	FMOVQ 32(R1), F17
+	FMOVQ 48(R1), F18
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	FMOVS 0(R3), F19
+	WORD $0x4f93e1e3 // sdot v3.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e204 // sdot v4.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e225 // sdot v5.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e246 // sdot v6.4s, v18.16b, v19.4b[0]
+	FMOVS 40(R3), F19
+	WORD $0x4f93e1e7 // sdot v7.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e208 // sdot v8.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e229 // sdot v9.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24a // sdot v10.4s, v18.16b, v19.4b[0]
+	FMOVS 80(R3), F19
+	WORD $0x4f93e1eb // sdot v11.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e20c // sdot v12.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e22d // sdot v13.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24e // sdot v14.4s, v18.16b, v19.4b[0]
+	FMOVQ 0(R1), F15
+	FMOVQ 16(R1), F16
+	FMOVQ 32(R1), F17
+	FMOVQ 48(R1), F18
+	WORD $0x4f3c05ef // sshr v15.4s, v15.4s, #4
+	WORD $0x4f3c0610 // sshr v16.4s, v16.4s, #4
+	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
+	WORD $0x4f3c0652 // sshr v18.4s, v18.4s, #4
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	FMOVS 4(R3), F19
+	WORD $0x4f93e1e3 // sdot v3.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e204 // sdot v4.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e225 // sdot v5.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e246 // sdot v6.4s, v18.16b, v19.4b[0]
+	FMOVS 44(R3), F19
+	WORD $0x4f93e1e7 // sdot v7.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e208 // sdot v8.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e229 // sdot v9.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24a // sdot v10.4s, v18.16b, v19.4b[0]
+	FMOVS 84(R3), F19
+	WORD $0x4f93e1eb // sdot v11.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e20c // sdot v12.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e22d // sdot v13.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24e // sdot v14.4s, v18.16b, v19.4b[0]
+	FMOVQ 64(R1), F15
+	FMOVQ 80(R1), F16
+	FMOVQ 96(R1), F17
+	FMOVQ 112(R1), F18
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	FMOVS 8(R3), F19
+	WORD $0x4f93e1e3 // sdot v3.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e204 // sdot v4.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e225 // sdot v5.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e246 // sdot v6.4s, v18.16b, v19.4b[0]
+	FMOVS 48(R3), F19
+	WORD $0x4f93e1e7 // sdot v7.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e208 // sdot v8.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e229 // sdot v9.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24a // sdot v10.4s, v18.16b, v19.4b[0]
+	FMOVS 88(R3), F19
+	WORD $0x4f93e1eb // sdot v11.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e20c // sdot v12.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e22d // sdot v13.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24e // sdot v14.4s, v18.16b, v19.4b[0]
+	FMOVQ 64(R1), F15
+	FMOVQ 80(R1), F16
+	FMOVQ 96(R1), F17
+	FMOVQ 112(R1), F18
+	WORD $0x4f3c05ef // sshr v15.4s, v15.4s, #4
+	WORD $0x4f3c0610 // sshr v16.4s, v16.4s, #4
+	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
+	WORD $0x4f3c0652 // sshr v18.4s, v18.4s, #4
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	FMOVS 12(R3), F19
+	WORD $0x4f93e1e3 // sdot v3.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e204 // sdot v4.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e225 // sdot v5.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e246 // sdot v6.4s, v18.16b, v19.4b[0]
+	FMOVS 52(R3), F19
+	WORD $0x4f93e1e7 // sdot v7.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e208 // sdot v8.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e229 // sdot v9.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24a // sdot v10.4s, v18.16b, v19.4b[0]
+	FMOVS 92(R3), F19
+	WORD $0x4f93e1eb // sdot v11.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e20c // sdot v12.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e22d // sdot v13.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24e // sdot v14.4s, v18.16b, v19.4b[0]
+	FMOVQ 128(R1), F15
+	FMOVQ 144(R1), F16
+	FMOVQ 160(R1), F17
+	FMOVQ 176(R1), F18
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	FMOVS 16(R3), F19
+	WORD $0x4f93e1e3 // sdot v3.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e204 // sdot v4.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e225 // sdot v5.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e246 // sdot v6.4s, v18.16b, v19.4b[0]
+	FMOVS 56(R3), F19
+	WORD $0x4f93e1e7 // sdot v7.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e208 // sdot v8.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e229 // sdot v9.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24a // sdot v10.4s, v18.16b, v19.4b[0]
+	FMOVS 96(R3), F19
+	WORD $0x4f93e1eb // sdot v11.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e20c // sdot v12.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e22d // sdot v13.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24e // sdot v14.4s, v18.16b, v19.4b[0]
+	FMOVQ 128(R1), F15
+	FMOVQ 144(R1), F16
+	FMOVQ 160(R1), F17
+	FMOVQ 176(R1), F18
+	WORD $0x4f3c05ef // sshr v15.4s, v15.4s, #4
+	WORD $0x4f3c0610 // sshr v16.4s, v16.4s, #4
+	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
+	WORD $0x4f3c0652 // sshr v18.4s, v18.4s, #4
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	FMOVS 20(R3), F19
+	WORD $0x4f93e1e3 // sdot v3.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e204 // sdot v4.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e225 // sdot v5.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e246 // sdot v6.4s, v18.16b, v19.4b[0]
+	FMOVS 60(R3), F19
+	WORD $0x4f93e1e7 // sdot v7.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e208 // sdot v8.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e229 // sdot v9.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24a // sdot v10.4s, v18.16b, v19.4b[0]
+	FMOVS 100(R3), F19
+	WORD $0x4f93e1eb // sdot v11.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e20c // sdot v12.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e22d // sdot v13.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24e // sdot v14.4s, v18.16b, v19.4b[0]
+	FMOVQ 192(R1), F15
+	FMOVQ 208(R1), F16
+	FMOVQ 224(R1), F17
+	FMOVQ 240(R1), F18
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	FMOVS 24(R3), F19
+	WORD $0x4f93e1e3 // sdot v3.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e204 // sdot v4.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e225 // sdot v5.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e246 // sdot v6.4s, v18.16b, v19.4b[0]
+	FMOVS 64(R3), F19
+	WORD $0x4f93e1e7 // sdot v7.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e208 // sdot v8.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e229 // sdot v9.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24a // sdot v10.4s, v18.16b, v19.4b[0]
+	FMOVS 104(R3), F19
+	WORD $0x4f93e1eb // sdot v11.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e20c // sdot v12.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e22d // sdot v13.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24e // sdot v14.4s, v18.16b, v19.4b[0]
+	FMOVQ 192(R1), F15
+	FMOVQ 208(R1), F16
+	FMOVQ 224(R1), F17
+	FMOVQ 240(R1), F18
+	WORD $0x4f3c05ef // sshr v15.4s, v15.4s, #4
+	WORD $0x4f3c0610 // sshr v16.4s, v16.4s, #4
+	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
+	WORD $0x4f3c0652 // sshr v18.4s, v18.4s, #4
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	FMOVS 28(R3), F19
+	WORD $0x4f93e1e3 // sdot v3.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e204 // sdot v4.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e225 // sdot v5.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e246 // sdot v6.4s, v18.16b, v19.4b[0]
+	FMOVS 68(R3), F19
+	WORD $0x4f93e1e7 // sdot v7.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e208 // sdot v8.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e229 // sdot v9.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24a // sdot v10.4s, v18.16b, v19.4b[0]
+	FMOVS 108(R3), F19
+	WORD $0x4f93e1eb // sdot v11.4s, v15.16b, v19.4b[0]
+	WORD $0x4f93e20c // sdot v12.4s, v16.16b, v19.4b[0]
+	WORD $0x4f93e22d // sdot v13.4s, v17.16b, v19.4b[0]
+	WORD $0x4f93e24e // sdot v14.4s, v18.16b, v19.4b[0]
+	ADD $256, R1, R1
+	ADD $256, R2, R2
+	MOVD R5, R8
+	FMOVQ 0(R8), F15
+	FMOVQ 16(R8), F16
+	FMOVQ 32(R8), F17
+	FMOVQ 48(R8), F18
+	WORD $0x6e21ddef // fmul v15.4s, v15.4s, v1.4s
+	WORD $0x4ea2d5ef // fsub v15.4s, v15.4s, v2.4s
+	WORD $0x6e21de10 // fmul v16.4s, v16.4s, v1.4s
+	WORD $0x4ea2d610 // fsub v16.4s, v16.4s, v2.4s
+	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
+	WORD $0x4ea2d631 // fsub v17.4s, v17.4s, v2.4s
+	WORD $0x6e21de52 // fmul v18.4s, v18.4s, v1.4s
+	WORD $0x4ea2d652 // fsub v18.4s, v18.4s, v2.4s
+	FMOVS 36(R3), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e33cde3 // fmla v3.4s, v15.4s, v19.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e33ce04 // fmla v4.4s, v16.4s, v19.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e33ce25 // fmla v5.4s, v17.4s, v19.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e33ce46 // fmla v6.4s, v18.4s, v19.4s
+	FMOVS 76(R3), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e33cde7 // fmla v7.4s, v15.4s, v19.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e33ce08 // fmla v8.4s, v16.4s, v19.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e33ce29 // fmla v9.4s, v17.4s, v19.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e33ce4a // fmla v10.4s, v18.4s, v19.4s
+	FMOVS 116(R3), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e33cdeb // fmla v11.4s, v15.4s, v19.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e33ce0c // fmla v12.4s, v16.4s, v19.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e33ce2d // fmla v13.4s, v17.4s, v19.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e33ce4e // fmla v14.4s, v18.4s, v19.4s
+	MOVD R4, R8
+	FMOVQ 0(R8), F15
+	FMOVQ 16(R8), F16
+	FMOVQ 32(R8), F17
+	FMOVQ 48(R8), F18
+	FMOVS 32(R3), F19
+	VDUP V19.S[0], V19.S4
+	WORD $0x6e2fdc63 // fmul v3.4s, v3.4s, v15.4s
+	FMOVQ 0(R0), F20
+	WORD $0x4e33cc74 // fmla v20.4s, v3.4s, v19.4s
+	FMOVQ F20, 0(R0)
+	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
+	FMOVQ 16(R0), F3
+	WORD $0x4e33cc83 // fmla v3.4s, v4.4s, v19.4s
+	FMOVQ F3, 16(R0)
+	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
+	FMOVQ 32(R0), F3
+	WORD $0x4e33cca3 // fmla v3.4s, v5.4s, v19.4s
+	FMOVQ F3, 32(R0)
+	WORD $0x6e32dcc6 // fmul v6.4s, v6.4s, v18.4s
+	FMOVQ 48(R0), F3
+	WORD $0x4e33ccc3 // fmla v3.4s, v6.4s, v19.4s
+	FMOVQ F3, 48(R0)
+	FMOVS 72(R3), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e2fdce7 // fmul v7.4s, v7.4s, v15.4s
+	FMOVQ 64(R0), F4
+	WORD $0x4e23cce4 // fmla v4.4s, v7.4s, v3.4s
+	FMOVQ F4, 64(R0)
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	FMOVQ 80(R0), F4
+	WORD $0x4e23cd04 // fmla v4.4s, v8.4s, v3.4s
+	FMOVQ F4, 80(R0)
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	FMOVQ 96(R0), F4
+	WORD $0x4e23cd24 // fmla v4.4s, v9.4s, v3.4s
+	FMOVQ F4, 96(R0)
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	FMOVQ 112(R0), F4
+	WORD $0x4e23cd44 // fmla v4.4s, v10.4s, v3.4s
+	FMOVQ F4, 112(R0)
+	FMOVS 112(R3), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	FMOVQ 128(R0), F4
+	WORD $0x4e23cd64 // fmla v4.4s, v11.4s, v3.4s
+	FMOVQ F4, 128(R0)
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	FMOVQ 144(R0), F4
+	WORD $0x4e23cd84 // fmla v4.4s, v12.4s, v3.4s
+	FMOVQ F4, 144(R0)
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	FMOVQ 160(R0), F4
+	WORD $0x4e23cda4 // fmla v4.4s, v13.4s, v3.4s
+	FMOVQ F4, 160(R0)
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	FMOVQ 176(R0), F4
+	WORD $0x4e23cdc4 // fmla v4.4s, v14.4s, v3.4s
+	FMOVQ F4, 176(R0)
+	MOVD 688(R0), R8
+	ADD R8, R3, R3
+	SUBS $1, R7
+	BNE loop2
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	SUBS $1, R6
+	BNE loop1
+	FMOVQ 0(R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 32(R0), F2
+	FMOVQ 48(R0), F3
+	FMOVQ 64(R0), F4
+	FMOVQ 80(R0), F5
+	FMOVQ 96(R0), F6
+	FMOVQ 112(R0), F7
+	FMOVQ 128(R0), F8
+	FMOVQ 144(R0), F9
+	FMOVQ 160(R0), F10
+	FMOVQ 176(R0), F11
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 536(R0), R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+
+skip3:
+	MOVD 568(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	MOVD 560(R0), R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+
+skip4:
+	MOVD 616(R0), R2
+	CMP $0, R2
+	BEQ skip5
+	VMOVI $0, V12.B16
+	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
+	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
+	WORD $0x4e2cf442 // fmax v2.4s, v2.4s, v12.4s
+	WORD $0x4e2cf463 // fmax v3.4s, v3.4s, v12.4s
+	WORD $0x4e2cf484 // fmax v4.4s, v4.4s, v12.4s
+	WORD $0x4e2cf4a5 // fmax v5.4s, v5.4s, v12.4s
+	WORD $0x4e2cf4c6 // fmax v6.4s, v6.4s, v12.4s
+	WORD $0x4e2cf4e7 // fmax v7.4s, v7.4s, v12.4s
+	WORD $0x4e2cf508 // fmax v8.4s, v8.4s, v12.4s
+	WORD $0x4e2cf529 // fmax v9.4s, v9.4s, v12.4s
+	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+	MOVD 616(R0), R2
+	CMP $2, R2
+	BNE skip6
+	FMOVS 624(R0), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
+	WORD $0x4eacf421 // fmin v1.4s, v1.4s, v12.4s
+	WORD $0x4eacf442 // fmin v2.4s, v2.4s, v12.4s
+	WORD $0x4eacf463 // fmin v3.4s, v3.4s, v12.4s
+	WORD $0x4eacf484 // fmin v4.4s, v4.4s, v12.4s
+	WORD $0x4eacf4a5 // fmin v5.4s, v5.4s, v12.4s
+	WORD $0x4eacf4c6 // fmin v6.4s, v6.4s, v12.4s
+	WORD $0x4eacf4e7 // fmin v7.4s, v7.4s, v12.4s
+	WORD $0x4eacf508 // fmin v8.4s, v8.4s, v12.4s
+	WORD $0x4eacf529 // fmin v9.4s, v9.4s, v12.4s
+	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
+	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R2
+	CMP $0, R2
+	BEQ skip7
+	VMOVI $0, V12.B16
+	MOVD 584(R0), R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d80 // bit v0.16b, v12.16b, v13.16b
+	WORD $0x6eae1d81 // bit v1.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d82 // bit v2.16b, v12.16b, v15.16b
+	WORD $0x6eb01d83 // bit v3.16b, v12.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d84 // bit v4.16b, v12.16b, v13.16b
+	WORD $0x6eae1d85 // bit v5.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d86 // bit v6.16b, v12.16b, v15.16b
+	WORD $0x6eb01d87 // bit v7.16b, v12.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d88 // bit v8.16b, v12.16b, v13.16b
+	WORD $0x6eae1d89 // bit v9.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d8a // bit v10.16b, v12.16b, v15.16b
+	WORD $0x6eb01d8b // bit v11.16b, v12.16b, v16.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	RET
+
+TEXT ·dotTilesOfBlocks4Rows4NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2272(R24), F0
+	FMOVQ 2288(R24), F1
+	FMOVQ 64(R24), F2
+	MOVD x+0(FP), R0
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
+	LSL $2, R2, R2
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R0)
+	FMOVQ F3, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 64(R0)
+	FMOVQ F3, 80(R0)
+	FMOVQ F3, 96(R0)
+	FMOVQ F3, 112(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 128(R0)
+	FMOVQ F3, 144(R0)
+	FMOVQ F3, 160(R0)
+	FMOVQ F3, 176(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 192(R0)
+	FMOVQ F3, 208(R0)
+	FMOVQ F3, 224(R0)
+	FMOVQ F3, 240(R0)
+	MOVD 696(R0), R1
+	MOVD 736(R0), R2
+	MOVD 664(R0), R3
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	FMOVS 36(R3), F3
+	VDUP V3.S[0], V3.S4
+	VMOV V3.B16, V4.B16
+	VMOV V3.B16, V5.B16
+	VMOV V3.B16, V6.B16
+	FMOVS 76(R3), F7
+	VDUP V7.S[0], V7.S4
+	VMOV V7.B16, V8.B16
+	VMOV V7.B16, V9.B16
+	VMOV V7.B16, V10.B16
+	FMOVS 116(R3), F11
+	VDUP V11.S[0], V11.S4
+	VMOV V11.B16, V12.B16
+	VMOV V11.B16, V13.B16
+	VMOV V11.B16, V14.B16
+	FMOVS 156(R3), F15
+	VDUP V15.S[0], V15.S4
+	VMOV V15.B16, V16.B16
+	VMOV V15.B16, V17.B16
+	VMOV V15.B16, V18.B16
+	FMOVQ 0(R1), F19
+	FMOVQ 16(R1), F20
+	FMOVQ 32(R1), F21
+	FMOVQ 48(R1), F22
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVS 0(R3), F23
+	WORD $0x4f97e263 // sdot v3.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e284 // sdot v4.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a5 // sdot v5.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2c6 // sdot v6.4s, v22.16b, v23.4b[0]
+	FMOVS 40(R3), F23
+	WORD $0x4f97e267 // sdot v7.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e288 // sdot v8.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a9 // sdot v9.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ca // sdot v10.4s, v22.16b, v23.4b[0]
+	FMOVS 80(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 120(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 0(R1), F19
+	FMOVQ 16(R1), F20
+	FMOVQ 32(R1), F21
+	FMOVQ 48(R1), F22
+	WORD $0x4f3c0673 // sshr v19.4s, v19.4s, #4
+	WORD $0x4f3c0694 // sshr v20.4s, v20.4s, #4
+	WORD $0x4f3c06b5 // sshr v21.4s, v21.4s, #4
+	WORD $0x4f3c06d6 // sshr v22.4s, v22.4s, #4
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVS 4(R3), F23
+	WORD $0x4f97e263 // sdot v3.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e284 // sdot v4.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a5 // sdot v5.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2c6 // sdot v6.4s, v22.16b, v23.4b[0]
+	FMOVS 44(R3), F23
+	WORD $0x4f97e267 // sdot v7.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e288 // sdot v8.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a9 // sdot v9.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ca // sdot v10.4s, v22.16b, v23.4b[0]
+	FMOVS 84(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 124(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 64(R1), F19
+	FMOVQ 80(R1), F20
+	FMOVQ 96(R1), F21
+	FMOVQ 112(R1), F22
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVS 8(R3), F23
+	WORD $0x4f97e263 // sdot v3.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e284 // sdot v4.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a5 // sdot v5.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2c6 // sdot v6.4s, v22.16b, v23.4b[0]
+	FMOVS 48(R3), F23
+	WORD $0x4f97e267 // sdot v7.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e288 // sdot v8.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a9 // sdot v9.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ca // sdot v10.4s, v22.16b, v23.4b[0]
+	FMOVS 88(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 128(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 64(R1), F19
+	FMOVQ 80(R1), F20
+	FMOVQ 96(R1), F21
+	FMOVQ 112(R1), F22
+	WORD $0x4f3c0673 // sshr v19.4s, v19.4s, #4
+	WORD $0x4f3c0694 // sshr v20.4s, v20.4s, #4
+	WORD $0x4f3c06b5 // sshr v21.4s, v21.4s, #4
+	WORD $0x4f3c06d6 // sshr v22.4s, v22.4s, #4
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVS 12(R3), F23
+	WORD $0x4f97e263 // sdot v3.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e284 // sdot v4.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a5 // sdot v5.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2c6 // sdot v6.4s, v22.16b, v23.4b[0]
+	FMOVS 52(R3), F23
+	WORD $0x4f97e267 // sdot v7.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e288 // sdot v8.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a9 // sdot v9.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ca // sdot v10.4s, v22.16b, v23.4b[0]
+	FMOVS 92(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 132(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 128(R1), F19
+	FMOVQ 144(R1), F20
+	FMOVQ 160(R1), F21
+	FMOVQ 176(R1), F22
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVS 16(R3), F23
+	WORD $0x4f97e263 // sdot v3.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e284 // sdot v4.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a5 // sdot v5.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2c6 // sdot v6.4s, v22.16b, v23.4b[0]
+	FMOVS 56(R3), F23
+	WORD $0x4f97e267 // sdot v7.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e288 // sdot v8.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a9 // sdot v9.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ca // sdot v10.4s, v22.16b, v23.4b[0]
+	FMOVS 96(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 136(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 128(R1), F19
+	FMOVQ 144(R1), F20
+	FMOVQ 160(R1), F21
+	FMOVQ 176(R1), F22
+	WORD $0x4f3c0673 // sshr v19.4s, v19.4s, #4
+	WORD $0x4f3c0694 // sshr v20.4s, v20.4s, #4
+	WORD $0x4f3c06b5 // sshr v21.4s, v21.4s, #4
+	WORD $0x4f3c06d6 // sshr v22.4s, v22.4s, #4
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVS 20(R3), F23
+	WORD $0x4f97e263 // sdot v3.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e284 // sdot v4.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a5 // sdot v5.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2c6 // sdot v6.4s, v22.16b, v23.4b[0]
+	FMOVS 60(R3), F23
+	WORD $0x4f97e267 // sdot v7.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e288 // sdot v8.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a9 // sdot v9.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ca // sdot v10.4s, v22.16b, v23.4b[0]
+	FMOVS 100(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 140(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 192(R1), F19
+	FMOVQ 208(R1), F20
+	FMOVQ 224(R1), F21
+	FMOVQ 240(R1), F22
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVS 24(R3), F23
+	WORD $0x4f97e263 // sdot v3.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e284 // sdot v4.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a5 // sdot v5.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2c6 // sdot v6.4s, v22.16b, v23.4b[0]
+	FMOVS 64(R3), F23
+	WORD $0x4f97e267 // sdot v7.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e288 // sdot v8.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a9 // sdot v9.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ca // sdot v10.4s, v22.16b, v23.4b[0]
+	FMOVS 104(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 144(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	FMOVQ 192(R1), F19
+	FMOVQ 208(R1), F20
+	FMOVQ 224(R1), F21
+	FMOVQ 240(R1), F22
+	WORD $0x4f3c0673 // sshr v19.4s, v19.4s, #4
+	WORD $0x4f3c0694 // sshr v20.4s, v20.4s, #4
+	WORD $0x4f3c06b5 // sshr v21.4s, v21.4s, #4
+	WORD $0x4f3c06d6 // sshr v22.4s, v22.4s, #4
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVS 28(R3), F23
+	WORD $0x4f97e263 // sdot v3.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e284 // sdot v4.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a5 // sdot v5.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2c6 // sdot v6.4s, v22.16b, v23.4b[0]
+	FMOVS 68(R3), F23
+	WORD $0x4f97e267 // sdot v7.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e288 // sdot v8.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2a9 // sdot v9.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ca // sdot v10.4s, v22.16b, v23.4b[0]
+	FMOVS 108(R3), F23
+	WORD $0x4f97e26b // sdot v11.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e28c // sdot v12.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2ad // sdot v13.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2ce // sdot v14.4s, v22.16b, v23.4b[0]
+	FMOVS 148(R3), F23
+	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
+	WORD $0x4f97e290 // sdot v16.4s, v20.16b, v23.4b[0]
+	WORD $0x4f97e2b1 // sdot v17.4s, v21.16b, v23.4b[0]
+	WORD $0x4f97e2d2 // sdot v18.4s, v22.16b, v23.4b[0]
+	ADD $256, R1, R1
+	ADD $256, R2, R2
+	MOVD R5, R8
+	FMOVQ 0(R8), F19
+	FMOVQ 16(R8), F20
+	FMOVQ 32(R8), F21
+	FMOVQ 48(R8), F22
+	WORD $0x6e21de73 // fmul v19.4s, v19.4s, v1.4s
+	WORD $0x4ea2d673 // fsub v19.4s, v19.4s, v2.4s
+	WORD $0x6e21de94 // fmul v20.4s, v20.4s, v1.4s
+	WORD $0x4ea2d694 // fsub v20.4s, v20.4s, v2.4s
+	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
+	WORD $0x4ea2d6b5 // fsub v21.4s, v21.4s, v2.4s
+	WORD $0x6e21ded6 // fmul v22.4s, v22.4s, v1.4s
+	WORD $0x4ea2d6d6 // fsub v22.4s, v22.4s, v2.4s
+	FMOVS 36(R3), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e37ce63 // fmla v3.4s, v19.4s, v23.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e37ce84 // fmla v4.4s, v20.4s, v23.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e37cea5 // fmla v5.4s, v21.4s, v23.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e37cec6 // fmla v6.4s, v22.4s, v23.4s
+	FMOVS 76(R3), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e37ce67 // fmla v7.4s, v19.4s, v23.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e37ce88 // fmla v8.4s, v20.4s, v23.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e37cea9 // fmla v9.4s, v21.4s, v23.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e37ceca // fmla v10.4s, v22.4s, v23.4s
+	FMOVS 116(R3), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e37ce6b // fmla v11.4s, v19.4s, v23.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e37ce8c // fmla v12.4s, v20.4s, v23.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e37cead // fmla v13.4s, v21.4s, v23.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e37cece // fmla v14.4s, v22.4s, v23.4s
+	FMOVS 156(R3), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e37ce6f // fmla v15.4s, v19.4s, v23.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e37ce90 // fmla v16.4s, v20.4s, v23.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e37ceb1 // fmla v17.4s, v21.4s, v23.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e37ced2 // fmla v18.4s, v22.4s, v23.4s
+	MOVD R4, R8
+	FMOVQ 0(R8), F19
+	FMOVQ 16(R8), F20
+	FMOVQ 32(R8), F21
+	FMOVQ 48(R8), F22
+	FMOVS 32(R3), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x6e33dc63 // fmul v3.4s, v3.4s, v19.4s
+	FMOVQ 0(R0), F24
+	WORD $0x4e37cc78 // fmla v24.4s, v3.4s, v23.4s
+	FMOVQ F24, 0(R0)
+	WORD $0x6e34dc84 // fmul v4.4s, v4.4s, v20.4s
+	FMOVQ 16(R0), F3
+	WORD $0x4e37cc83 // fmla v3.4s, v4.4s, v23.4s
+	FMOVQ F3, 16(R0)
+	WORD $0x6e35dca5 // fmul v5.4s, v5.4s, v21.4s
+	FMOVQ 32(R0), F3
+	WORD $0x4e37cca3 // fmla v3.4s, v5.4s, v23.4s
+	FMOVQ F3, 32(R0)
+	WORD $0x6e36dcc6 // fmul v6.4s, v6.4s, v22.4s
+	FMOVQ 48(R0), F3
+	WORD $0x4e37ccc3 // fmla v3.4s, v6.4s, v23.4s
+	FMOVQ F3, 48(R0)
+	FMOVS 72(R3), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e33dce7 // fmul v7.4s, v7.4s, v19.4s
+	FMOVQ 64(R0), F4
+	WORD $0x4e23cce4 // fmla v4.4s, v7.4s, v3.4s
+	FMOVQ F4, 64(R0)
+	WORD $0x6e34dd08 // fmul v8.4s, v8.4s, v20.4s
+	FMOVQ 80(R0), F4
+	WORD $0x4e23cd04 // fmla v4.4s, v8.4s, v3.4s
+	FMOVQ F4, 80(R0)
+	WORD $0x6e35dd29 // fmul v9.4s, v9.4s, v21.4s
+	FMOVQ 96(R0), F4
+	WORD $0x4e23cd24 // fmla v4.4s, v9.4s, v3.4s
+	FMOVQ F4, 96(R0)
+	WORD $0x6e36dd4a // fmul v10.4s, v10.4s, v22.4s
+	FMOVQ 112(R0), F4
+	WORD $0x4e23cd44 // fmla v4.4s, v10.4s, v3.4s
+	FMOVQ F4, 112(R0)
+	FMOVS 112(R3), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	FMOVQ 128(R0), F4
+	WORD $0x4e23cd64 // fmla v4.4s, v11.4s, v3.4s
+	FMOVQ F4, 128(R0)
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	FMOVQ 144(R0), F4
+	WORD $0x4e23cd84 // fmla v4.4s, v12.4s, v3.4s
+	FMOVQ F4, 144(R0)
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	FMOVQ 160(R0), F4
+	WORD $0x4e23cda4 // fmla v4.4s, v13.4s, v3.4s
+	FMOVQ F4, 160(R0)
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	FMOVQ 176(R0), F4
+	WORD $0x4e23cdc4 // fmla v4.4s, v14.4s, v3.4s
+	FMOVQ F4, 176(R0)
+	FMOVS 152(R3), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	FMOVQ 192(R0), F4
+	WORD $0x4e23cde4 // fmla v4.4s, v15.4s, v3.4s
+	FMOVQ F4, 192(R0)
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	FMOVQ 208(R0), F4
+	WORD $0x4e23ce04 // fmla v4.4s, v16.4s, v3.4s
+	FMOVQ F4, 208(R0)
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	FMOVQ 224(R0), F4
+	WORD $0x4e23ce24 // fmla v4.4s, v17.4s, v3.4s
+	FMOVQ F4, 224(R0)
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	FMOVQ 240(R0), F4
+	WORD $0x4e23ce44 // fmla v4.4s, v18.4s, v3.4s
+	FMOVQ F4, 240(R0)
+	MOVD 688(R0), R8
+	ADD R8, R3, R3
+	SUBS $1, R7
+	BNE loop2
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	SUBS $1, R6
+	BNE loop1
+	FMOVQ 0(R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 32(R0), F2
+	FMOVQ 48(R0), F3
+	FMOVQ 64(R0), F4
+	FMOVQ 80(R0), F5
+	FMOVQ 96(R0), F6
+	FMOVQ 112(R0), F7
+	FMOVQ 128(R0), F8
+	FMOVQ 144(R0), F9
+	FMOVQ 160(R0), F10
+	FMOVQ 176(R0), F11
+	FMOVQ 192(R0), F12
+	FMOVQ 208(R0), F13
+	FMOVQ 224(R0), F14
+	FMOVQ 240(R0), F15
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 536(R0), R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	WORD $0x4e31d529 // fadd v9.4s, v9.4s, v17.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
+	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+
+skip3:
+	MOVD 568(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	MOVD 560(R0), R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	WORD $0x4e31d529 // fadd v9.4s, v9.4s, v17.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+
+skip4:
+	MOVD 616(R0), R2
+	CMP $0, R2
+	BEQ skip5
+	VMOVI $0, V16.B16
+	WORD $0x4e30f400 // fmax v0.4s, v0.4s, v16.4s
+	WORD $0x4e30f421 // fmax v1.4s, v1.4s, v16.4s
+	WORD $0x4e30f442 // fmax v2.4s, v2.4s, v16.4s
+	WORD $0x4e30f463 // fmax v3.4s, v3.4s, v16.4s
+	WORD $0x4e30f484 // fmax v4.4s, v4.4s, v16.4s
+	WORD $0x4e30f4a5 // fmax v5.4s, v5.4s, v16.4s
+	WORD $0x4e30f4c6 // fmax v6.4s, v6.4s, v16.4s
+	WORD $0x4e30f4e7 // fmax v7.4s, v7.4s, v16.4s
+	WORD $0x4e30f508 // fmax v8.4s, v8.4s, v16.4s
+	WORD $0x4e30f529 // fmax v9.4s, v9.4s, v16.4s
+	WORD $0x4e30f54a // fmax v10.4s, v10.4s, v16.4s
+	WORD $0x4e30f56b // fmax v11.4s, v11.4s, v16.4s
+	WORD $0x4e30f58c // fmax v12.4s, v12.4s, v16.4s
+	WORD $0x4e30f5ad // fmax v13.4s, v13.4s, v16.4s
+	WORD $0x4e30f5ce // fmax v14.4s, v14.4s, v16.4s
+	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
+	MOVD 616(R0), R2
+	CMP $2, R2
+	BNE skip6
+	FMOVS 624(R0), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4eb0f400 // fmin v0.4s, v0.4s, v16.4s
+	WORD $0x4eb0f421 // fmin v1.4s, v1.4s, v16.4s
+	WORD $0x4eb0f442 // fmin v2.4s, v2.4s, v16.4s
+	WORD $0x4eb0f463 // fmin v3.4s, v3.4s, v16.4s
+	WORD $0x4eb0f484 // fmin v4.4s, v4.4s, v16.4s
+	WORD $0x4eb0f4a5 // fmin v5.4s, v5.4s, v16.4s
+	WORD $0x4eb0f4c6 // fmin v6.4s, v6.4s, v16.4s
+	WORD $0x4eb0f4e7 // fmin v7.4s, v7.4s, v16.4s
+	WORD $0x4eb0f508 // fmin v8.4s, v8.4s, v16.4s
+	WORD $0x4eb0f529 // fmin v9.4s, v9.4s, v16.4s
+	WORD $0x4eb0f54a // fmin v10.4s, v10.4s, v16.4s
+	WORD $0x4eb0f56b // fmin v11.4s, v11.4s, v16.4s
+	WORD $0x4eb0f58c // fmin v12.4s, v12.4s, v16.4s
+	WORD $0x4eb0f5ad // fmin v13.4s, v13.4s, v16.4s
+	WORD $0x4eb0f5ce // fmin v14.4s, v14.4s, v16.4s
+	WORD $0x4eb0f5ef // fmin v15.4s, v15.4s, v16.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R2
+	CMP $0, R2
+	BEQ skip7
+	VMOVI $0, V16.B16
+	MOVD 584(R0), R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6e33e613 // fcmge v19.4s, v16.4s, v19.4s
+	WORD $0x6e34e614 // fcmge v20.4s, v16.4s, v20.4s
+	WORD $0x6eb11e00 // bit v0.16b, v16.16b, v17.16b
+	WORD $0x6eb21e01 // bit v1.16b, v16.16b, v18.16b
+	WORD $0x6eb31e02 // bit v2.16b, v16.16b, v19.16b
+	WORD $0x6eb41e03 // bit v3.16b, v16.16b, v20.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6e33e613 // fcmge v19.4s, v16.4s, v19.4s
+	WORD $0x6e34e614 // fcmge v20.4s, v16.4s, v20.4s
+	WORD $0x6eb11e04 // bit v4.16b, v16.16b, v17.16b
+	WORD $0x6eb21e05 // bit v5.16b, v16.16b, v18.16b
+	WORD $0x6eb31e06 // bit v6.16b, v16.16b, v19.16b
+	WORD $0x6eb41e07 // bit v7.16b, v16.16b, v20.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6e33e613 // fcmge v19.4s, v16.4s, v19.4s
+	WORD $0x6e34e614 // fcmge v20.4s, v16.4s, v20.4s
+	WORD $0x6eb11e08 // bit v8.16b, v16.16b, v17.16b
+	WORD $0x6eb21e09 // bit v9.16b, v16.16b, v18.16b
+	WORD $0x6eb31e0a // bit v10.16b, v16.16b, v19.16b
+	WORD $0x6eb41e0b // bit v11.16b, v16.16b, v20.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6e33e613 // fcmge v19.4s, v16.4s, v19.4s
+	WORD $0x6e34e614 // fcmge v20.4s, v16.4s, v20.4s
+	WORD $0x6eb11e0c // bit v12.16b, v16.16b, v17.16b
+	WORD $0x6eb21e0d // bit v13.16b, v16.16b, v18.16b
+	WORD $0x6eb31e0e // bit v14.16b, v16.16b, v19.16b
+	WORD $0x6eb41e0f // bit v15.16b, v16.16b, v20.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F12, 0(R0)
+	FMOVQ F13, 16(R0)
+	FMOVQ F14, 32(R0)
+	FMOVQ F15, 48(R0)
+	RET
+
+TEXT ·dotTilesOfBlocks4Rows5NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2272(R24), F0
+	FMOVQ 2288(R24), F1
+	FMOVQ 64(R24), F2
+	MOVD x+0(FP), R0
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
+	LSL $2, R2, R2
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R0)
+	FMOVQ F3, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 64(R0)
+	FMOVQ F3, 80(R0)
+	FMOVQ F3, 96(R0)
+	FMOVQ F3, 112(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 128(R0)
+	FMOVQ F3, 144(R0)
+	FMOVQ F3, 160(R0)
+	FMOVQ F3, 176(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 192(R0)
+	FMOVQ F3, 208(R0)
+	FMOVQ F3, 224(R0)
+	FMOVQ F3, 240(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V3.B16
+	FMOVQ F3, 256(R0)
+	FMOVQ F3, 272(R0)
+	FMOVQ F3, 288(R0)
+	FMOVQ F3, 304(R0)
+	MOVD 696(R0), R1
+	MOVD 736(R0), R2
+	MOVD 664(R0), R3
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	FMOVS 36(R3), F3
+	VDUP V3.S[0], V3.S4
+	VMOV V3.B16, V4.B16
+	VMOV V3.B16, V5.B16
+	VMOV V3.B16, V6.B16
+	FMOVS 76(R3), F7
+	VDUP V7.S[0], V7.S4
+	VMOV V7.B16, V8.B16
+	VMOV V7.B16, V9.B16
+	VMOV V7.B16, V10.B16
+	FMOVS 116(R3), F11
+	VDUP V11.S[0], V11.S4
+	VMOV V11.B16, V12.B16
+	VMOV V11.B16, V13.B16
+	VMOV V11.B16, V14.B16
+	FMOVS 156(R3), F15
+	VDUP V15.S[0], V15.S4
+	VMOV V15.B16, V16.B16
+	VMOV V15.B16, V17.B16
+	VMOV V15.B16, V18.B16
+	FMOVS 196(R3), F19
+	VDUP V19.S[0], V19.S4
+	VMOV V19.B16, V20.B16
+	VMOV V19.B16, V21.B16
+	VMOV V19.B16, V22.B16
+	FMOVQ 0(R1), F23
+	FMOVQ 16(R1), F24
+	FMOVQ 32(R1), F25
+	FMOVQ 48(R1), F26
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	FMOVS 0(R3), F27
+	WORD $0x4f9be2e3 // sdot v3.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be304 // sdot v4.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be325 // sdot v5.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be346 // sdot v6.4s, v26.16b, v27.4b[0]
+	FMOVS 40(R3), F27
+	WORD $0x4f9be2e7 // sdot v7.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be308 // sdot v8.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be329 // sdot v9.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34a // sdot v10.4s, v26.16b, v27.4b[0]
+	FMOVS 80(R3), F27
+	WORD $0x4f9be2eb // sdot v11.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be30c // sdot v12.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be32d // sdot v13.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34e // sdot v14.4s, v26.16b, v27.4b[0]
+	FMOVS 120(R3), F27
+	WORD $0x4f9be2ef // sdot v15.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be310 // sdot v16.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be331 // sdot v17.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be352 // sdot v18.4s, v26.16b, v27.4b[0]
+	FMOVS 160(R3), F27
+	WORD $0x4f9be2f3 // sdot v19.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be314 // sdot v20.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be335 // sdot v21.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be356 // sdot v22.4s, v26.16b, v27.4b[0]
+	FMOVQ 0(R1), F23
+	FMOVQ 16(R1), F24
+	FMOVQ 32(R1), F25
+	FMOVQ 48(R1), F26
+	WORD $0x4f3c06f7 // sshr v23.4s, v23.4s, #4
+	WORD $0x4f3c0718 // sshr v24.4s, v24.4s, #4
+	WORD $0x4f3c0739 // sshr v25.4s, v25.4s, #4
+	WORD $0x4f3c075a // sshr v26.4s, v26.4s, #4
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	FMOVS 4(R3), F27
+	WORD $0x4f9be2e3 // sdot v3.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be304 // sdot v4.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be325 // sdot v5.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be346 // sdot v6.4s, v26.16b, v27.4b[0]
+	FMOVS 44(R3), F27
+	WORD $0x4f9be2e7 // sdot v7.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be308 // sdot v8.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be329 // sdot v9.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34a // sdot v10.4s, v26.16b, v27.4b[0]
+	FMOVS 84(R3), F27
+	WORD $0x4f9be2eb // sdot v11.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be30c // sdot v12.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be32d // sdot v13.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34e // sdot v14.4s, v26.16b, v27.4b[0]
+	FMOVS 124(R3), F27
+	WORD $0x4f9be2ef // sdot v15.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be310 // sdot v16.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be331 // sdot v17.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be352 // sdot v18.4s, v26.16b, v27.4b[0]
+	FMOVS 164(R3), F27
+	WORD $0x4f9be2f3 // sdot v19.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be314 // sdot v20.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be335 // sdot v21.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be356 // sdot v22.4s, v26.16b, v27.4b[0]
+	FMOVQ 64(R1), F23
+	FMOVQ 80(R1), F24
+	FMOVQ 96(R1), F25
+	FMOVQ 112(R1), F26
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	FMOVS 8(R3), F27
+	WORD $0x4f9be2e3 // sdot v3.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be304 // sdot v4.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be325 // sdot v5.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be346 // sdot v6.4s, v26.16b, v27.4b[0]
+	FMOVS 48(R3), F27
+	WORD $0x4f9be2e7 // sdot v7.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be308 // sdot v8.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be329 // sdot v9.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34a // sdot v10.4s, v26.16b, v27.4b[0]
+	FMOVS 88(R3), F27
+	WORD $0x4f9be2eb // sdot v11.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be30c // sdot v12.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be32d // sdot v13.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34e // sdot v14.4s, v26.16b, v27.4b[0]
+	FMOVS 128(R3), F27
+	WORD $0x4f9be2ef // sdot v15.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be310 // sdot v16.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be331 // sdot v17.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be352 // sdot v18.4s, v26.16b, v27.4b[0]
+	FMOVS 168(R3), F27
+	WORD $0x4f9be2f3 // sdot v19.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be314 // sdot v20.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be335 // sdot v21.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be356 // sdot v22.4s, v26.16b, v27.4b[0]
+	FMOVQ 64(R1), F23
+	FMOVQ 80(R1), F24
+	FMOVQ 96(R1), F25
+	FMOVQ 112(R1), F26
+	WORD $0x4f3c06f7 // sshr v23.4s, v23.4s, #4
+	WORD $0x4f3c0718 // sshr v24.4s, v24.4s, #4
+	WORD $0x4f3c0739 // sshr v25.4s, v25.4s, #4
+	WORD $0x4f3c075a // sshr v26.4s, v26.4s, #4
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	FMOVS 12(R3), F27
+	WORD $0x4f9be2e3 // sdot v3.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be304 // sdot v4.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be325 // sdot v5.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be346 // sdot v6.4s, v26.16b, v27.4b[0]
+	FMOVS 52(R3), F27
+	WORD $0x4f9be2e7 // sdot v7.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be308 // sdot v8.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be329 // sdot v9.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34a // sdot v10.4s, v26.16b, v27.4b[0]
+	FMOVS 92(R3), F27
+	WORD $0x4f9be2eb // sdot v11.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be30c // sdot v12.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be32d // sdot v13.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34e // sdot v14.4s, v26.16b, v27.4b[0]
+	FMOVS 132(R3), F27
+	WORD $0x4f9be2ef // sdot v15.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be310 // sdot v16.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be331 // sdot v17.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be352 // sdot v18.4s, v26.16b, v27.4b[0]
+	FMOVS 172(R3), F27
+	WORD $0x4f9be2f3 // sdot v19.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be314 // sdot v20.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be335 // sdot v21.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be356 // sdot v22.4s, v26.16b, v27.4b[0]
+	FMOVQ 128(R1), F23
+	FMOVQ 144(R1), F24
+	FMOVQ 160(R1), F25
+	FMOVQ 176(R1), F26
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	FMOVS 16(R3), F27
+	WORD $0x4f9be2e3 // sdot v3.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be304 // sdot v4.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be325 // sdot v5.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be346 // sdot v6.4s, v26.16b, v27.4b[0]
+	FMOVS 56(R3), F27
+	WORD $0x4f9be2e7 // sdot v7.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be308 // sdot v8.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be329 // sdot v9.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34a // sdot v10.4s, v26.16b, v27.4b[0]
+	FMOVS 96(R3), F27
+	WORD $0x4f9be2eb // sdot v11.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be30c // sdot v12.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be32d // sdot v13.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34e // sdot v14.4s, v26.16b, v27.4b[0]
+	FMOVS 136(R3), F27
+	WORD $0x4f9be2ef // sdot v15.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be310 // sdot v16.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be331 // sdot v17.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be352 // sdot v18.4s, v26.16b, v27.4b[0]
+	FMOVS 176(R3), F27
+	WORD $0x4f9be2f3 // sdot v19.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be314 // sdot v20.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be335 // sdot v21.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be356 // sdot v22.4s, v26.16b, v27.4b[0]
+	FMOVQ 128(R1), F23
+	FMOVQ 144(R1), F24
+	FMOVQ 160(R1), F25
+	FMOVQ 176(R1), F26
+	WORD $0x4f3c06f7 // sshr v23.4s, v23.4s, #4
+	WORD $0x4f3c0718 // sshr v24.4s, v24.4s, #4
+	WORD $0x4f3c0739 // sshr v25.4s, v25.4s, #4
+	WORD $0x4f3c075a // sshr v26.4s, v26.4s, #4
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	FMOVS 20(R3), F27
+	WORD $0x4f9be2e3 // sdot v3.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be304 // sdot v4.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be325 // sdot v5.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be346 // sdot v6.4s, v26.16b, v27.4b[0]
+	FMOVS 60(R3), F27
+	WORD $0x4f9be2e7 // sdot v7.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be308 // sdot v8.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be329 // sdot v9.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34a // sdot v10.4s, v26.16b, v27.4b[0]
+	FMOVS 100(R3), F27
+	WORD $0x4f9be2eb // sdot v11.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be30c // sdot v12.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be32d // sdot v13.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34e // sdot v14.4s, v26.16b, v27.4b[0]
+	FMOVS 140(R3), F27
+	WORD $0x4f9be2ef // sdot v15.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be310 // sdot v16.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be331 // sdot v17.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be352 // sdot v18.4s, v26.16b, v27.4b[0]
+	FMOVS 180(R3), F27
+	WORD $0x4f9be2f3 // sdot v19.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be314 // sdot v20.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be335 // sdot v21.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be356 // sdot v22.4s, v26.16b, v27.4b[0]
+	FMOVQ 192(R1), F23
+	FMOVQ 208(R1), F24
+	FMOVQ 224(R1), F25
+	FMOVQ 240(R1), F26
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	FMOVS 24(R3), F27
+	WORD $0x4f9be2e3 // sdot v3.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be304 // sdot v4.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be325 // sdot v5.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be346 // sdot v6.4s, v26.16b, v27.4b[0]
+	FMOVS 64(R3), F27
+	WORD $0x4f9be2e7 // sdot v7.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be308 // sdot v8.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be329 // sdot v9.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34a // sdot v10.4s, v26.16b, v27.4b[0]
+	FMOVS 104(R3), F27
+	WORD $0x4f9be2eb // sdot v11.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be30c // sdot v12.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be32d // sdot v13.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34e // sdot v14.4s, v26.16b, v27.4b[0]
+	FMOVS 144(R3), F27
+	WORD $0x4f9be2ef // sdot v15.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be310 // sdot v16.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be331 // sdot v17.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be352 // sdot v18.4s, v26.16b, v27.4b[0]
+	FMOVS 184(R3), F27
+	WORD $0x4f9be2f3 // sdot v19.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be314 // sdot v20.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be335 // sdot v21.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be356 // sdot v22.4s, v26.16b, v27.4b[0]
+	FMOVQ 192(R1), F23
+	FMOVQ 208(R1), F24
+	FMOVQ 224(R1), F25
+	FMOVQ 240(R1), F26
+	WORD $0x4f3c06f7 // sshr v23.4s, v23.4s, #4
+	WORD $0x4f3c0718 // sshr v24.4s, v24.4s, #4
+	WORD $0x4f3c0739 // sshr v25.4s, v25.4s, #4
+	WORD $0x4f3c075a // sshr v26.4s, v26.4s, #4
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	FMOVS 28(R3), F27
+	WORD $0x4f9be2e3 // sdot v3.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be304 // sdot v4.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be325 // sdot v5.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be346 // sdot v6.4s, v26.16b, v27.4b[0]
+	FMOVS 68(R3), F27
+	WORD $0x4f9be2e7 // sdot v7.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be308 // sdot v8.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be329 // sdot v9.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34a // sdot v10.4s, v26.16b, v27.4b[0]
+	FMOVS 108(R3), F27
+	WORD $0x4f9be2eb // sdot v11.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be30c // sdot v12.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be32d // sdot v13.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be34e // sdot v14.4s, v26.16b, v27.4b[0]
+	FMOVS 148(R3), F27
+	WORD $0x4f9be2ef // sdot v15.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be310 // sdot v16.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be331 // sdot v17.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be352 // sdot v18.4s, v26.16b, v27.4b[0]
+	FMOVS 188(R3), F27
+	WORD $0x4f9be2f3 // sdot v19.4s, v23.16b, v27.4b[0]
+	WORD $0x4f9be314 // sdot v20.4s, v24.16b, v27.4b[0]
+	WORD $0x4f9be335 // sdot v21.4s, v25.16b, v27.4b[0]
+	WORD $0x4f9be356 // sdot v22.4s, v26.16b, v27.4b[0]
+	ADD $256, R1, R1
+	ADD $256, R2, R2
+	MOVD R5, R8
+	FMOVQ 0(R8), F23
+	FMOVQ 16(R8), F24
+	FMOVQ 32(R8), F25
+	FMOVQ 48(R8), F26
+	WORD $0x6e21def7 // fmul v23.4s, v23.4s, v1.4s
+	WORD $0x4ea2d6f7 // fsub v23.4s, v23.4s, v2.4s
+	WORD $0x6e21df18 // fmul v24.4s, v24.4s, v1.4s
+	WORD $0x4ea2d718 // fsub v24.4s, v24.4s, v2.4s
+	WORD $0x6e21df39 // fmul v25.4s, v25.4s, v1.4s
+	WORD $0x4ea2d739 // fsub v25.4s, v25.4s, v2.4s
+	WORD $0x6e21df5a // fmul v26.4s, v26.4s, v1.4s
+	WORD $0x4ea2d75a // fsub v26.4s, v26.4s, v2.4s
+	FMOVS 36(R3), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e3bcee3 // fmla v3.4s, v23.4s, v27.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e3bcf04 // fmla v4.4s, v24.4s, v27.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e3bcf25 // fmla v5.4s, v25.4s, v27.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e3bcf46 // fmla v6.4s, v26.4s, v27.4s
+	FMOVS 76(R3), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e3bcee7 // fmla v7.4s, v23.4s, v27.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e3bcf08 // fmla v8.4s, v24.4s, v27.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e3bcf29 // fmla v9.4s, v25.4s, v27.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e3bcf4a // fmla v10.4s, v26.4s, v27.4s
+	FMOVS 116(R3), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e3bceeb // fmla v11.4s, v23.4s, v27.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e3bcf0c // fmla v12.4s, v24.4s, v27.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e3bcf2d // fmla v13.4s, v25.4s, v27.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e3bcf4e // fmla v14.4s, v26.4s, v27.4s
+	FMOVS 156(R3), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e3bceef // fmla v15.4s, v23.4s, v27.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e3bcf10 // fmla v16.4s, v24.4s, v27.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e3bcf31 // fmla v17.4s, v25.4s, v27.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e3bcf52 // fmla v18.4s, v26.4s, v27.4s
+	FMOVS 196(R3), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e3bcef3 // fmla v19.4s, v23.4s, v27.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e3bcf14 // fmla v20.4s, v24.4s, v27.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e3bcf35 // fmla v21.4s, v25.4s, v27.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e3bcf56 // fmla v22.4s, v26.4s, v27.4s
+	MOVD R4, R8
+	FMOVQ 0(R8), F23
+	FMOVQ 16(R8), F24
+	FMOVQ 32(R8), F25
+	FMOVQ 48(R8), F26
+	FMOVS 32(R3), F27
+	VDUP V27.S[0], V27.S4
+	WORD $0x6e37dc63 // fmul v3.4s, v3.4s, v23.4s
+	FMOVQ 0(R0), F28
+	WORD $0x4e3bcc7c // fmla v28.4s, v3.4s, v27.4s
+	FMOVQ F28, 0(R0)
+	WORD $0x6e38dc84 // fmul v4.4s, v4.4s, v24.4s
+	FMOVQ 16(R0), F3
+	WORD $0x4e3bcc83 // fmla v3.4s, v4.4s, v27.4s
+	FMOVQ F3, 16(R0)
+	WORD $0x6e39dca5 // fmul v5.4s, v5.4s, v25.4s
+	FMOVQ 32(R0), F3
+	WORD $0x4e3bcca3 // fmla v3.4s, v5.4s, v27.4s
+	FMOVQ F3, 32(R0)
+	WORD $0x6e3adcc6 // fmul v6.4s, v6.4s, v26.4s
+	FMOVQ 48(R0), F3
+	WORD $0x4e3bccc3 // fmla v3.4s, v6.4s, v27.4s
+	FMOVQ F3, 48(R0)
+	FMOVS 72(R3), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e37dce7 // fmul v7.4s, v7.4s, v23.4s
+	FMOVQ 64(R0), F4
+	WORD $0x4e23cce4 // fmla v4.4s, v7.4s, v3.4s
+	FMOVQ F4, 64(R0)
+	WORD $0x6e38dd08 // fmul v8.4s, v8.4s, v24.4s
+	FMOVQ 80(R0), F4
+	WORD $0x4e23cd04 // fmla v4.4s, v8.4s, v3.4s
+	FMOVQ F4, 80(R0)
+	WORD $0x6e39dd29 // fmul v9.4s, v9.4s, v25.4s
+	FMOVQ 96(R0), F4
+	WORD $0x4e23cd24 // fmla v4.4s, v9.4s, v3.4s
+	FMOVQ F4, 96(R0)
+	WORD $0x6e3add4a // fmul v10.4s, v10.4s, v26.4s
+	FMOVQ 112(R0), F4
+	WORD $0x4e23cd44 // fmla v4.4s, v10.4s, v3.4s
+	FMOVQ F4, 112(R0)
+	FMOVS 112(R3), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e37dd6b // fmul v11.4s, v11.4s, v23.4s
+	FMOVQ 128(R0), F4
+	WORD $0x4e23cd64 // fmla v4.4s, v11.4s, v3.4s
+	FMOVQ F4, 128(R0)
+	WORD $0x6e38dd8c // fmul v12.4s, v12.4s, v24.4s
+	FMOVQ 144(R0), F4
+	WORD $0x4e23cd84 // fmla v4.4s, v12.4s, v3.4s
+	FMOVQ F4, 144(R0)
+	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
+	FMOVQ 160(R0), F4
+	WORD $0x4e23cda4 // fmla v4.4s, v13.4s, v3.4s
+	FMOVQ F4, 160(R0)
+	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
+	FMOVQ 176(R0), F4
+	WORD $0x4e23cdc4 // fmla v4.4s, v14.4s, v3.4s
+	FMOVQ F4, 176(R0)
+	FMOVS 152(R3), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
+	FMOVQ 192(R0), F4
+	WORD $0x4e23cde4 // fmla v4.4s, v15.4s, v3.4s
+	FMOVQ F4, 192(R0)
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	FMOVQ 208(R0), F4
+	WORD $0x4e23ce04 // fmla v4.4s, v16.4s, v3.4s
+	FMOVQ F4, 208(R0)
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	FMOVQ 224(R0), F4
+	WORD $0x4e23ce24 // fmla v4.4s, v17.4s, v3.4s
+	FMOVQ F4, 224(R0)
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	FMOVQ 240(R0), F4
+	WORD $0x4e23ce44 // fmla v4.4s, v18.4s, v3.4s
+	FMOVQ F4, 240(R0)
+	FMOVS 192(R3), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	FMOVQ 256(R0), F4
+	WORD $0x4e23ce64 // fmla v4.4s, v19.4s, v3.4s
+	FMOVQ F4, 256(R0)
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	FMOVQ 272(R0), F4
+	WORD $0x4e23ce84 // fmla v4.4s, v20.4s, v3.4s
+	FMOVQ F4, 272(R0)
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	FMOVQ 288(R0), F4
+	WORD $0x4e23cea4 // fmla v4.4s, v21.4s, v3.4s
+	FMOVQ F4, 288(R0)
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	FMOVQ 304(R0), F4
+	WORD $0x4e23cec4 // fmla v4.4s, v22.4s, v3.4s
+	FMOVQ F4, 304(R0)
+	MOVD 688(R0), R8
+	ADD R8, R3, R3
+	SUBS $1, R7
+	BNE loop2
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	SUBS $1, R6
+	BNE loop1
+	FMOVQ 0(R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 32(R0), F2
+	FMOVQ 48(R0), F3
+	FMOVQ 64(R0), F4
+	FMOVQ 80(R0), F5
+	FMOVQ 96(R0), F6
+	FMOVQ 112(R0), F7
+	FMOVQ 128(R0), F8
+	FMOVQ 144(R0), F9
+	FMOVQ 160(R0), F10
+	FMOVQ 176(R0), F11
+	FMOVQ 192(R0), F12
+	FMOVQ 208(R0), F13
+	FMOVQ 224(R0), F14
+	FMOVQ 240(R0), F15
+	FMOVQ 256(R0), F16
+	FMOVQ 272(R0), F17
+	FMOVQ 288(R0), F18
+	FMOVQ 304(R0), F19
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 536(R0), R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+
+skip3:
+	MOVD 568(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	MOVD 560(R0), R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+
+skip4:
+	MOVD 616(R0), R2
+	CMP $0, R2
+	BEQ skip5
+	VMOVI $0, V20.B16
+	WORD $0x4e34f400 // fmax v0.4s, v0.4s, v20.4s
+	WORD $0x4e34f421 // fmax v1.4s, v1.4s, v20.4s
+	WORD $0x4e34f442 // fmax v2.4s, v2.4s, v20.4s
+	WORD $0x4e34f463 // fmax v3.4s, v3.4s, v20.4s
+	WORD $0x4e34f484 // fmax v4.4s, v4.4s, v20.4s
+	WORD $0x4e34f4a5 // fmax v5.4s, v5.4s, v20.4s
+	WORD $0x4e34f4c6 // fmax v6.4s, v6.4s, v20.4s
+	WORD $0x4e34f4e7 // fmax v7.4s, v7.4s, v20.4s
+	WORD $0x4e34f508 // fmax v8.4s, v8.4s, v20.4s
+	WORD $0x4e34f529 // fmax v9.4s, v9.4s, v20.4s
+	WORD $0x4e34f54a // fmax v10.4s, v10.4s, v20.4s
+	WORD $0x4e34f56b // fmax v11.4s, v11.4s, v20.4s
+	WORD $0x4e34f58c // fmax v12.4s, v12.4s, v20.4s
+	WORD $0x4e34f5ad // fmax v13.4s, v13.4s, v20.4s
+	WORD $0x4e34f5ce // fmax v14.4s, v14.4s, v20.4s
+	WORD $0x4e34f5ef // fmax v15.4s, v15.4s, v20.4s
+	WORD $0x4e34f610 // fmax v16.4s, v16.4s, v20.4s
+	WORD $0x4e34f631 // fmax v17.4s, v17.4s, v20.4s
+	WORD $0x4e34f652 // fmax v18.4s, v18.4s, v20.4s
+	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
+	MOVD 616(R0), R2
+	CMP $2, R2
+	BNE skip6
+	FMOVS 624(R0), F20
+	VDUP V20.S[0], V20.S4
+	WORD $0x4eb4f400 // fmin v0.4s, v0.4s, v20.4s
+	WORD $0x4eb4f421 // fmin v1.4s, v1.4s, v20.4s
+	WORD $0x4eb4f442 // fmin v2.4s, v2.4s, v20.4s
+	WORD $0x4eb4f463 // fmin v3.4s, v3.4s, v20.4s
+	WORD $0x4eb4f484 // fmin v4.4s, v4.4s, v20.4s
+	WORD $0x4eb4f4a5 // fmin v5.4s, v5.4s, v20.4s
+	WORD $0x4eb4f4c6 // fmin v6.4s, v6.4s, v20.4s
+	WORD $0x4eb4f4e7 // fmin v7.4s, v7.4s, v20.4s
+	WORD $0x4eb4f508 // fmin v8.4s, v8.4s, v20.4s
+	WORD $0x4eb4f529 // fmin v9.4s, v9.4s, v20.4s
+	WORD $0x4eb4f54a // fmin v10.4s, v10.4s, v20.4s
+	WORD $0x4eb4f56b // fmin v11.4s, v11.4s, v20.4s
+	WORD $0x4eb4f58c // fmin v12.4s, v12.4s, v20.4s
+	WORD $0x4eb4f5ad // fmin v13.4s, v13.4s, v20.4s
+	WORD $0x4eb4f5ce // fmin v14.4s, v14.4s, v20.4s
+	WORD $0x4eb4f5ef // fmin v15.4s, v15.4s, v20.4s
+	WORD $0x4eb4f610 // fmin v16.4s, v16.4s, v20.4s
+	WORD $0x4eb4f631 // fmin v17.4s, v17.4s, v20.4s
+	WORD $0x4eb4f652 // fmin v18.4s, v18.4s, v20.4s
+	WORD $0x4eb4f673 // fmin v19.4s, v19.4s, v20.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R2
+	CMP $0, R2
+	BEQ skip7
+	VMOVI $0, V20.B16
+	MOVD 584(R0), R2
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	WORD $0x6e35e695 // fcmge v21.4s, v20.4s, v21.4s
+	WORD $0x6e36e696 // fcmge v22.4s, v20.4s, v22.4s
+	WORD $0x6e37e697 // fcmge v23.4s, v20.4s, v23.4s
+	WORD $0x6e38e698 // fcmge v24.4s, v20.4s, v24.4s
+	WORD $0x6eb51e80 // bit v0.16b, v20.16b, v21.16b
+	WORD $0x6eb61e81 // bit v1.16b, v20.16b, v22.16b
+	WORD $0x6eb71e82 // bit v2.16b, v20.16b, v23.16b
+	WORD $0x6eb81e83 // bit v3.16b, v20.16b, v24.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	WORD $0x6e35e695 // fcmge v21.4s, v20.4s, v21.4s
+	WORD $0x6e36e696 // fcmge v22.4s, v20.4s, v22.4s
+	WORD $0x6e37e697 // fcmge v23.4s, v20.4s, v23.4s
+	WORD $0x6e38e698 // fcmge v24.4s, v20.4s, v24.4s
+	WORD $0x6eb51e84 // bit v4.16b, v20.16b, v21.16b
+	WORD $0x6eb61e85 // bit v5.16b, v20.16b, v22.16b
+	WORD $0x6eb71e86 // bit v6.16b, v20.16b, v23.16b
+	WORD $0x6eb81e87 // bit v7.16b, v20.16b, v24.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	WORD $0x6e35e695 // fcmge v21.4s, v20.4s, v21.4s
+	WORD $0x6e36e696 // fcmge v22.4s, v20.4s, v22.4s
+	WORD $0x6e37e697 // fcmge v23.4s, v20.4s, v23.4s
+	WORD $0x6e38e698 // fcmge v24.4s, v20.4s, v24.4s
+	WORD $0x6eb51e88 // bit v8.16b, v20.16b, v21.16b
+	WORD $0x6eb61e89 // bit v9.16b, v20.16b, v22.16b
+	WORD $0x6eb71e8a // bit v10.16b, v20.16b, v23.16b
+	WORD $0x6eb81e8b // bit v11.16b, v20.16b, v24.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	WORD $0x6e35e695 // fcmge v21.4s, v20.4s, v21.4s
+	WORD $0x6e36e696 // fcmge v22.4s, v20.4s, v22.4s
+	WORD $0x6e37e697 // fcmge v23.4s, v20.4s, v23.4s
+	WORD $0x6e38e698 // fcmge v24.4s, v20.4s, v24.4s
+	WORD $0x6eb51e8c // bit v12.16b, v20.16b, v21.16b
+	WORD $0x6eb61e8d // bit v13.16b, v20.16b, v22.16b
+	WORD $0x6eb71e8e // bit v14.16b, v20.16b, v23.16b
+	WORD $0x6eb81e8f // bit v15.16b, v20.16b, v24.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	WORD $0x6e35e695 // fcmge v21.4s, v20.4s, v21.4s
+	WORD $0x6e36e696 // fcmge v22.4s, v20.4s, v22.4s
+	WORD $0x6e37e697 // fcmge v23.4s, v20.4s, v23.4s
+	WORD $0x6e38e698 // fcmge v24.4s, v20.4s, v24.4s
+	WORD $0x6eb51e90 // bit v16.16b, v20.16b, v21.16b
+	WORD $0x6eb61e91 // bit v17.16b, v20.16b, v22.16b
+	WORD $0x6eb71e92 // bit v18.16b, v20.16b, v23.16b
+	WORD $0x6eb81e93 // bit v19.16b, v20.16b, v24.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F12, 0(R0)
+	FMOVQ F13, 16(R0)
+	FMOVQ F14, 32(R0)
+	FMOVQ F15, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F16, 0(R0)
+	FMOVQ F17, 16(R0)
+	FMOVQ F18, 32(R0)
+	FMOVQ F19, 48(R0)
+	RET
+
+TEXT ·dotTilesOfBlocks4Rows6NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2272(R24), F0
+	FMOVQ 2288(R24), F1
+	MOVD x+0(FP), R0
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
+	LSL $2, R2, R2
+	ADD R2, R1, R1
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F2, 48(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V2.B16
+	FMOVQ F2, 64(R0)
+	FMOVQ F2, 80(R0)
+	FMOVQ F2, 96(R0)
+	FMOVQ F2, 112(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V2.B16
+	FMOVQ F2, 128(R0)
+	FMOVQ F2, 144(R0)
+	FMOVQ F2, 160(R0)
+	FMOVQ F2, 176(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V2.B16
+	FMOVQ F2, 192(R0)
+	FMOVQ F2, 208(R0)
+	FMOVQ F2, 224(R0)
+	FMOVQ F2, 240(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V2.B16
+	FMOVQ F2, 256(R0)
+	FMOVQ F2, 272(R0)
+	FMOVQ F2, 288(R0)
+	FMOVQ F2, 304(R0)
+	ADD R2, R1, R1
+	VMOVI $0, V2.B16
+	FMOVQ F2, 320(R0)
+	FMOVQ F2, 336(R0)
+	FMOVQ F2, 352(R0)
+	FMOVQ F2, 368(R0)
+	MOVD 696(R0), R1
+	MOVD 736(R0), R2
+	MOVD 664(R0), R3
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	FMOVS 36(R3), F2
+	VDUP V2.S[0], V2.S4
+	VMOV V2.B16, V3.B16
+	VMOV V2.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	FMOVS 76(R3), F6
+	VDUP V6.S[0], V6.S4
+	VMOV V6.B16, V7.B16
+	VMOV V6.B16, V8.B16
+	VMOV V6.B16, V9.B16
+	FMOVS 116(R3), F10
+	VDUP V10.S[0], V10.S4
+	VMOV V10.B16, V11.B16
+	VMOV V10.B16, V12.B16
+	VMOV V10.B16, V13.B16
+	FMOVS 156(R3), F14
+	VDUP V14.S[0], V14.S4
+	VMOV V14.B16, V15.B16
+	VMOV V14.B16, V16.B16
+	VMOV V14.B16, V17.B16
+	FMOVS 196(R3), F18
+	VDUP V18.S[0], V18.S4
+	VMOV V18.B16, V19.B16
+	VMOV V18.B16, V20.B16
+	VMOV V18.B16, V21.B16
+	FMOVS 236(R3), F22
+	VDUP V22.S[0], V22.S4
+	VMOV V22.B16, V23.B16
+	VMOV V22.B16, V24.B16
+	VMOV V22.B16, V25.B16
+	FMOVQ 0(R1), F26
+	FMOVQ 16(R1), F27
+	FMOVQ 32(R1), F28
+	FMOVQ 48(R1), F29
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	FMOVS 0(R3), F30
+	WORD $0x4f9ee342 // sdot v2.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee363 // sdot v3.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee384 // sdot v4.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a5 // sdot v5.4s, v29.16b, v30.4b[0]
+	FMOVS 40(R3), F30
+	WORD $0x4f9ee346 // sdot v6.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee367 // sdot v7.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee388 // sdot v8.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a9 // sdot v9.4s, v29.16b, v30.4b[0]
+	FMOVS 80(R3), F30
+	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36b // sdot v11.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee38c // sdot v12.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3ad // sdot v13.4s, v29.16b, v30.4b[0]
+	FMOVS 120(R3), F30
+	WORD $0x4f9ee34e // sdot v14.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36f // sdot v15.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee390 // sdot v16.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b1 // sdot v17.4s, v29.16b, v30.4b[0]
+	FMOVS 160(R3), F30
+	WORD $0x4f9ee352 // sdot v18.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee373 // sdot v19.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee394 // sdot v20.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b5 // sdot v21.4s, v29.16b, v30.4b[0]
+	FMOVS 200(R3), F30
+	WORD $0x4f9ee356 // sdot v22.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee377 // sdot v23.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee398 // sdot v24.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b9 // sdot v25.4s, v29.16b, v30.4b[0]
+	FMOVQ 0(R1), F26
+	FMOVQ 16(R1), F27
+	FMOVQ 32(R1), F28
+	FMOVQ 48(R1), F29
+	WORD $0x4f3c075a // sshr v26.4s, v26.4s, #4
+	WORD $0x4f3c077b // sshr v27.4s, v27.4s, #4
+	WORD $0x4f3c079c // sshr v28.4s, v28.4s, #4
+	WORD $0x4f3c07bd // sshr v29.4s, v29.4s, #4
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	FMOVS 4(R3), F30
+	WORD $0x4f9ee342 // sdot v2.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee363 // sdot v3.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee384 // sdot v4.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a5 // sdot v5.4s, v29.16b, v30.4b[0]
+	FMOVS 44(R3), F30
+	WORD $0x4f9ee346 // sdot v6.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee367 // sdot v7.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee388 // sdot v8.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a9 // sdot v9.4s, v29.16b, v30.4b[0]
+	FMOVS 84(R3), F30
+	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36b // sdot v11.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee38c // sdot v12.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3ad // sdot v13.4s, v29.16b, v30.4b[0]
+	FMOVS 124(R3), F30
+	WORD $0x4f9ee34e // sdot v14.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36f // sdot v15.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee390 // sdot v16.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b1 // sdot v17.4s, v29.16b, v30.4b[0]
+	FMOVS 164(R3), F30
+	WORD $0x4f9ee352 // sdot v18.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee373 // sdot v19.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee394 // sdot v20.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b5 // sdot v21.4s, v29.16b, v30.4b[0]
+	FMOVS 204(R3), F30
+	WORD $0x4f9ee356 // sdot v22.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee377 // sdot v23.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee398 // sdot v24.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b9 // sdot v25.4s, v29.16b, v30.4b[0]
+	FMOVQ 64(R1), F26
+	FMOVQ 80(R1), F27
+	FMOVQ 96(R1), F28
+	FMOVQ 112(R1), F29
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	FMOVS 8(R3), F30
+	WORD $0x4f9ee342 // sdot v2.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee363 // sdot v3.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee384 // sdot v4.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a5 // sdot v5.4s, v29.16b, v30.4b[0]
+	FMOVS 48(R3), F30
+	WORD $0x4f9ee346 // sdot v6.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee367 // sdot v7.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee388 // sdot v8.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a9 // sdot v9.4s, v29.16b, v30.4b[0]
+	FMOVS 88(R3), F30
+	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36b // sdot v11.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee38c // sdot v12.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3ad // sdot v13.4s, v29.16b, v30.4b[0]
+	FMOVS 128(R3), F30
+	WORD $0x4f9ee34e // sdot v14.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36f // sdot v15.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee390 // sdot v16.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b1 // sdot v17.4s, v29.16b, v30.4b[0]
+	FMOVS 168(R3), F30
+	WORD $0x4f9ee352 // sdot v18.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee373 // sdot v19.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee394 // sdot v20.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b5 // sdot v21.4s, v29.16b, v30.4b[0]
+	FMOVS 208(R3), F30
+	WORD $0x4f9ee356 // sdot v22.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee377 // sdot v23.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee398 // sdot v24.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b9 // sdot v25.4s, v29.16b, v30.4b[0]
+	FMOVQ 64(R1), F26
+	FMOVQ 80(R1), F27
+	FMOVQ 96(R1), F28
+	FMOVQ 112(R1), F29
+	WORD $0x4f3c075a // sshr v26.4s, v26.4s, #4
+	WORD $0x4f3c077b // sshr v27.4s, v27.4s, #4
+	WORD $0x4f3c079c // sshr v28.4s, v28.4s, #4
+	WORD $0x4f3c07bd // sshr v29.4s, v29.4s, #4
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	FMOVS 12(R3), F30
+	WORD $0x4f9ee342 // sdot v2.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee363 // sdot v3.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee384 // sdot v4.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a5 // sdot v5.4s, v29.16b, v30.4b[0]
+	FMOVS 52(R3), F30
+	WORD $0x4f9ee346 // sdot v6.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee367 // sdot v7.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee388 // sdot v8.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a9 // sdot v9.4s, v29.16b, v30.4b[0]
+	FMOVS 92(R3), F30
+	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36b // sdot v11.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee38c // sdot v12.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3ad // sdot v13.4s, v29.16b, v30.4b[0]
+	FMOVS 132(R3), F30
+	WORD $0x4f9ee34e // sdot v14.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36f // sdot v15.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee390 // sdot v16.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b1 // sdot v17.4s, v29.16b, v30.4b[0]
+	FMOVS 172(R3), F30
+	WORD $0x4f9ee352 // sdot v18.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee373 // sdot v19.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee394 // sdot v20.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b5 // sdot v21.4s, v29.16b, v30.4b[0]
+	FMOVS 212(R3), F30
+	WORD $0x4f9ee356 // sdot v22.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee377 // sdot v23.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee398 // sdot v24.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b9 // sdot v25.4s, v29.16b, v30.4b[0]
+	FMOVQ 128(R1), F26
+	FMOVQ 144(R1), F27
+	FMOVQ 160(R1), F28
+	FMOVQ 176(R1), F29
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	FMOVS 16(R3), F30
+	WORD $0x4f9ee342 // sdot v2.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee363 // sdot v3.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee384 // sdot v4.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a5 // sdot v5.4s, v29.16b, v30.4b[0]
+	FMOVS 56(R3), F30
+	WORD $0x4f9ee346 // sdot v6.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee367 // sdot v7.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee388 // sdot v8.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a9 // sdot v9.4s, v29.16b, v30.4b[0]
+	FMOVS 96(R3), F30
+	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36b // sdot v11.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee38c // sdot v12.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3ad // sdot v13.4s, v29.16b, v30.4b[0]
+	FMOVS 136(R3), F30
+	WORD $0x4f9ee34e // sdot v14.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36f // sdot v15.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee390 // sdot v16.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b1 // sdot v17.4s, v29.16b, v30.4b[0]
+	FMOVS 176(R3), F30
+	WORD $0x4f9ee352 // sdot v18.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee373 // sdot v19.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee394 // sdot v20.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b5 // sdot v21.4s, v29.16b, v30.4b[0]
+	FMOVS 216(R3), F30
+	WORD $0x4f9ee356 // sdot v22.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee377 // sdot v23.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee398 // sdot v24.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b9 // sdot v25.4s, v29.16b, v30.4b[0]
+	FMOVQ 128(R1), F26
+	FMOVQ 144(R1), F27
+	FMOVQ 160(R1), F28
+	FMOVQ 176(R1), F29
+	WORD $0x4f3c075a // sshr v26.4s, v26.4s, #4
+	WORD $0x4f3c077b // sshr v27.4s, v27.4s, #4
+	WORD $0x4f3c079c // sshr v28.4s, v28.4s, #4
+	WORD $0x4f3c07bd // sshr v29.4s, v29.4s, #4
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	FMOVS 20(R3), F30
+	WORD $0x4f9ee342 // sdot v2.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee363 // sdot v3.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee384 // sdot v4.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a5 // sdot v5.4s, v29.16b, v30.4b[0]
+	FMOVS 60(R3), F30
+	WORD $0x4f9ee346 // sdot v6.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee367 // sdot v7.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee388 // sdot v8.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a9 // sdot v9.4s, v29.16b, v30.4b[0]
+	FMOVS 100(R3), F30
+	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36b // sdot v11.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee38c // sdot v12.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3ad // sdot v13.4s, v29.16b, v30.4b[0]
+	FMOVS 140(R3), F30
+	WORD $0x4f9ee34e // sdot v14.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36f // sdot v15.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee390 // sdot v16.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b1 // sdot v17.4s, v29.16b, v30.4b[0]
+	FMOVS 180(R3), F30
+	WORD $0x4f9ee352 // sdot v18.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee373 // sdot v19.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee394 // sdot v20.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b5 // sdot v21.4s, v29.16b, v30.4b[0]
+	FMOVS 220(R3), F30
+	WORD $0x4f9ee356 // sdot v22.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee377 // sdot v23.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee398 // sdot v24.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b9 // sdot v25.4s, v29.16b, v30.4b[0]
+	FMOVQ 192(R1), F26
+	FMOVQ 208(R1), F27
+	FMOVQ 224(R1), F28
+	FMOVQ 240(R1), F29
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	FMOVS 24(R3), F30
+	WORD $0x4f9ee342 // sdot v2.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee363 // sdot v3.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee384 // sdot v4.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a5 // sdot v5.4s, v29.16b, v30.4b[0]
+	FMOVS 64(R3), F30
+	WORD $0x4f9ee346 // sdot v6.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee367 // sdot v7.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee388 // sdot v8.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a9 // sdot v9.4s, v29.16b, v30.4b[0]
+	FMOVS 104(R3), F30
+	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36b // sdot v11.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee38c // sdot v12.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3ad // sdot v13.4s, v29.16b, v30.4b[0]
+	FMOVS 144(R3), F30
+	WORD $0x4f9ee34e // sdot v14.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36f // sdot v15.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee390 // sdot v16.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b1 // sdot v17.4s, v29.16b, v30.4b[0]
+	FMOVS 184(R3), F30
+	WORD $0x4f9ee352 // sdot v18.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee373 // sdot v19.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee394 // sdot v20.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b5 // sdot v21.4s, v29.16b, v30.4b[0]
+	FMOVS 224(R3), F30
+	WORD $0x4f9ee356 // sdot v22.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee377 // sdot v23.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee398 // sdot v24.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b9 // sdot v25.4s, v29.16b, v30.4b[0]
+	FMOVQ 192(R1), F26
+	FMOVQ 208(R1), F27
+	FMOVQ 224(R1), F28
+	FMOVQ 240(R1), F29
+	WORD $0x4f3c075a // sshr v26.4s, v26.4s, #4
+	WORD $0x4f3c077b // sshr v27.4s, v27.4s, #4
+	WORD $0x4f3c079c // sshr v28.4s, v28.4s, #4
+	WORD $0x4f3c07bd // sshr v29.4s, v29.4s, #4
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
+	FMOVS 28(R3), F30
+	WORD $0x4f9ee342 // sdot v2.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee363 // sdot v3.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee384 // sdot v4.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a5 // sdot v5.4s, v29.16b, v30.4b[0]
+	FMOVS 68(R3), F30
+	WORD $0x4f9ee346 // sdot v6.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee367 // sdot v7.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee388 // sdot v8.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3a9 // sdot v9.4s, v29.16b, v30.4b[0]
+	FMOVS 108(R3), F30
+	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36b // sdot v11.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee38c // sdot v12.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3ad // sdot v13.4s, v29.16b, v30.4b[0]
+	FMOVS 148(R3), F30
+	WORD $0x4f9ee34e // sdot v14.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36f // sdot v15.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee390 // sdot v16.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b1 // sdot v17.4s, v29.16b, v30.4b[0]
+	FMOVS 188(R3), F30
+	WORD $0x4f9ee352 // sdot v18.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee373 // sdot v19.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee394 // sdot v20.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b5 // sdot v21.4s, v29.16b, v30.4b[0]
+	FMOVS 228(R3), F30
+	WORD $0x4f9ee356 // sdot v22.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee377 // sdot v23.4s, v27.16b, v30.4b[0]
+	WORD $0x4f9ee398 // sdot v24.4s, v28.16b, v30.4b[0]
+	WORD $0x4f9ee3b9 // sdot v25.4s, v29.16b, v30.4b[0]
+	ADD $256, R1, R1
+	ADD $256, R2, R2
+	MOVD R5, R8
+	FMOVQ 0(R8), F26
+	FMOVQ 16(R8), F27
+	FMOVQ 32(R8), F28
+	FMOVQ 48(R8), F29
+	WORD $0x6e21df5a // fmul v26.4s, v26.4s, v1.4s
+	FMOVQ 64(R24), F30
+	WORD $0x4ebed75a // fsub v26.4s, v26.4s, v30.4s
+	WORD $0x6e21df7b // fmul v27.4s, v27.4s, v1.4s
+	FMOVQ 64(R24), F30
+	WORD $0x4ebed77b // fsub v27.4s, v27.4s, v30.4s
+	WORD $0x6e21df9c // fmul v28.4s, v28.4s, v1.4s
+	FMOVQ 64(R24), F30
+	WORD $0x4ebed79c // fsub v28.4s, v28.4s, v30.4s
+	WORD $0x6e21dfbd // fmul v29.4s, v29.4s, v1.4s
+	FMOVQ 64(R24), F30
+	WORD $0x4ebed7bd // fsub v29.4s, v29.4s, v30.4s
+	FMOVS 36(R3), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e3ecf42 // fmla v2.4s, v26.4s, v30.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e3ecf63 // fmla v3.4s, v27.4s, v30.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e3ecf84 // fmla v4.4s, v28.4s, v30.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e3ecfa5 // fmla v5.4s, v29.4s, v30.4s
+	FMOVS 76(R3), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e3ecf46 // fmla v6.4s, v26.4s, v30.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e3ecf67 // fmla v7.4s, v27.4s, v30.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e3ecf88 // fmla v8.4s, v28.4s, v30.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e3ecfa9 // fmla v9.4s, v29.4s, v30.4s
+	FMOVS 116(R3), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e3ecf4a // fmla v10.4s, v26.4s, v30.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e3ecf6b // fmla v11.4s, v27.4s, v30.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e3ecf8c // fmla v12.4s, v28.4s, v30.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e3ecfad // fmla v13.4s, v29.4s, v30.4s
+	FMOVS 156(R3), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e3ecf4e // fmla v14.4s, v26.4s, v30.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e3ecf6f // fmla v15.4s, v27.4s, v30.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e3ecf90 // fmla v16.4s, v28.4s, v30.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e3ecfb1 // fmla v17.4s, v29.4s, v30.4s
+	FMOVS 196(R3), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e3ecf52 // fmla v18.4s, v26.4s, v30.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e3ecf73 // fmla v19.4s, v27.4s, v30.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e3ecf94 // fmla v20.4s, v28.4s, v30.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e3ecfb5 // fmla v21.4s, v29.4s, v30.4s
+	FMOVS 236(R3), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e3ecf56 // fmla v22.4s, v26.4s, v30.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e3ecf77 // fmla v23.4s, v27.4s, v30.4s
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e3ecf98 // fmla v24.4s, v28.4s, v30.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e3ecfb9 // fmla v25.4s, v29.4s, v30.4s
+	MOVD R4, R8
+	FMOVQ 0(R8), F26
+	FMOVQ 16(R8), F27
+	FMOVQ 32(R8), F28
+	FMOVQ 48(R8), F29
+	FMOVS 32(R3), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x6e3adc42 // fmul v2.4s, v2.4s, v26.4s
+	FMOVQ 0(R0), F31
+	WORD $0x4e3ecc5f // fmla v31.4s, v2.4s, v30.4s
+	FMOVQ F31, 0(R0)
+	WORD $0x6e3bdc63 // fmul v3.4s, v3.4s, v27.4s
+	FMOVQ 16(R0), F2
+	WORD $0x4e3ecc62 // fmla v2.4s, v3.4s, v30.4s
+	FMOVQ F2, 16(R0)
+	WORD $0x6e3cdc84 // fmul v4.4s, v4.4s, v28.4s
+	FMOVQ 32(R0), F2
+	WORD $0x4e3ecc82 // fmla v2.4s, v4.4s, v30.4s
+	FMOVQ F2, 32(R0)
+	WORD $0x6e3ddca5 // fmul v5.4s, v5.4s, v29.4s
+	FMOVQ 48(R0), F2
+	WORD $0x4e3ecca2 // fmla v2.4s, v5.4s, v30.4s
+	FMOVQ F2, 48(R0)
+	FMOVS 72(R3), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e3adcc6 // fmul v6.4s, v6.4s, v26.4s
+	FMOVQ 64(R0), F3
+	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
+	FMOVQ F3, 64(R0)
+	WORD $0x6e3bdce7 // fmul v7.4s, v7.4s, v27.4s
+	FMOVQ 80(R0), F3
+	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
+	FMOVQ F3, 80(R0)
+	WORD $0x6e3cdd08 // fmul v8.4s, v8.4s, v28.4s
+	FMOVQ 96(R0), F3
+	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
+	FMOVQ F3, 96(R0)
+	WORD $0x6e3ddd29 // fmul v9.4s, v9.4s, v29.4s
+	FMOVQ 112(R0), F3
+	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
+	FMOVQ F3, 112(R0)
+	FMOVS 112(R3), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e3add4a // fmul v10.4s, v10.4s, v26.4s
+	FMOVQ 128(R0), F3
+	WORD $0x4e22cd43 // fmla v3.4s, v10.4s, v2.4s
+	FMOVQ F3, 128(R0)
+	WORD $0x6e3bdd6b // fmul v11.4s, v11.4s, v27.4s
+	FMOVQ 144(R0), F3
+	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	FMOVQ F3, 144(R0)
+	WORD $0x6e3cdd8c // fmul v12.4s, v12.4s, v28.4s
+	FMOVQ 160(R0), F3
+	WORD $0x4e22cd83 // fmla v3.4s, v12.4s, v2.4s
+	FMOVQ F3, 160(R0)
+	WORD $0x6e3dddad // fmul v13.4s, v13.4s, v29.4s
+	FMOVQ 176(R0), F3
+	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
+	FMOVQ F3, 176(R0)
+	FMOVS 152(R3), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
+	FMOVQ 192(R0), F3
+	WORD $0x4e22cdc3 // fmla v3.4s, v14.4s, v2.4s
+	FMOVQ F3, 192(R0)
+	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
+	FMOVQ 208(R0), F3
+	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
+	FMOVQ F3, 208(R0)
+	WORD $0x6e3cde10 // fmul v16.4s, v16.4s, v28.4s
+	FMOVQ 224(R0), F3
+	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
+	FMOVQ F3, 224(R0)
+	WORD $0x6e3dde31 // fmul v17.4s, v17.4s, v29.4s
+	FMOVQ 240(R0), F3
+	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
+	FMOVQ F3, 240(R0)
+	FMOVS 192(R3), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	FMOVQ 256(R0), F3
+	WORD $0x4e22ce43 // fmla v3.4s, v18.4s, v2.4s
+	FMOVQ F3, 256(R0)
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
+	FMOVQ 272(R0), F3
+	WORD $0x4e22ce63 // fmla v3.4s, v19.4s, v2.4s
+	FMOVQ F3, 272(R0)
+	WORD $0x6e3cde94 // fmul v20.4s, v20.4s, v28.4s
+	FMOVQ 288(R0), F3
+	WORD $0x4e22ce83 // fmla v3.4s, v20.4s, v2.4s
+	FMOVQ F3, 288(R0)
+	WORD $0x6e3ddeb5 // fmul v21.4s, v21.4s, v29.4s
+	FMOVQ 304(R0), F3
+	WORD $0x4e22cea3 // fmla v3.4s, v21.4s, v2.4s
+	FMOVQ F3, 304(R0)
+	FMOVS 232(R3), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	FMOVQ 320(R0), F3
+	WORD $0x4e22cec3 // fmla v3.4s, v22.4s, v2.4s
+	FMOVQ F3, 320(R0)
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	FMOVQ 336(R0), F3
+	WORD $0x4e22cee3 // fmla v3.4s, v23.4s, v2.4s
+	FMOVQ F3, 336(R0)
+	WORD $0x6e3cdf18 // fmul v24.4s, v24.4s, v28.4s
+	FMOVQ 352(R0), F3
+	WORD $0x4e22cf03 // fmla v3.4s, v24.4s, v2.4s
+	FMOVQ F3, 352(R0)
+	WORD $0x6e3ddf39 // fmul v25.4s, v25.4s, v29.4s
+	FMOVQ 368(R0), F3
+	WORD $0x4e22cf23 // fmla v3.4s, v25.4s, v2.4s
+	FMOVQ F3, 368(R0)
+	MOVD 688(R0), R8
+	ADD R8, R3, R3
+	SUBS $1, R7
+	BNE loop2
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	SUBS $1, R6
+	BNE loop1
+	FMOVQ 0(R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 32(R0), F2
+	FMOVQ 48(R0), F3
+	FMOVQ 64(R0), F4
+	FMOVQ 80(R0), F5
+	FMOVQ 96(R0), F6
+	FMOVQ 112(R0), F7
+	FMOVQ 128(R0), F8
+	FMOVQ 144(R0), F9
+	FMOVQ 160(R0), F10
+	FMOVQ 176(R0), F11
+	FMOVQ 192(R0), F12
+	FMOVQ 208(R0), F13
+	FMOVQ 224(R0), F14
+	FMOVQ 240(R0), F15
+	FMOVQ 256(R0), F16
+	FMOVQ 272(R0), F17
+	FMOVQ 288(R0), F18
+	FMOVQ 304(R0), F19
+	FMOVQ 320(R0), F20
+	FMOVQ 336(R0), F21
+	FMOVQ 352(R0), F22
+	FMOVQ 368(R0), F23
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 536(R0), R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
+	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
+	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
+	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
+	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
+	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
+	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
+	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
+	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
+	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
+	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
+	WORD $0x4e38d610 // fadd v16.4s, v16.4s, v24.4s
+	WORD $0x4e39d631 // fadd v17.4s, v17.4s, v25.4s
+	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
+	WORD $0x4e3bd673 // fadd v19.4s, v19.4s, v27.4s
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+
+skip3:
+	MOVD 568(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	MOVD 560(R0), R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
+	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
+	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
+	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
+	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
+	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
+	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
+	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d610 // fadd v16.4s, v16.4s, v24.4s
+	WORD $0x4e39d631 // fadd v17.4s, v17.4s, v25.4s
+	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
+	WORD $0x4e3bd673 // fadd v19.4s, v19.4s, v27.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+
+skip4:
+	MOVD 616(R0), R2
+	CMP $0, R2
+	BEQ skip5
+	VMOVI $0, V24.B16
+	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
+	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
+	WORD $0x4e38f442 // fmax v2.4s, v2.4s, v24.4s
+	WORD $0x4e38f463 // fmax v3.4s, v3.4s, v24.4s
+	WORD $0x4e38f484 // fmax v4.4s, v4.4s, v24.4s
+	WORD $0x4e38f4a5 // fmax v5.4s, v5.4s, v24.4s
+	WORD $0x4e38f4c6 // fmax v6.4s, v6.4s, v24.4s
+	WORD $0x4e38f4e7 // fmax v7.4s, v7.4s, v24.4s
+	WORD $0x4e38f508 // fmax v8.4s, v8.4s, v24.4s
+	WORD $0x4e38f529 // fmax v9.4s, v9.4s, v24.4s
+	WORD $0x4e38f54a // fmax v10.4s, v10.4s, v24.4s
+	WORD $0x4e38f56b // fmax v11.4s, v11.4s, v24.4s
+	WORD $0x4e38f58c // fmax v12.4s, v12.4s, v24.4s
+	WORD $0x4e38f5ad // fmax v13.4s, v13.4s, v24.4s
+	WORD $0x4e38f5ce // fmax v14.4s, v14.4s, v24.4s
+	WORD $0x4e38f5ef // fmax v15.4s, v15.4s, v24.4s
+	WORD $0x4e38f610 // fmax v16.4s, v16.4s, v24.4s
+	WORD $0x4e38f631 // fmax v17.4s, v17.4s, v24.4s
+	WORD $0x4e38f652 // fmax v18.4s, v18.4s, v24.4s
+	WORD $0x4e38f673 // fmax v19.4s, v19.4s, v24.4s
+	WORD $0x4e38f694 // fmax v20.4s, v20.4s, v24.4s
+	WORD $0x4e38f6b5 // fmax v21.4s, v21.4s, v24.4s
+	WORD $0x4e38f6d6 // fmax v22.4s, v22.4s, v24.4s
+	WORD $0x4e38f6f7 // fmax v23.4s, v23.4s, v24.4s
+	MOVD 616(R0), R2
+	CMP $2, R2
+	BNE skip6
+	FMOVS 624(R0), F24
+	VDUP V24.S[0], V24.S4
+	WORD $0x4eb8f400 // fmin v0.4s, v0.4s, v24.4s
+	WORD $0x4eb8f421 // fmin v1.4s, v1.4s, v24.4s
+	WORD $0x4eb8f442 // fmin v2.4s, v2.4s, v24.4s
+	WORD $0x4eb8f463 // fmin v3.4s, v3.4s, v24.4s
+	WORD $0x4eb8f484 // fmin v4.4s, v4.4s, v24.4s
+	WORD $0x4eb8f4a5 // fmin v5.4s, v5.4s, v24.4s
+	WORD $0x4eb8f4c6 // fmin v6.4s, v6.4s, v24.4s
+	WORD $0x4eb8f4e7 // fmin v7.4s, v7.4s, v24.4s
+	WORD $0x4eb8f508 // fmin v8.4s, v8.4s, v24.4s
+	WORD $0x4eb8f529 // fmin v9.4s, v9.4s, v24.4s
+	WORD $0x4eb8f54a // fmin v10.4s, v10.4s, v24.4s
+	WORD $0x4eb8f56b // fmin v11.4s, v11.4s, v24.4s
+	WORD $0x4eb8f58c // fmin v12.4s, v12.4s, v24.4s
+	WORD $0x4eb8f5ad // fmin v13.4s, v13.4s, v24.4s
+	WORD $0x4eb8f5ce // fmin v14.4s, v14.4s, v24.4s
+	WORD $0x4eb8f5ef // fmin v15.4s, v15.4s, v24.4s
+	WORD $0x4eb8f610 // fmin v16.4s, v16.4s, v24.4s
+	WORD $0x4eb8f631 // fmin v17.4s, v17.4s, v24.4s
+	WORD $0x4eb8f652 // fmin v18.4s, v18.4s, v24.4s
+	WORD $0x4eb8f673 // fmin v19.4s, v19.4s, v24.4s
+	WORD $0x4eb8f694 // fmin v20.4s, v20.4s, v24.4s
+	WORD $0x4eb8f6b5 // fmin v21.4s, v21.4s, v24.4s
+	WORD $0x4eb8f6d6 // fmin v22.4s, v22.4s, v24.4s
+	WORD $0x4eb8f6f7 // fmin v23.4s, v23.4s, v24.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R2
+	CMP $0, R2
+	BEQ skip7
+	VMOVI $0, V24.B16
+	MOVD 584(R0), R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f00 // bit v0.16b, v24.16b, v25.16b
+	WORD $0x6eba1f01 // bit v1.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f02 // bit v2.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f03 // bit v3.16b, v24.16b, v28.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f04 // bit v4.16b, v24.16b, v25.16b
+	WORD $0x6eba1f05 // bit v5.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f06 // bit v6.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f07 // bit v7.16b, v24.16b, v28.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f08 // bit v8.16b, v24.16b, v25.16b
+	WORD $0x6eba1f09 // bit v9.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f0a // bit v10.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f0b // bit v11.16b, v24.16b, v28.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f0c // bit v12.16b, v24.16b, v25.16b
+	WORD $0x6eba1f0d // bit v13.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f0e // bit v14.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f0f // bit v15.16b, v24.16b, v28.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f10 // bit v16.16b, v24.16b, v25.16b
+	WORD $0x6eba1f11 // bit v17.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f12 // bit v18.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f13 // bit v19.16b, v24.16b, v28.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f14 // bit v20.16b, v24.16b, v25.16b
+	WORD $0x6eba1f15 // bit v21.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f16 // bit v22.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f17 // bit v23.16b, v24.16b, v28.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F12, 0(R0)
+	FMOVQ F13, 16(R0)
+	FMOVQ F14, 32(R0)
+	FMOVQ F15, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F16, 0(R0)
+	FMOVQ F17, 16(R0)
+	FMOVQ F18, 32(R0)
+	FMOVQ F19, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F20, 0(R0)
+	FMOVQ F21, 16(R0)
+	FMOVQ F22, 32(R0)
+	FMOVQ F23, 48(R0)
 	RET
 
 TEXT ·rotateNEON(SB), NOSPLIT, $0-152
@@ -59438,7 +66447,7 @@ done2:
 
 TEXT ·decodeBlocks2NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
-	FMOVQ 2272(R24), F0
+	FMOVQ 2304(R24), F0
 	MOVD r+0(FP), R0
 	MOVD 0(R0), R1
 	MOVD 24(R0), R2
@@ -59448,9 +66457,7 @@ TEXT ·decodeBlocks2NEON(SB), NOSPLIT, $0-8
 	MOVD 72(R0), R5
 	MOVD 120(R0), R6
 	LSL $2, R6, R6
-	MOVD 128(R0), R7
-	LSL $2, R7, R7
-	MOVD 96(R0), R8
+	MOVD 96(R0), R7
 
 loop1:
 	FMOVQ 0(R4), F1
@@ -59461,7 +66468,7 @@ loop1:
 	FMOVQ 16(R5), F6
 	FMOVQ 32(R5), F7
 	FMOVQ 48(R5), F8
-	MOVD 104(R0), R9
+	MOVD 104(R0), R8
 
 loop2:
 	FMOVQ 0(R2), F9
@@ -59489,160 +66496,10 @@ loop2:
 	FMOVQ F15, 32(R1)
 	FMOVQ F16, 48(R1)
 	ADD R3, R1, R1
-	WORD $0x4f3e052d // sshr v13.4s, v9.4s, #2
-	WORD $0x4f3e054e // sshr v14.4s, v10.4s, #2
-	WORD $0x4f3e056f // sshr v15.4s, v11.4s, #2
-	WORD $0x4f3e0590 // sshr v16.4s, v12.4s, #2
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
-	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
-	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
-	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
-	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
-	FMOVQ F13, 0(R1)
-	FMOVQ F14, 16(R1)
-	FMOVQ F15, 32(R1)
-	FMOVQ F16, 48(R1)
-	ADD R3, R1, R1
-	WORD $0x4f3c052d // sshr v13.4s, v9.4s, #4
-	WORD $0x4f3c054e // sshr v14.4s, v10.4s, #4
-	WORD $0x4f3c056f // sshr v15.4s, v11.4s, #4
-	WORD $0x4f3c0590 // sshr v16.4s, v12.4s, #4
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
-	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
-	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
-	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
-	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
-	FMOVQ F13, 0(R1)
-	FMOVQ F14, 16(R1)
-	FMOVQ F15, 32(R1)
-	FMOVQ F16, 48(R1)
-	ADD R3, R1, R1
-	WORD $0x4f3a052d // sshr v13.4s, v9.4s, #6
-	WORD $0x4f3a054e // sshr v14.4s, v10.4s, #6
-	WORD $0x4f3a056f // sshr v15.4s, v11.4s, #6
-	WORD $0x4f3a0590 // sshr v16.4s, v12.4s, #6
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
-	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
-	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
-	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
-	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
-	FMOVQ F13, 0(R1)
-	FMOVQ F14, 16(R1)
-	FMOVQ F15, 32(R1)
-	FMOVQ F16, 48(R1)
-	ADD R3, R1, R1
 	WORD $0x4f38052d // sshr v13.4s, v9.4s, #8
 	WORD $0x4f38054e // sshr v14.4s, v10.4s, #8
 	WORD $0x4f38056f // sshr v15.4s, v11.4s, #8
 	WORD $0x4f380590 // sshr v16.4s, v12.4s, #8
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
-	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
-	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
-	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
-	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
-	FMOVQ F13, 0(R1)
-	FMOVQ F14, 16(R1)
-	FMOVQ F15, 32(R1)
-	FMOVQ F16, 48(R1)
-	ADD R3, R1, R1
-	WORD $0x4f36052d // sshr v13.4s, v9.4s, #10
-	WORD $0x4f36054e // sshr v14.4s, v10.4s, #10
-	WORD $0x4f36056f // sshr v15.4s, v11.4s, #10
-	WORD $0x4f360590 // sshr v16.4s, v12.4s, #10
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
-	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
-	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
-	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
-	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
-	FMOVQ F13, 0(R1)
-	FMOVQ F14, 16(R1)
-	FMOVQ F15, 32(R1)
-	FMOVQ F16, 48(R1)
-	ADD R3, R1, R1
-	WORD $0x4f34052d // sshr v13.4s, v9.4s, #12
-	WORD $0x4f34054e // sshr v14.4s, v10.4s, #12
-	WORD $0x4f34056f // sshr v15.4s, v11.4s, #12
-	WORD $0x4f340590 // sshr v16.4s, v12.4s, #12
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
-	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
-	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
-	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
-	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
-	FMOVQ F13, 0(R1)
-	FMOVQ F14, 16(R1)
-	FMOVQ F15, 32(R1)
-	FMOVQ F16, 48(R1)
-	ADD R3, R1, R1
-	WORD $0x4f32052d // sshr v13.4s, v9.4s, #14
-	WORD $0x4f32054e // sshr v14.4s, v10.4s, #14
-	WORD $0x4f32056f // sshr v15.4s, v11.4s, #14
-	WORD $0x4f320590 // sshr v16.4s, v12.4s, #14
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
@@ -59689,85 +66546,85 @@ loop2:
 	FMOVQ F15, 32(R1)
 	FMOVQ F16, 48(R1)
 	ADD R3, R1, R1
-	WORD $0x4f2e052d // sshr v13.4s, v9.4s, #18
-	WORD $0x4f2e054e // sshr v14.4s, v10.4s, #18
-	WORD $0x4f2e056f // sshr v15.4s, v11.4s, #18
-	WORD $0x4f2e0590 // sshr v16.4s, v12.4s, #18
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
-	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
-	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
-	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
-	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
-	FMOVQ F13, 0(R1)
-	FMOVQ F14, 16(R1)
-	FMOVQ F15, 32(R1)
-	FMOVQ F16, 48(R1)
-	ADD R3, R1, R1
-	WORD $0x4f2c052d // sshr v13.4s, v9.4s, #20
-	WORD $0x4f2c054e // sshr v14.4s, v10.4s, #20
-	WORD $0x4f2c056f // sshr v15.4s, v11.4s, #20
-	WORD $0x4f2c0590 // sshr v16.4s, v12.4s, #20
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
-	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
-	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
-	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
-	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
-	FMOVQ F13, 0(R1)
-	FMOVQ F14, 16(R1)
-	FMOVQ F15, 32(R1)
-	FMOVQ F16, 48(R1)
-	ADD R3, R1, R1
-	WORD $0x4f2a052d // sshr v13.4s, v9.4s, #22
-	WORD $0x4f2a054e // sshr v14.4s, v10.4s, #22
-	WORD $0x4f2a056f // sshr v15.4s, v11.4s, #22
-	WORD $0x4f2a0590 // sshr v16.4s, v12.4s, #22
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
-	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
-	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
-	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
-	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
-	FMOVQ F13, 0(R1)
-	FMOVQ F14, 16(R1)
-	FMOVQ F15, 32(R1)
-	FMOVQ F16, 48(R1)
-	ADD R3, R1, R1
 	WORD $0x4f28052d // sshr v13.4s, v9.4s, #24
 	WORD $0x4f28054e // sshr v14.4s, v10.4s, #24
 	WORD $0x4f28056f // sshr v15.4s, v11.4s, #24
 	WORD $0x4f280590 // sshr v16.4s, v12.4s, #24
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f3e052d // sshr v13.4s, v9.4s, #2
+	WORD $0x4f3e054e // sshr v14.4s, v10.4s, #2
+	WORD $0x4f3e056f // sshr v15.4s, v11.4s, #2
+	WORD $0x4f3e0590 // sshr v16.4s, v12.4s, #2
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f36052d // sshr v13.4s, v9.4s, #10
+	WORD $0x4f36054e // sshr v14.4s, v10.4s, #10
+	WORD $0x4f36056f // sshr v15.4s, v11.4s, #10
+	WORD $0x4f360590 // sshr v16.4s, v12.4s, #10
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f2e052d // sshr v13.4s, v9.4s, #18
+	WORD $0x4f2e054e // sshr v14.4s, v10.4s, #18
+	WORD $0x4f2e056f // sshr v15.4s, v11.4s, #18
+	WORD $0x4f2e0590 // sshr v16.4s, v12.4s, #18
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
@@ -59814,10 +66671,160 @@ loop2:
 	FMOVQ F15, 32(R1)
 	FMOVQ F16, 48(R1)
 	ADD R3, R1, R1
+	WORD $0x4f3c052d // sshr v13.4s, v9.4s, #4
+	WORD $0x4f3c054e // sshr v14.4s, v10.4s, #4
+	WORD $0x4f3c056f // sshr v15.4s, v11.4s, #4
+	WORD $0x4f3c0590 // sshr v16.4s, v12.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f34052d // sshr v13.4s, v9.4s, #12
+	WORD $0x4f34054e // sshr v14.4s, v10.4s, #12
+	WORD $0x4f34056f // sshr v15.4s, v11.4s, #12
+	WORD $0x4f340590 // sshr v16.4s, v12.4s, #12
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f2c052d // sshr v13.4s, v9.4s, #20
+	WORD $0x4f2c054e // sshr v14.4s, v10.4s, #20
+	WORD $0x4f2c056f // sshr v15.4s, v11.4s, #20
+	WORD $0x4f2c0590 // sshr v16.4s, v12.4s, #20
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
 	WORD $0x4f24052d // sshr v13.4s, v9.4s, #28
 	WORD $0x4f24054e // sshr v14.4s, v10.4s, #28
 	WORD $0x4f24056f // sshr v15.4s, v11.4s, #28
 	WORD $0x4f240590 // sshr v16.4s, v12.4s, #28
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f3a052d // sshr v13.4s, v9.4s, #6
+	WORD $0x4f3a054e // sshr v14.4s, v10.4s, #6
+	WORD $0x4f3a056f // sshr v15.4s, v11.4s, #6
+	WORD $0x4f3a0590 // sshr v16.4s, v12.4s, #6
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f32052d // sshr v13.4s, v9.4s, #14
+	WORD $0x4f32054e // sshr v14.4s, v10.4s, #14
+	WORD $0x4f32056f // sshr v15.4s, v11.4s, #14
+	WORD $0x4f320590 // sshr v16.4s, v12.4s, #14
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f2a052d // sshr v13.4s, v9.4s, #22
+	WORD $0x4f2a054e // sshr v14.4s, v10.4s, #22
+	WORD $0x4f2a056f // sshr v15.4s, v11.4s, #22
+	WORD $0x4f2a0590 // sshr v16.4s, v12.4s, #22
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
@@ -59865,17 +66872,2411 @@ loop2:
 	FMOVQ F12, 48(R1)
 	ADD R3, R1, R1
 	ADD $64, R2, R2
-	SUBS $1, R9
-	BNE loop2
-	ADD R6, R4, R4
-	ADD R7, R5, R5
 	SUBS $1, R8
+	BNE loop2
+	ADD $64, R4, R4
+	ADD R6, R5, R5
+	SUBS $1, R7
 	BNE loop1
+	RET
+
+TEXT ·blockTile2Rows1NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2304(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 640(R0), R1
+	MOVD 696(R0), R2
+	MOVD 736(R0), R3
+	MOVD 720(R0), R4
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD R4, R7
+	FMOVQ 0(R7), F5
+	FMOVQ 16(R7), F6
+	FMOVQ 32(R7), F7
+	FMOVQ 48(R7), F8
+	MOVD R5, R7
+	FMOVQ 0(R7), F9
+	FMOVQ 16(R7), F10
+	FMOVQ 32(R7), F11
+	FMOVQ 48(R7), F12
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	FMOVQ 0(R2), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 0(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 0(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 0(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 0(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f3805ad // sshr v13.4s, v13.4s, #8
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 4(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f3805ad // sshr v13.4s, v13.4s, #8
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 4(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f3805ad // sshr v13.4s, v13.4s, #8
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 4(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f3805ad // sshr v13.4s, v13.4s, #8
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 4(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 8(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 8(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 8(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 8(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f2805ad // sshr v13.4s, v13.4s, #24
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 12(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f2805ad // sshr v13.4s, v13.4s, #24
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 12(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f2805ad // sshr v13.4s, v13.4s, #24
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 12(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f2805ad // sshr v13.4s, v13.4s, #24
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 12(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f3e05ad // sshr v13.4s, v13.4s, #2
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 16(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f3e05ad // sshr v13.4s, v13.4s, #2
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 16(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f3e05ad // sshr v13.4s, v13.4s, #2
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 16(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f3e05ad // sshr v13.4s, v13.4s, #2
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 16(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f3605ad // sshr v13.4s, v13.4s, #10
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 20(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f3605ad // sshr v13.4s, v13.4s, #10
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 20(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f3605ad // sshr v13.4s, v13.4s, #10
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 20(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f3605ad // sshr v13.4s, v13.4s, #10
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 20(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f2e05ad // sshr v13.4s, v13.4s, #18
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 24(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f2e05ad // sshr v13.4s, v13.4s, #18
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 24(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f2e05ad // sshr v13.4s, v13.4s, #18
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 24(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f2e05ad // sshr v13.4s, v13.4s, #18
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 24(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f2605ad // sshr v13.4s, v13.4s, #26
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 28(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f2605ad // sshr v13.4s, v13.4s, #26
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 28(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f2605ad // sshr v13.4s, v13.4s, #26
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 28(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f2605ad // sshr v13.4s, v13.4s, #26
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 28(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f3c05ad // sshr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 32(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f3c05ad // sshr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 32(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f3c05ad // sshr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 32(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f3c05ad // sshr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 32(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f3405ad // sshr v13.4s, v13.4s, #12
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 36(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f3405ad // sshr v13.4s, v13.4s, #12
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 36(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f3405ad // sshr v13.4s, v13.4s, #12
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 36(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f3405ad // sshr v13.4s, v13.4s, #12
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 36(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f2c05ad // sshr v13.4s, v13.4s, #20
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 40(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f2c05ad // sshr v13.4s, v13.4s, #20
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 40(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f2c05ad // sshr v13.4s, v13.4s, #20
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 40(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f2c05ad // sshr v13.4s, v13.4s, #20
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 40(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f2405ad // sshr v13.4s, v13.4s, #28
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 44(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f2405ad // sshr v13.4s, v13.4s, #28
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 44(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f2405ad // sshr v13.4s, v13.4s, #28
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 44(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f2405ad // sshr v13.4s, v13.4s, #28
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 44(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f3a05ad // sshr v13.4s, v13.4s, #6
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 48(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f3a05ad // sshr v13.4s, v13.4s, #6
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 48(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f3a05ad // sshr v13.4s, v13.4s, #6
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 48(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f3a05ad // sshr v13.4s, v13.4s, #6
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 48(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f3205ad // sshr v13.4s, v13.4s, #14
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 52(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f3205ad // sshr v13.4s, v13.4s, #14
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 52(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f3205ad // sshr v13.4s, v13.4s, #14
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 52(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f3205ad // sshr v13.4s, v13.4s, #14
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 52(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f2a05ad // sshr v13.4s, v13.4s, #22
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 56(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f2a05ad // sshr v13.4s, v13.4s, #22
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 56(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f2a05ad // sshr v13.4s, v13.4s, #22
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 56(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f2a05ad // sshr v13.4s, v13.4s, #22
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 56(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f2205ad // sshr v13.4s, v13.4s, #30
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 60(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f2205ad // sshr v13.4s, v13.4s, #30
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 60(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f2205ad // sshr v13.4s, v13.4s, #30
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 60(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f2205ad // sshr v13.4s, v13.4s, #30
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 60(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $64, R1, R1
+	SUBS $1, R7
+	BNE loop2
+	SUBS $1, R6
+	BNE loop1
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R1
+	CMP $0, R1
+	BEQ skip3
+	MOVD 536(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+
+skip3:
+	MOVD 568(R0), R1
+	CMP $0, R1
+	BEQ skip4
+	MOVD 560(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+
+skip4:
+	MOVD 616(R0), R1
+	CMP $0, R1
+	BEQ skip5
+	VMOVI $0, V0.B16
+	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	MOVD 616(R0), R1
+	CMP $2, R1
+	BNE skip6
+	FMOVS 624(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R1
+	CMP $0, R1
+	BEQ skip7
+	VMOVI $0, V0.B16
+	MOVD 584(R0), R1
+	FMOVQ 0(R1), F5
+	FMOVQ 16(R1), F6
+	FMOVQ 32(R1), F7
+	FMOVQ 48(R1), F8
+	WORD $0x6e25e405 // fcmge v5.4s, v0.4s, v5.4s
+	WORD $0x6e26e406 // fcmge v6.4s, v0.4s, v6.4s
+	WORD $0x6e27e407 // fcmge v7.4s, v0.4s, v7.4s
+	WORD $0x6e28e408 // fcmge v8.4s, v0.4s, v8.4s
+	WORD $0x6ea51c01 // bit v1.16b, v0.16b, v5.16b
+	WORD $0x6ea61c02 // bit v2.16b, v0.16b, v6.16b
+	WORD $0x6ea71c03 // bit v3.16b, v0.16b, v7.16b
+	WORD $0x6ea81c04 // bit v4.16b, v0.16b, v8.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	RET
+
+TEXT ·blockTile2Rows2NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2304(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 640(R0), R1
+	MOVD 696(R0), R2
+	MOVD 736(R0), R3
+	MOVD 720(R0), R4
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD R4, R7
+	FMOVQ 0(R7), F9
+	FMOVQ 16(R7), F10
+	FMOVQ 32(R7), F11
+	FMOVQ 48(R7), F12
+	MOVD R5, R7
+	FMOVQ 0(R7), F13
+	FMOVQ 16(R7), F14
+	FMOVQ 32(R7), F15
+	FMOVQ 48(R7), F16
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	FMOVQ 0(R2), F17
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 0(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 4(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 0(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 4(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 0(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 4(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 0(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 4(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f380631 // sshr v17.4s, v17.4s, #8
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 8(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 12(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f380631 // sshr v17.4s, v17.4s, #8
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 8(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 12(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f380631 // sshr v17.4s, v17.4s, #8
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 8(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 12(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f380631 // sshr v17.4s, v17.4s, #8
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 8(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 12(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 16(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 20(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 16(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 20(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 16(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 20(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 16(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 20(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f280631 // sshr v17.4s, v17.4s, #24
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 24(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 28(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f280631 // sshr v17.4s, v17.4s, #24
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 24(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 28(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f280631 // sshr v17.4s, v17.4s, #24
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 24(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 28(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f280631 // sshr v17.4s, v17.4s, #24
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 24(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 28(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f3e0631 // sshr v17.4s, v17.4s, #2
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 32(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 36(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f3e0631 // sshr v17.4s, v17.4s, #2
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 32(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 36(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f3e0631 // sshr v17.4s, v17.4s, #2
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 32(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 36(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f3e0631 // sshr v17.4s, v17.4s, #2
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 32(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 36(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f360631 // sshr v17.4s, v17.4s, #10
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 40(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 44(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f360631 // sshr v17.4s, v17.4s, #10
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 40(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 44(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f360631 // sshr v17.4s, v17.4s, #10
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 40(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 44(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f360631 // sshr v17.4s, v17.4s, #10
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 40(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 44(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f2e0631 // sshr v17.4s, v17.4s, #18
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 48(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 52(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f2e0631 // sshr v17.4s, v17.4s, #18
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 48(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 52(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f2e0631 // sshr v17.4s, v17.4s, #18
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 48(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 52(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f2e0631 // sshr v17.4s, v17.4s, #18
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 48(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 52(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f260631 // sshr v17.4s, v17.4s, #26
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 56(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 60(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f260631 // sshr v17.4s, v17.4s, #26
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 56(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 60(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f260631 // sshr v17.4s, v17.4s, #26
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 56(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 60(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f260631 // sshr v17.4s, v17.4s, #26
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 56(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 60(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 64(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 68(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 64(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 68(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 64(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 68(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 64(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 68(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f340631 // sshr v17.4s, v17.4s, #12
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 72(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 76(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f340631 // sshr v17.4s, v17.4s, #12
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 72(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 76(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f340631 // sshr v17.4s, v17.4s, #12
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 72(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 76(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f340631 // sshr v17.4s, v17.4s, #12
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 72(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 76(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f2c0631 // sshr v17.4s, v17.4s, #20
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 80(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 84(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f2c0631 // sshr v17.4s, v17.4s, #20
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 80(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 84(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f2c0631 // sshr v17.4s, v17.4s, #20
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 80(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 84(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f2c0631 // sshr v17.4s, v17.4s, #20
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 80(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 84(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f240631 // sshr v17.4s, v17.4s, #28
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 88(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 92(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f240631 // sshr v17.4s, v17.4s, #28
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 88(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 92(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f240631 // sshr v17.4s, v17.4s, #28
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 88(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 92(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f240631 // sshr v17.4s, v17.4s, #28
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 88(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 92(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f3a0631 // sshr v17.4s, v17.4s, #6
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 96(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 100(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f3a0631 // sshr v17.4s, v17.4s, #6
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 96(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 100(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f3a0631 // sshr v17.4s, v17.4s, #6
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 96(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 100(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f3a0631 // sshr v17.4s, v17.4s, #6
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 96(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 100(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f320631 // sshr v17.4s, v17.4s, #14
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 104(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 108(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f320631 // sshr v17.4s, v17.4s, #14
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 104(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 108(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f320631 // sshr v17.4s, v17.4s, #14
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 104(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 108(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f320631 // sshr v17.4s, v17.4s, #14
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 104(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 108(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f2a0631 // sshr v17.4s, v17.4s, #22
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 112(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 116(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f2a0631 // sshr v17.4s, v17.4s, #22
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 112(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 116(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f2a0631 // sshr v17.4s, v17.4s, #22
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 112(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 116(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f2a0631 // sshr v17.4s, v17.4s, #22
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 112(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 116(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f220631 // sshr v17.4s, v17.4s, #30
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 120(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 124(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f220631 // sshr v17.4s, v17.4s, #30
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 120(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 124(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f220631 // sshr v17.4s, v17.4s, #30
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 120(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 124(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f220631 // sshr v17.4s, v17.4s, #30
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 120(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 124(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $128, R1, R1
+	SUBS $1, R7
+	BNE loop2
+	SUBS $1, R6
+	BNE loop1
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 536(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	WORD $0x4e2bd484 // fadd v4.4s, v4.4s, v11.4s
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+
+skip3:
+	MOVD 568(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	MOVD 560(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	WORD $0x4e2bd484 // fadd v4.4s, v4.4s, v11.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+
+skip4:
+	MOVD 616(R0), R2
+	CMP $0, R2
+	BEQ skip5
+	VMOVI $0, V0.B16
+	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
+	WORD $0x4e20f4e7 // fmax v7.4s, v7.4s, v0.4s
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	MOVD 616(R0), R2
+	CMP $2, R2
+	BNE skip6
+	FMOVS 624(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a5 // fmin v5.4s, v5.4s, v0.4s
+	WORD $0x4ea0f4c6 // fmin v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0f4e7 // fmin v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0f508 // fmin v8.4s, v8.4s, v0.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R2
+	CMP $0, R2
+	BEQ skip7
+	VMOVI $0, V0.B16
+	MOVD 584(R0), R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x6e29e409 // fcmge v9.4s, v0.4s, v9.4s
+	WORD $0x6e2ae40a // fcmge v10.4s, v0.4s, v10.4s
+	WORD $0x6e2be40b // fcmge v11.4s, v0.4s, v11.4s
+	WORD $0x6e2ce40c // fcmge v12.4s, v0.4s, v12.4s
+	WORD $0x6ea91c01 // bit v1.16b, v0.16b, v9.16b
+	WORD $0x6eaa1c02 // bit v2.16b, v0.16b, v10.16b
+	WORD $0x6eab1c03 // bit v3.16b, v0.16b, v11.16b
+	WORD $0x6eac1c04 // bit v4.16b, v0.16b, v12.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x6e29e409 // fcmge v9.4s, v0.4s, v9.4s
+	WORD $0x6e2ae40a // fcmge v10.4s, v0.4s, v10.4s
+	WORD $0x6e2be40b // fcmge v11.4s, v0.4s, v11.4s
+	WORD $0x6e2ce40c // fcmge v12.4s, v0.4s, v12.4s
+	WORD $0x6ea91c05 // bit v5.16b, v0.16b, v9.16b
+	WORD $0x6eaa1c06 // bit v6.16b, v0.16b, v10.16b
+	WORD $0x6eab1c07 // bit v7.16b, v0.16b, v11.16b
+	WORD $0x6eac1c08 // bit v8.16b, v0.16b, v12.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F5, 0(R0)
+	FMOVQ F6, 16(R0)
+	FMOVQ F7, 32(R0)
+	FMOVQ F8, 48(R0)
+	RET
+
+TEXT ·blockTile2Rows3NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2304(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 640(R0), R1
+	MOVD 696(R0), R2
+	MOVD 736(R0), R3
+	MOVD 720(R0), R4
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD R4, R7
+	FMOVQ 0(R7), F13
+	FMOVQ 16(R7), F14
+	FMOVQ 32(R7), F15
+	FMOVQ 48(R7), F16
+	MOVD R5, R7
+	FMOVQ 0(R7), F17
+	FMOVQ 16(R7), F18
+	FMOVQ 32(R7), F19
+	FMOVQ 48(R7), F20
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	FMOVQ 0(R2), F21
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 0(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 4(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 8(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 0(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 4(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 8(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 0(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 4(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 8(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 0(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 4(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 8(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f3806b5 // sshr v21.4s, v21.4s, #8
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 12(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 16(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 20(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f3806b5 // sshr v21.4s, v21.4s, #8
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 12(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 16(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 20(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f3806b5 // sshr v21.4s, v21.4s, #8
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 12(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 16(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 20(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f3806b5 // sshr v21.4s, v21.4s, #8
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 12(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 16(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 20(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f3006b5 // sshr v21.4s, v21.4s, #16
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 24(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 28(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 32(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f3006b5 // sshr v21.4s, v21.4s, #16
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 24(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 28(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 32(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f3006b5 // sshr v21.4s, v21.4s, #16
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 24(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 28(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 32(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f3006b5 // sshr v21.4s, v21.4s, #16
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 24(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 28(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 32(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f2806b5 // sshr v21.4s, v21.4s, #24
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 36(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 40(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 44(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f2806b5 // sshr v21.4s, v21.4s, #24
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 36(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 40(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 44(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f2806b5 // sshr v21.4s, v21.4s, #24
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 36(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 40(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 44(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f2806b5 // sshr v21.4s, v21.4s, #24
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 36(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 40(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 44(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f3e06b5 // sshr v21.4s, v21.4s, #2
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 48(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 52(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 56(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f3e06b5 // sshr v21.4s, v21.4s, #2
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 48(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 52(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 56(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f3e06b5 // sshr v21.4s, v21.4s, #2
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 48(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 52(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 56(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f3e06b5 // sshr v21.4s, v21.4s, #2
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 48(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 52(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 56(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f3606b5 // sshr v21.4s, v21.4s, #10
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 60(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 64(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 68(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f3606b5 // sshr v21.4s, v21.4s, #10
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 60(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 64(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 68(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f3606b5 // sshr v21.4s, v21.4s, #10
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 60(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 64(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 68(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f3606b5 // sshr v21.4s, v21.4s, #10
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 60(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 64(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 68(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f2e06b5 // sshr v21.4s, v21.4s, #18
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 72(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 76(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 80(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f2e06b5 // sshr v21.4s, v21.4s, #18
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 72(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 76(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 80(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f2e06b5 // sshr v21.4s, v21.4s, #18
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 72(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 76(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 80(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f2e06b5 // sshr v21.4s, v21.4s, #18
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 72(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 76(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 80(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f2606b5 // sshr v21.4s, v21.4s, #26
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 84(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 88(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 92(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f2606b5 // sshr v21.4s, v21.4s, #26
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 84(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 88(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 92(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f2606b5 // sshr v21.4s, v21.4s, #26
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 84(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 88(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 92(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f2606b5 // sshr v21.4s, v21.4s, #26
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 84(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 88(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 92(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f3c06b5 // sshr v21.4s, v21.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 96(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 100(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 104(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f3c06b5 // sshr v21.4s, v21.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 96(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 100(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 104(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f3c06b5 // sshr v21.4s, v21.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 96(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 100(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 104(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f3c06b5 // sshr v21.4s, v21.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 96(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 100(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 104(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f3406b5 // sshr v21.4s, v21.4s, #12
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 108(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 112(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 116(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f3406b5 // sshr v21.4s, v21.4s, #12
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 108(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 112(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 116(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f3406b5 // sshr v21.4s, v21.4s, #12
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 108(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 112(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 116(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f3406b5 // sshr v21.4s, v21.4s, #12
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 108(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 112(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 116(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f2c06b5 // sshr v21.4s, v21.4s, #20
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 120(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 124(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 128(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f2c06b5 // sshr v21.4s, v21.4s, #20
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 120(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 124(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 128(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f2c06b5 // sshr v21.4s, v21.4s, #20
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 120(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 124(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 128(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f2c06b5 // sshr v21.4s, v21.4s, #20
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 120(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 124(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 128(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f2406b5 // sshr v21.4s, v21.4s, #28
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 132(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 136(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 140(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f2406b5 // sshr v21.4s, v21.4s, #28
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 132(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 136(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 140(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f2406b5 // sshr v21.4s, v21.4s, #28
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 132(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 136(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 140(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f2406b5 // sshr v21.4s, v21.4s, #28
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 132(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 136(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 140(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f3a06b5 // sshr v21.4s, v21.4s, #6
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 144(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 148(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 152(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f3a06b5 // sshr v21.4s, v21.4s, #6
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 144(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 148(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 152(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f3a06b5 // sshr v21.4s, v21.4s, #6
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 144(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 148(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 152(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f3a06b5 // sshr v21.4s, v21.4s, #6
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 144(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 148(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 152(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f3206b5 // sshr v21.4s, v21.4s, #14
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 156(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 160(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 164(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f3206b5 // sshr v21.4s, v21.4s, #14
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 156(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 160(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 164(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f3206b5 // sshr v21.4s, v21.4s, #14
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 156(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 160(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 164(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f3206b5 // sshr v21.4s, v21.4s, #14
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 156(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 160(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 164(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f2a06b5 // sshr v21.4s, v21.4s, #22
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 168(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 172(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 176(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f2a06b5 // sshr v21.4s, v21.4s, #22
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 168(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 172(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 176(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f2a06b5 // sshr v21.4s, v21.4s, #22
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 168(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 172(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 176(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f2a06b5 // sshr v21.4s, v21.4s, #22
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 168(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 172(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 176(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f2206b5 // sshr v21.4s, v21.4s, #30
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 180(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 184(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 188(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f2206b5 // sshr v21.4s, v21.4s, #30
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 180(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 184(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 188(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f2206b5 // sshr v21.4s, v21.4s, #30
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 180(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 184(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 188(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f2206b5 // sshr v21.4s, v21.4s, #30
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 180(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 184(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 188(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $192, R1, R1
+	SUBS $1, R7
+	BNE loop2
+	SUBS $1, R6
+	BNE loop1
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 536(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
+	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e2dd4c6 // fadd v6.4s, v6.4s, v13.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x4e2fd508 // fadd v8.4s, v8.4s, v15.4s
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
+	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
+
+skip3:
+	MOVD 568(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	MOVD 560(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
+	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e2dd4c6 // fadd v6.4s, v6.4s, v13.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x4e2fd508 // fadd v8.4s, v8.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
+	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
+
+skip4:
+	MOVD 616(R0), R2
+	CMP $0, R2
+	BEQ skip5
+	VMOVI $0, V0.B16
+	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
+	WORD $0x4e20f4e7 // fmax v7.4s, v7.4s, v0.4s
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	WORD $0x4e20f529 // fmax v9.4s, v9.4s, v0.4s
+	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
+	WORD $0x4e20f56b // fmax v11.4s, v11.4s, v0.4s
+	WORD $0x4e20f58c // fmax v12.4s, v12.4s, v0.4s
+	MOVD 616(R0), R2
+	CMP $2, R2
+	BNE skip6
+	FMOVS 624(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a5 // fmin v5.4s, v5.4s, v0.4s
+	WORD $0x4ea0f4c6 // fmin v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0f4e7 // fmin v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0f508 // fmin v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0f529 // fmin v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0f54a // fmin v10.4s, v10.4s, v0.4s
+	WORD $0x4ea0f56b // fmin v11.4s, v11.4s, v0.4s
+	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R2
+	CMP $0, R2
+	BEQ skip7
+	VMOVI $0, V0.B16
+	MOVD 584(R0), R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de40d // fcmge v13.4s, v0.4s, v13.4s
+	WORD $0x6e2ee40e // fcmge v14.4s, v0.4s, v14.4s
+	WORD $0x6e2fe40f // fcmge v15.4s, v0.4s, v15.4s
+	WORD $0x6e30e410 // fcmge v16.4s, v0.4s, v16.4s
+	WORD $0x6ead1c01 // bit v1.16b, v0.16b, v13.16b
+	WORD $0x6eae1c02 // bit v2.16b, v0.16b, v14.16b
+	WORD $0x6eaf1c03 // bit v3.16b, v0.16b, v15.16b
+	WORD $0x6eb01c04 // bit v4.16b, v0.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de40d // fcmge v13.4s, v0.4s, v13.4s
+	WORD $0x6e2ee40e // fcmge v14.4s, v0.4s, v14.4s
+	WORD $0x6e2fe40f // fcmge v15.4s, v0.4s, v15.4s
+	WORD $0x6e30e410 // fcmge v16.4s, v0.4s, v16.4s
+	WORD $0x6ead1c05 // bit v5.16b, v0.16b, v13.16b
+	WORD $0x6eae1c06 // bit v6.16b, v0.16b, v14.16b
+	WORD $0x6eaf1c07 // bit v7.16b, v0.16b, v15.16b
+	WORD $0x6eb01c08 // bit v8.16b, v0.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de40d // fcmge v13.4s, v0.4s, v13.4s
+	WORD $0x6e2ee40e // fcmge v14.4s, v0.4s, v14.4s
+	WORD $0x6e2fe40f // fcmge v15.4s, v0.4s, v15.4s
+	WORD $0x6e30e410 // fcmge v16.4s, v0.4s, v16.4s
+	WORD $0x6ead1c09 // bit v9.16b, v0.16b, v13.16b
+	WORD $0x6eae1c0a // bit v10.16b, v0.16b, v14.16b
+	WORD $0x6eaf1c0b // bit v11.16b, v0.16b, v15.16b
+	WORD $0x6eb01c0c // bit v12.16b, v0.16b, v16.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F5, 0(R0)
+	FMOVQ F6, 16(R0)
+	FMOVQ F7, 32(R0)
+	FMOVQ F8, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F9, 0(R0)
+	FMOVQ F10, 16(R0)
+	FMOVQ F11, 32(R0)
+	FMOVQ F12, 48(R0)
 	RET
 
 TEXT ·decodeBlocks4NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
-	FMOVQ 2288(R24), F0
+	FMOVQ 2320(R24), F0
 	MOVD r+0(FP), R0
 	MOVD 0(R0), R1
 	MOVD 24(R0), R2
@@ -59885,9 +69286,7 @@ TEXT ·decodeBlocks4NEON(SB), NOSPLIT, $0-8
 	MOVD 72(R0), R5
 	MOVD 120(R0), R6
 	LSL $2, R6, R6
-	MOVD 128(R0), R7
-	LSL $2, R7, R7
-	MOVD 96(R0), R8
+	MOVD 96(R0), R7
 
 loop1:
 	FMOVQ 0(R4), F1
@@ -59898,7 +69297,7 @@ loop1:
 	FMOVQ 16(R5), F6
 	FMOVQ 32(R5), F7
 	FMOVQ 48(R5), F8
-	MOVD 104(R0), R9
+	MOVD 104(R0), R8
 
 loop2:
 	FMOVQ 0(R2), F9
@@ -59926,60 +69325,10 @@ loop2:
 	FMOVQ F15, 32(R1)
 	FMOVQ F16, 48(R1)
 	ADD R3, R1, R1
-	WORD $0x4f3c052d // sshr v13.4s, v9.4s, #4
-	WORD $0x4f3c054e // sshr v14.4s, v10.4s, #4
-	WORD $0x4f3c056f // sshr v15.4s, v11.4s, #4
-	WORD $0x4f3c0590 // sshr v16.4s, v12.4s, #4
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
-	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
-	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
-	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
-	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
-	FMOVQ F13, 0(R1)
-	FMOVQ F14, 16(R1)
-	FMOVQ F15, 32(R1)
-	FMOVQ F16, 48(R1)
-	ADD R3, R1, R1
 	WORD $0x4f38052d // sshr v13.4s, v9.4s, #8
 	WORD $0x4f38054e // sshr v14.4s, v10.4s, #8
 	WORD $0x4f38056f // sshr v15.4s, v11.4s, #8
 	WORD $0x4f380590 // sshr v16.4s, v12.4s, #8
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
-	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
-	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
-	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
-	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
-	FMOVQ F13, 0(R1)
-	FMOVQ F14, 16(R1)
-	FMOVQ F15, 32(R1)
-	FMOVQ F16, 48(R1)
-	ADD R3, R1, R1
-	WORD $0x4f34052d // sshr v13.4s, v9.4s, #12
-	WORD $0x4f34054e // sshr v14.4s, v10.4s, #12
-	WORD $0x4f34056f // sshr v15.4s, v11.4s, #12
-	WORD $0x4f340590 // sshr v16.4s, v12.4s, #12
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
@@ -60026,10 +69375,10 @@ loop2:
 	FMOVQ F15, 32(R1)
 	FMOVQ F16, 48(R1)
 	ADD R3, R1, R1
-	WORD $0x4f2c052d // sshr v13.4s, v9.4s, #20
-	WORD $0x4f2c054e // sshr v14.4s, v10.4s, #20
-	WORD $0x4f2c056f // sshr v15.4s, v11.4s, #20
-	WORD $0x4f2c0590 // sshr v16.4s, v12.4s, #20
+	WORD $0x4f28052d // sshr v13.4s, v9.4s, #24
+	WORD $0x4f28054e // sshr v14.4s, v10.4s, #24
+	WORD $0x4f28056f // sshr v15.4s, v11.4s, #24
+	WORD $0x4f280590 // sshr v16.4s, v12.4s, #24
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
@@ -60051,10 +69400,60 @@ loop2:
 	FMOVQ F15, 32(R1)
 	FMOVQ F16, 48(R1)
 	ADD R3, R1, R1
-	WORD $0x4f28052d // sshr v13.4s, v9.4s, #24
-	WORD $0x4f28054e // sshr v14.4s, v10.4s, #24
-	WORD $0x4f28056f // sshr v15.4s, v11.4s, #24
-	WORD $0x4f280590 // sshr v16.4s, v12.4s, #24
+	WORD $0x4f3c052d // sshr v13.4s, v9.4s, #4
+	WORD $0x4f3c054e // sshr v14.4s, v10.4s, #4
+	WORD $0x4f3c056f // sshr v15.4s, v11.4s, #4
+	WORD $0x4f3c0590 // sshr v16.4s, v12.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f34052d // sshr v13.4s, v9.4s, #12
+	WORD $0x4f34054e // sshr v14.4s, v10.4s, #12
+	WORD $0x4f34056f // sshr v15.4s, v11.4s, #12
+	WORD $0x4f340590 // sshr v16.4s, v12.4s, #12
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea6d5ce // fsub v14.4s, v14.4s, v6.4s
+	WORD $0x4ea7d5ef // fsub v15.4s, v15.4s, v7.4s
+	WORD $0x4ea8d610 // fsub v16.4s, v16.4s, v8.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD R3, R1, R1
+	WORD $0x4f2c052d // sshr v13.4s, v9.4s, #20
+	WORD $0x4f2c054e // sshr v14.4s, v10.4s, #20
+	WORD $0x4f2c056f // sshr v15.4s, v11.4s, #20
+	WORD $0x4f2c0590 // sshr v16.4s, v12.4s, #20
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
@@ -60102,17 +69501,1451 @@ loop2:
 	FMOVQ F12, 48(R1)
 	ADD R3, R1, R1
 	ADD $64, R2, R2
-	SUBS $1, R9
-	BNE loop2
-	ADD R6, R4, R4
-	ADD R7, R5, R5
 	SUBS $1, R8
+	BNE loop2
+	ADD $64, R4, R4
+	ADD R6, R5, R5
+	SUBS $1, R7
 	BNE loop1
+	RET
+
+TEXT ·blockTile4Rows1NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2320(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 640(R0), R1
+	MOVD 696(R0), R2
+	MOVD 736(R0), R3
+	MOVD 720(R0), R4
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD R4, R7
+	FMOVQ 0(R7), F5
+	FMOVQ 16(R7), F6
+	FMOVQ 32(R7), F7
+	FMOVQ 48(R7), F8
+	MOVD R5, R7
+	FMOVQ 0(R7), F9
+	FMOVQ 16(R7), F10
+	FMOVQ 32(R7), F11
+	FMOVQ 48(R7), F12
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	FMOVQ 0(R2), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 0(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 0(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 0(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 0(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f3805ad // sshr v13.4s, v13.4s, #8
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 4(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f3805ad // sshr v13.4s, v13.4s, #8
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 4(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f3805ad // sshr v13.4s, v13.4s, #8
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 4(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f3805ad // sshr v13.4s, v13.4s, #8
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 4(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 8(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 8(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 8(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 8(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f2805ad // sshr v13.4s, v13.4s, #24
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 12(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f2805ad // sshr v13.4s, v13.4s, #24
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 12(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f2805ad // sshr v13.4s, v13.4s, #24
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 12(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f2805ad // sshr v13.4s, v13.4s, #24
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 12(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f3c05ad // sshr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 16(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f3c05ad // sshr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 16(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f3c05ad // sshr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 16(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f3c05ad // sshr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 16(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f3405ad // sshr v13.4s, v13.4s, #12
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 20(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f3405ad // sshr v13.4s, v13.4s, #12
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 20(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f3405ad // sshr v13.4s, v13.4s, #12
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 20(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f3405ad // sshr v13.4s, v13.4s, #12
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 20(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f2c05ad // sshr v13.4s, v13.4s, #20
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 24(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f2c05ad // sshr v13.4s, v13.4s, #20
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 24(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f2c05ad // sshr v13.4s, v13.4s, #20
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 24(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f2c05ad // sshr v13.4s, v13.4s, #20
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 24(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f2405ad // sshr v13.4s, v13.4s, #28
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 28(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f2405ad // sshr v13.4s, v13.4s, #28
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 28(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f2405ad // sshr v13.4s, v13.4s, #28
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 28(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f2405ad // sshr v13.4s, v13.4s, #28
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 28(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $32, R1, R1
+	SUBS $1, R7
+	BNE loop2
+	SUBS $1, R6
+	BNE loop1
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R1
+	CMP $0, R1
+	BEQ skip3
+	MOVD 536(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+
+skip3:
+	MOVD 568(R0), R1
+	CMP $0, R1
+	BEQ skip4
+	MOVD 560(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+
+skip4:
+	MOVD 616(R0), R1
+	CMP $0, R1
+	BEQ skip5
+	VMOVI $0, V0.B16
+	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	MOVD 616(R0), R1
+	CMP $2, R1
+	BNE skip6
+	FMOVS 624(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R1
+	CMP $0, R1
+	BEQ skip7
+	VMOVI $0, V0.B16
+	MOVD 584(R0), R1
+	FMOVQ 0(R1), F5
+	FMOVQ 16(R1), F6
+	FMOVQ 32(R1), F7
+	FMOVQ 48(R1), F8
+	WORD $0x6e25e405 // fcmge v5.4s, v0.4s, v5.4s
+	WORD $0x6e26e406 // fcmge v6.4s, v0.4s, v6.4s
+	WORD $0x6e27e407 // fcmge v7.4s, v0.4s, v7.4s
+	WORD $0x6e28e408 // fcmge v8.4s, v0.4s, v8.4s
+	WORD $0x6ea51c01 // bit v1.16b, v0.16b, v5.16b
+	WORD $0x6ea61c02 // bit v2.16b, v0.16b, v6.16b
+	WORD $0x6ea71c03 // bit v3.16b, v0.16b, v7.16b
+	WORD $0x6ea81c04 // bit v4.16b, v0.16b, v8.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	RET
+
+TEXT ·blockTile4Rows2NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2320(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 640(R0), R1
+	MOVD 696(R0), R2
+	MOVD 736(R0), R3
+	MOVD 720(R0), R4
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD R4, R7
+	FMOVQ 0(R7), F9
+	FMOVQ 16(R7), F10
+	FMOVQ 32(R7), F11
+	FMOVQ 48(R7), F12
+	MOVD R5, R7
+	FMOVQ 0(R7), F13
+	FMOVQ 16(R7), F14
+	FMOVQ 32(R7), F15
+	FMOVQ 48(R7), F16
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	FMOVQ 0(R2), F17
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 0(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 4(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 0(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 4(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 0(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 4(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 0(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 4(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f380631 // sshr v17.4s, v17.4s, #8
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 8(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 12(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f380631 // sshr v17.4s, v17.4s, #8
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 8(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 12(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f380631 // sshr v17.4s, v17.4s, #8
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 8(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 12(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f380631 // sshr v17.4s, v17.4s, #8
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 8(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 12(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 16(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 20(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 16(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 20(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 16(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 20(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 16(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 20(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f280631 // sshr v17.4s, v17.4s, #24
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 24(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 28(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f280631 // sshr v17.4s, v17.4s, #24
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 24(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 28(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f280631 // sshr v17.4s, v17.4s, #24
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 24(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 28(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f280631 // sshr v17.4s, v17.4s, #24
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 24(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 28(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 32(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 36(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 32(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 36(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 32(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 36(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 32(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 36(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f340631 // sshr v17.4s, v17.4s, #12
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 40(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 44(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f340631 // sshr v17.4s, v17.4s, #12
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 40(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 44(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f340631 // sshr v17.4s, v17.4s, #12
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 40(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 44(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f340631 // sshr v17.4s, v17.4s, #12
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 40(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 44(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f2c0631 // sshr v17.4s, v17.4s, #20
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 48(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 52(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f2c0631 // sshr v17.4s, v17.4s, #20
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 48(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 52(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f2c0631 // sshr v17.4s, v17.4s, #20
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 48(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 52(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f2c0631 // sshr v17.4s, v17.4s, #20
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 48(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 52(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f240631 // sshr v17.4s, v17.4s, #28
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 56(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 60(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f240631 // sshr v17.4s, v17.4s, #28
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 56(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 60(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f240631 // sshr v17.4s, v17.4s, #28
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 56(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 60(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f240631 // sshr v17.4s, v17.4s, #28
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 56(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 60(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $64, R1, R1
+	SUBS $1, R7
+	BNE loop2
+	SUBS $1, R6
+	BNE loop1
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 536(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	WORD $0x4e2bd484 // fadd v4.4s, v4.4s, v11.4s
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+
+skip3:
+	MOVD 568(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	MOVD 560(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	WORD $0x4e2bd484 // fadd v4.4s, v4.4s, v11.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+
+skip4:
+	MOVD 616(R0), R2
+	CMP $0, R2
+	BEQ skip5
+	VMOVI $0, V0.B16
+	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
+	WORD $0x4e20f4e7 // fmax v7.4s, v7.4s, v0.4s
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	MOVD 616(R0), R2
+	CMP $2, R2
+	BNE skip6
+	FMOVS 624(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a5 // fmin v5.4s, v5.4s, v0.4s
+	WORD $0x4ea0f4c6 // fmin v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0f4e7 // fmin v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0f508 // fmin v8.4s, v8.4s, v0.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R2
+	CMP $0, R2
+	BEQ skip7
+	VMOVI $0, V0.B16
+	MOVD 584(R0), R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x6e29e409 // fcmge v9.4s, v0.4s, v9.4s
+	WORD $0x6e2ae40a // fcmge v10.4s, v0.4s, v10.4s
+	WORD $0x6e2be40b // fcmge v11.4s, v0.4s, v11.4s
+	WORD $0x6e2ce40c // fcmge v12.4s, v0.4s, v12.4s
+	WORD $0x6ea91c01 // bit v1.16b, v0.16b, v9.16b
+	WORD $0x6eaa1c02 // bit v2.16b, v0.16b, v10.16b
+	WORD $0x6eab1c03 // bit v3.16b, v0.16b, v11.16b
+	WORD $0x6eac1c04 // bit v4.16b, v0.16b, v12.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x6e29e409 // fcmge v9.4s, v0.4s, v9.4s
+	WORD $0x6e2ae40a // fcmge v10.4s, v0.4s, v10.4s
+	WORD $0x6e2be40b // fcmge v11.4s, v0.4s, v11.4s
+	WORD $0x6e2ce40c // fcmge v12.4s, v0.4s, v12.4s
+	WORD $0x6ea91c05 // bit v5.16b, v0.16b, v9.16b
+	WORD $0x6eaa1c06 // bit v6.16b, v0.16b, v10.16b
+	WORD $0x6eab1c07 // bit v7.16b, v0.16b, v11.16b
+	WORD $0x6eac1c08 // bit v8.16b, v0.16b, v12.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F5, 0(R0)
+	FMOVQ F6, 16(R0)
+	FMOVQ F7, 32(R0)
+	FMOVQ F8, 48(R0)
+	RET
+
+TEXT ·blockTile4Rows3NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2320(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 640(R0), R1
+	MOVD 696(R0), R2
+	MOVD 736(R0), R3
+	MOVD 720(R0), R4
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD R4, R7
+	FMOVQ 0(R7), F13
+	FMOVQ 16(R7), F14
+	FMOVQ 32(R7), F15
+	FMOVQ 48(R7), F16
+	MOVD R5, R7
+	FMOVQ 0(R7), F17
+	FMOVQ 16(R7), F18
+	FMOVQ 32(R7), F19
+	FMOVQ 48(R7), F20
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	FMOVQ 0(R2), F21
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 0(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 4(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 8(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 0(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 4(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 8(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 0(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 4(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 8(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 0(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 4(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 8(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f3806b5 // sshr v21.4s, v21.4s, #8
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 12(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 16(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 20(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f3806b5 // sshr v21.4s, v21.4s, #8
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 12(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 16(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 20(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f3806b5 // sshr v21.4s, v21.4s, #8
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 12(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 16(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 20(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f3806b5 // sshr v21.4s, v21.4s, #8
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 12(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 16(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 20(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f3006b5 // sshr v21.4s, v21.4s, #16
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 24(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 28(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 32(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f3006b5 // sshr v21.4s, v21.4s, #16
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 24(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 28(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 32(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f3006b5 // sshr v21.4s, v21.4s, #16
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 24(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 28(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 32(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f3006b5 // sshr v21.4s, v21.4s, #16
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 24(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 28(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 32(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f2806b5 // sshr v21.4s, v21.4s, #24
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 36(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 40(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 44(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f2806b5 // sshr v21.4s, v21.4s, #24
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 36(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 40(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 44(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f2806b5 // sshr v21.4s, v21.4s, #24
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 36(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 40(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 44(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f2806b5 // sshr v21.4s, v21.4s, #24
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 36(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 40(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 44(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f3c06b5 // sshr v21.4s, v21.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 48(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 52(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 56(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f3c06b5 // sshr v21.4s, v21.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 48(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 52(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 56(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f3c06b5 // sshr v21.4s, v21.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 48(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 52(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 56(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f3c06b5 // sshr v21.4s, v21.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 48(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 52(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 56(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f3406b5 // sshr v21.4s, v21.4s, #12
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 60(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 64(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 68(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f3406b5 // sshr v21.4s, v21.4s, #12
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 60(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 64(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 68(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f3406b5 // sshr v21.4s, v21.4s, #12
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 60(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 64(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 68(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f3406b5 // sshr v21.4s, v21.4s, #12
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 60(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 64(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 68(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f2c06b5 // sshr v21.4s, v21.4s, #20
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 72(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 76(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 80(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f2c06b5 // sshr v21.4s, v21.4s, #20
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 72(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 76(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 80(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f2c06b5 // sshr v21.4s, v21.4s, #20
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 72(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 76(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 80(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f2c06b5 // sshr v21.4s, v21.4s, #20
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 72(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 76(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 80(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f2406b5 // sshr v21.4s, v21.4s, #28
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 84(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 88(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 92(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f2406b5 // sshr v21.4s, v21.4s, #28
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 84(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 88(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 92(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f2406b5 // sshr v21.4s, v21.4s, #28
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 84(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 88(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 92(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f2406b5 // sshr v21.4s, v21.4s, #28
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 84(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 88(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 92(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $96, R1, R1
+	SUBS $1, R7
+	BNE loop2
+	SUBS $1, R6
+	BNE loop1
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 536(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
+	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e2dd4c6 // fadd v6.4s, v6.4s, v13.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x4e2fd508 // fadd v8.4s, v8.4s, v15.4s
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
+	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
+
+skip3:
+	MOVD 568(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	MOVD 560(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
+	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e2dd4c6 // fadd v6.4s, v6.4s, v13.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x4e2fd508 // fadd v8.4s, v8.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
+	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
+
+skip4:
+	MOVD 616(R0), R2
+	CMP $0, R2
+	BEQ skip5
+	VMOVI $0, V0.B16
+	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
+	WORD $0x4e20f4e7 // fmax v7.4s, v7.4s, v0.4s
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	WORD $0x4e20f529 // fmax v9.4s, v9.4s, v0.4s
+	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
+	WORD $0x4e20f56b // fmax v11.4s, v11.4s, v0.4s
+	WORD $0x4e20f58c // fmax v12.4s, v12.4s, v0.4s
+	MOVD 616(R0), R2
+	CMP $2, R2
+	BNE skip6
+	FMOVS 624(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a5 // fmin v5.4s, v5.4s, v0.4s
+	WORD $0x4ea0f4c6 // fmin v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0f4e7 // fmin v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0f508 // fmin v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0f529 // fmin v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0f54a // fmin v10.4s, v10.4s, v0.4s
+	WORD $0x4ea0f56b // fmin v11.4s, v11.4s, v0.4s
+	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R2
+	CMP $0, R2
+	BEQ skip7
+	VMOVI $0, V0.B16
+	MOVD 584(R0), R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de40d // fcmge v13.4s, v0.4s, v13.4s
+	WORD $0x6e2ee40e // fcmge v14.4s, v0.4s, v14.4s
+	WORD $0x6e2fe40f // fcmge v15.4s, v0.4s, v15.4s
+	WORD $0x6e30e410 // fcmge v16.4s, v0.4s, v16.4s
+	WORD $0x6ead1c01 // bit v1.16b, v0.16b, v13.16b
+	WORD $0x6eae1c02 // bit v2.16b, v0.16b, v14.16b
+	WORD $0x6eaf1c03 // bit v3.16b, v0.16b, v15.16b
+	WORD $0x6eb01c04 // bit v4.16b, v0.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de40d // fcmge v13.4s, v0.4s, v13.4s
+	WORD $0x6e2ee40e // fcmge v14.4s, v0.4s, v14.4s
+	WORD $0x6e2fe40f // fcmge v15.4s, v0.4s, v15.4s
+	WORD $0x6e30e410 // fcmge v16.4s, v0.4s, v16.4s
+	WORD $0x6ead1c05 // bit v5.16b, v0.16b, v13.16b
+	WORD $0x6eae1c06 // bit v6.16b, v0.16b, v14.16b
+	WORD $0x6eaf1c07 // bit v7.16b, v0.16b, v15.16b
+	WORD $0x6eb01c08 // bit v8.16b, v0.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de40d // fcmge v13.4s, v0.4s, v13.4s
+	WORD $0x6e2ee40e // fcmge v14.4s, v0.4s, v14.4s
+	WORD $0x6e2fe40f // fcmge v15.4s, v0.4s, v15.4s
+	WORD $0x6e30e410 // fcmge v16.4s, v0.4s, v16.4s
+	WORD $0x6ead1c09 // bit v9.16b, v0.16b, v13.16b
+	WORD $0x6eae1c0a // bit v10.16b, v0.16b, v14.16b
+	WORD $0x6eaf1c0b // bit v11.16b, v0.16b, v15.16b
+	WORD $0x6eb01c0c // bit v12.16b, v0.16b, v16.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F5, 0(R0)
+	FMOVQ F6, 16(R0)
+	FMOVQ F7, 32(R0)
+	FMOVQ F8, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F9, 0(R0)
+	FMOVQ F10, 16(R0)
+	FMOVQ F11, 32(R0)
+	FMOVQ F12, 48(R0)
 	RET
 
 TEXT ·decodeBlocks8NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
-	FMOVQ 2304(R24), F0
+	FMOVQ 2336(R24), F0
 	MOVD r+0(FP), R0
 	MOVD 0(R0), R1
 	MOVD 24(R0), R2
@@ -60122,9 +70955,7 @@ TEXT ·decodeBlocks8NEON(SB), NOSPLIT, $0-8
 	MOVD 72(R0), R5
 	MOVD 120(R0), R6
 	LSL $2, R6, R6
-	MOVD 128(R0), R7
-	LSL $2, R7, R7
-	MOVD 96(R0), R8
+	MOVD 96(R0), R7
 
 loop1:
 	FMOVQ 0(R4), F1
@@ -60135,7 +70966,7 @@ loop1:
 	FMOVQ 16(R5), F6
 	FMOVQ 32(R5), F7
 	FMOVQ 48(R5), F8
-	MOVD 104(R0), R9
+	MOVD 104(R0), R8
 
 loop2:
 	FMOVQ 0(R2), F9
@@ -60239,12 +71070,966 @@ loop2:
 	FMOVQ F12, 48(R1)
 	ADD R3, R1, R1
 	ADD $64, R2, R2
-	SUBS $1, R9
-	BNE loop2
-	ADD R6, R4, R4
-	ADD R7, R5, R5
 	SUBS $1, R8
+	BNE loop2
+	ADD $64, R4, R4
+	ADD R6, R5, R5
+	SUBS $1, R7
 	BNE loop1
+	RET
+
+TEXT ·blockTile8Rows1NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2336(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 640(R0), R1
+	MOVD 696(R0), R2
+	MOVD 736(R0), R3
+	MOVD 720(R0), R4
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD R4, R7
+	FMOVQ 0(R7), F5
+	FMOVQ 16(R7), F6
+	FMOVQ 32(R7), F7
+	FMOVQ 48(R7), F8
+	MOVD R5, R7
+	FMOVQ 0(R7), F9
+	FMOVQ 16(R7), F10
+	FMOVQ 32(R7), F11
+	FMOVQ 48(R7), F12
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	FMOVQ 0(R2), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 0(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 0(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 0(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 0(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f3805ad // sshr v13.4s, v13.4s, #8
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 4(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f3805ad // sshr v13.4s, v13.4s, #8
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 4(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f3805ad // sshr v13.4s, v13.4s, #8
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 4(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f3805ad // sshr v13.4s, v13.4s, #8
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 4(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 8(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 8(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 8(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 8(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R2), F13
+	WORD $0x4f2805ad // sshr v13.4s, v13.4s, #24
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	FMOVS 12(R1), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVQ 16(R2), F13
+	WORD $0x4f2805ad // sshr v13.4s, v13.4s, #24
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eaad5ad // fsub v13.4s, v13.4s, v10.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	FMOVS 12(R1), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVQ 32(R2), F13
+	WORD $0x4f2805ad // sshr v13.4s, v13.4s, #24
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVS 12(R1), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVQ 48(R2), F13
+	WORD $0x4f2805ad // sshr v13.4s, v13.4s, #24
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eacd5ad // fsub v13.4s, v13.4s, v12.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	FMOVS 12(R1), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $16, R1, R1
+	SUBS $1, R7
+	BNE loop2
+	SUBS $1, R6
+	BNE loop1
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R1
+	CMP $0, R1
+	BEQ skip3
+	MOVD 536(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+
+skip3:
+	MOVD 568(R0), R1
+	CMP $0, R1
+	BEQ skip4
+	MOVD 560(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+
+skip4:
+	MOVD 616(R0), R1
+	CMP $0, R1
+	BEQ skip5
+	VMOVI $0, V0.B16
+	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	MOVD 616(R0), R1
+	CMP $2, R1
+	BNE skip6
+	FMOVS 624(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R1
+	CMP $0, R1
+	BEQ skip7
+	VMOVI $0, V0.B16
+	MOVD 584(R0), R1
+	FMOVQ 0(R1), F5
+	FMOVQ 16(R1), F6
+	FMOVQ 32(R1), F7
+	FMOVQ 48(R1), F8
+	WORD $0x6e25e405 // fcmge v5.4s, v0.4s, v5.4s
+	WORD $0x6e26e406 // fcmge v6.4s, v0.4s, v6.4s
+	WORD $0x6e27e407 // fcmge v7.4s, v0.4s, v7.4s
+	WORD $0x6e28e408 // fcmge v8.4s, v0.4s, v8.4s
+	WORD $0x6ea51c01 // bit v1.16b, v0.16b, v5.16b
+	WORD $0x6ea61c02 // bit v2.16b, v0.16b, v6.16b
+	WORD $0x6ea71c03 // bit v3.16b, v0.16b, v7.16b
+	WORD $0x6ea81c04 // bit v4.16b, v0.16b, v8.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	RET
+
+TEXT ·blockTile8Rows2NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2336(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 640(R0), R1
+	MOVD 696(R0), R2
+	MOVD 736(R0), R3
+	MOVD 720(R0), R4
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD R4, R7
+	FMOVQ 0(R7), F9
+	FMOVQ 16(R7), F10
+	FMOVQ 32(R7), F11
+	FMOVQ 48(R7), F12
+	MOVD R5, R7
+	FMOVQ 0(R7), F13
+	FMOVQ 16(R7), F14
+	FMOVQ 32(R7), F15
+	FMOVQ 48(R7), F16
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	FMOVQ 0(R2), F17
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 0(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 4(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 0(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 4(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 0(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 4(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 0(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 4(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f380631 // sshr v17.4s, v17.4s, #8
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 8(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 12(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f380631 // sshr v17.4s, v17.4s, #8
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 8(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 12(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f380631 // sshr v17.4s, v17.4s, #8
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 8(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 12(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f380631 // sshr v17.4s, v17.4s, #8
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 8(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 12(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 16(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 20(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 16(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 20(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 16(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 20(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 16(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 20(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R2), F17
+	WORD $0x4f280631 // sshr v17.4s, v17.4s, #24
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eadd631 // fsub v17.4s, v17.4s, v13.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVS 24(R1), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 28(R1), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVQ 16(R2), F17
+	WORD $0x4f280631 // sshr v17.4s, v17.4s, #24
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eaed631 // fsub v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVS 24(R1), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 28(R1), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVQ 32(R2), F17
+	WORD $0x4f280631 // sshr v17.4s, v17.4s, #24
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eafd631 // fsub v17.4s, v17.4s, v15.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	FMOVS 24(R1), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 28(R1), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVQ 48(R2), F17
+	WORD $0x4f280631 // sshr v17.4s, v17.4s, #24
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4eb0d631 // fsub v17.4s, v17.4s, v16.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	FMOVS 24(R1), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 28(R1), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $32, R1, R1
+	SUBS $1, R7
+	BNE loop2
+	SUBS $1, R6
+	BNE loop1
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 536(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	WORD $0x4e2bd484 // fadd v4.4s, v4.4s, v11.4s
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+
+skip3:
+	MOVD 568(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	MOVD 560(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	WORD $0x4e2bd484 // fadd v4.4s, v4.4s, v11.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+
+skip4:
+	MOVD 616(R0), R2
+	CMP $0, R2
+	BEQ skip5
+	VMOVI $0, V0.B16
+	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
+	WORD $0x4e20f4e7 // fmax v7.4s, v7.4s, v0.4s
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	MOVD 616(R0), R2
+	CMP $2, R2
+	BNE skip6
+	FMOVS 624(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a5 // fmin v5.4s, v5.4s, v0.4s
+	WORD $0x4ea0f4c6 // fmin v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0f4e7 // fmin v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0f508 // fmin v8.4s, v8.4s, v0.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R2
+	CMP $0, R2
+	BEQ skip7
+	VMOVI $0, V0.B16
+	MOVD 584(R0), R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x6e29e409 // fcmge v9.4s, v0.4s, v9.4s
+	WORD $0x6e2ae40a // fcmge v10.4s, v0.4s, v10.4s
+	WORD $0x6e2be40b // fcmge v11.4s, v0.4s, v11.4s
+	WORD $0x6e2ce40c // fcmge v12.4s, v0.4s, v12.4s
+	WORD $0x6ea91c01 // bit v1.16b, v0.16b, v9.16b
+	WORD $0x6eaa1c02 // bit v2.16b, v0.16b, v10.16b
+	WORD $0x6eab1c03 // bit v3.16b, v0.16b, v11.16b
+	WORD $0x6eac1c04 // bit v4.16b, v0.16b, v12.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x6e29e409 // fcmge v9.4s, v0.4s, v9.4s
+	WORD $0x6e2ae40a // fcmge v10.4s, v0.4s, v10.4s
+	WORD $0x6e2be40b // fcmge v11.4s, v0.4s, v11.4s
+	WORD $0x6e2ce40c // fcmge v12.4s, v0.4s, v12.4s
+	WORD $0x6ea91c05 // bit v5.16b, v0.16b, v9.16b
+	WORD $0x6eaa1c06 // bit v6.16b, v0.16b, v10.16b
+	WORD $0x6eab1c07 // bit v7.16b, v0.16b, v11.16b
+	WORD $0x6eac1c08 // bit v8.16b, v0.16b, v12.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F5, 0(R0)
+	FMOVQ F6, 16(R0)
+	FMOVQ F7, 32(R0)
+	FMOVQ F8, 48(R0)
+	RET
+
+TEXT ·blockTile8Rows3NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2336(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 640(R0), R1
+	MOVD 696(R0), R2
+	MOVD 736(R0), R3
+	MOVD 720(R0), R4
+	MOVD 752(R0), R4
+	MOVD 792(R0), R5
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	MOVD 744(R0), R6
+
+loop1:
+	MOVD R4, R7
+	FMOVQ 0(R7), F13
+	FMOVQ 16(R7), F14
+	FMOVQ 32(R7), F15
+	FMOVQ 48(R7), F16
+	MOVD R5, R7
+	FMOVQ 0(R7), F17
+	FMOVQ 16(R7), F18
+	FMOVQ 32(R7), F19
+	FMOVQ 48(R7), F20
+	MOVD 776(R0), R7
+	ADD R7, R4, R4
+	MOVD 816(R0), R7
+	ADD R7, R5, R5
+	MOVD 632(R0), R7
+	PCALIGN $32
+
+loop2:
+	FMOVQ 0(R2), F21
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 0(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 4(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 8(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 0(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 4(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 8(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 0(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 4(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 8(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 0(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 4(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 8(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f3806b5 // sshr v21.4s, v21.4s, #8
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 12(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 16(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 20(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f3806b5 // sshr v21.4s, v21.4s, #8
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 12(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 16(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 20(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f3806b5 // sshr v21.4s, v21.4s, #8
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 12(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 16(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 20(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f3806b5 // sshr v21.4s, v21.4s, #8
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 12(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 16(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 20(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f3006b5 // sshr v21.4s, v21.4s, #16
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 24(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 28(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 32(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f3006b5 // sshr v21.4s, v21.4s, #16
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 24(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 28(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 32(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f3006b5 // sshr v21.4s, v21.4s, #16
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 24(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 28(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 32(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f3006b5 // sshr v21.4s, v21.4s, #16
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 24(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 28(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 32(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	FMOVQ 0(R2), F21
+	WORD $0x4f2806b5 // sshr v21.4s, v21.4s, #24
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVS 36(R1), F22
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	FMOVS 40(R1), F22
+	WORD $0x4f9612a5 // fmla v5.4s, v21.4s, v22.s[0]
+	FMOVS 44(R1), F22
+	WORD $0x4f9612a9 // fmla v9.4s, v21.4s, v22.s[0]
+	FMOVQ 16(R2), F21
+	WORD $0x4f2806b5 // sshr v21.4s, v21.4s, #24
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	FMOVS 36(R1), F22
+	WORD $0x4f9612a2 // fmla v2.4s, v21.4s, v22.s[0]
+	FMOVS 40(R1), F22
+	WORD $0x4f9612a6 // fmla v6.4s, v21.4s, v22.s[0]
+	FMOVS 44(R1), F22
+	WORD $0x4f9612aa // fmla v10.4s, v21.4s, v22.s[0]
+	FMOVQ 32(R2), F21
+	WORD $0x4f2806b5 // sshr v21.4s, v21.4s, #24
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	FMOVS 36(R1), F22
+	WORD $0x4f9612a3 // fmla v3.4s, v21.4s, v22.s[0]
+	FMOVS 40(R1), F22
+	WORD $0x4f9612a7 // fmla v7.4s, v21.4s, v22.s[0]
+	FMOVS 44(R1), F22
+	WORD $0x4f9612ab // fmla v11.4s, v21.4s, v22.s[0]
+	FMOVQ 48(R2), F21
+	WORD $0x4f2806b5 // sshr v21.4s, v21.4s, #24
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4eb4d6b5 // fsub v21.4s, v21.4s, v20.4s
+	WORD $0x6e30deb5 // fmul v21.4s, v21.4s, v16.4s
+	FMOVS 36(R1), F22
+	WORD $0x4f9612a4 // fmla v4.4s, v21.4s, v22.s[0]
+	FMOVS 40(R1), F22
+	WORD $0x4f9612a8 // fmla v8.4s, v21.4s, v22.s[0]
+	FMOVS 44(R1), F22
+	WORD $0x4f9612ac // fmla v12.4s, v21.4s, v22.s[0]
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	ADD $48, R1, R1
+	SUBS $1, R7
+	BNE loop2
+	SUBS $1, R6
+	BNE loop1
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 536(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
+	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e2dd4c6 // fadd v6.4s, v6.4s, v13.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x4e2fd508 // fadd v8.4s, v8.4s, v15.4s
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
+	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
+
+skip3:
+	MOVD 568(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	MOVD 560(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
+	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e2dd4c6 // fadd v6.4s, v6.4s, v13.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x4e2fd508 // fadd v8.4s, v8.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
+	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
+
+skip4:
+	MOVD 616(R0), R2
+	CMP $0, R2
+	BEQ skip5
+	VMOVI $0, V0.B16
+	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
+	WORD $0x4e20f4e7 // fmax v7.4s, v7.4s, v0.4s
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	WORD $0x4e20f529 // fmax v9.4s, v9.4s, v0.4s
+	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
+	WORD $0x4e20f56b // fmax v11.4s, v11.4s, v0.4s
+	WORD $0x4e20f58c // fmax v12.4s, v12.4s, v0.4s
+	MOVD 616(R0), R2
+	CMP $2, R2
+	BNE skip6
+	FMOVS 624(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a5 // fmin v5.4s, v5.4s, v0.4s
+	WORD $0x4ea0f4c6 // fmin v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0f4e7 // fmin v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0f508 // fmin v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0f529 // fmin v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0f54a // fmin v10.4s, v10.4s, v0.4s
+	WORD $0x4ea0f56b // fmin v11.4s, v11.4s, v0.4s
+	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
+
+skip6:
+
+skip5:
+	MOVD 592(R0), R2
+	CMP $0, R2
+	BEQ skip7
+	VMOVI $0, V0.B16
+	MOVD 584(R0), R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de40d // fcmge v13.4s, v0.4s, v13.4s
+	WORD $0x6e2ee40e // fcmge v14.4s, v0.4s, v14.4s
+	WORD $0x6e2fe40f // fcmge v15.4s, v0.4s, v15.4s
+	WORD $0x6e30e410 // fcmge v16.4s, v0.4s, v16.4s
+	WORD $0x6ead1c01 // bit v1.16b, v0.16b, v13.16b
+	WORD $0x6eae1c02 // bit v2.16b, v0.16b, v14.16b
+	WORD $0x6eaf1c03 // bit v3.16b, v0.16b, v15.16b
+	WORD $0x6eb01c04 // bit v4.16b, v0.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de40d // fcmge v13.4s, v0.4s, v13.4s
+	WORD $0x6e2ee40e // fcmge v14.4s, v0.4s, v14.4s
+	WORD $0x6e2fe40f // fcmge v15.4s, v0.4s, v15.4s
+	WORD $0x6e30e410 // fcmge v16.4s, v0.4s, v16.4s
+	WORD $0x6ead1c05 // bit v5.16b, v0.16b, v13.16b
+	WORD $0x6eae1c06 // bit v6.16b, v0.16b, v14.16b
+	WORD $0x6eaf1c07 // bit v7.16b, v0.16b, v15.16b
+	WORD $0x6eb01c08 // bit v8.16b, v0.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de40d // fcmge v13.4s, v0.4s, v13.4s
+	WORD $0x6e2ee40e // fcmge v14.4s, v0.4s, v14.4s
+	WORD $0x6e2fe40f // fcmge v15.4s, v0.4s, v15.4s
+	WORD $0x6e30e410 // fcmge v16.4s, v0.4s, v16.4s
+	WORD $0x6ead1c09 // bit v9.16b, v0.16b, v13.16b
+	WORD $0x6eae1c0a // bit v10.16b, v0.16b, v14.16b
+	WORD $0x6eaf1c0b // bit v11.16b, v0.16b, v15.16b
+	WORD $0x6eb01c0c // bit v12.16b, v0.16b, v16.16b
+
+skip7:
+	MOVD 512(R0), R0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F5, 0(R0)
+	FMOVQ F6, 16(R0)
+	FMOVQ F7, 32(R0)
+	FMOVQ F8, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F9, 0(R0)
+	FMOVQ F10, 16(R0)
+	FMOVQ F11, 32(R0)
+	FMOVQ F12, 48(R0)
 	RET
 
 TEXT ·byteDots1x16NEON(SB), NOSPLIT, $0-8
@@ -60890,4 +72675,938 @@ done2:
 	FMOVQ F22, 1296(R0)
 	FMOVQ F23, 1312(R0)
 	FMOVQ F24, 1328(R0)
+	RET
+
+TEXT ·depthwiseTiles1x16NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+	MOVD 2560(R0), R1
+	MOVD 2608(R0), R2
+	MOVD 0(R2), R3
+	ADD R3, R1, R1
+	ADD $8, R2, R2
+	MOVD 2584(R0), R2
+	FMOVQ 1536(R0), F0
+	FMOVQ 1552(R0), F1
+	FMOVQ 1568(R0), F2
+	FMOVQ 1584(R0), F3
+	MOVD 2632(R0), R3
+	MOVD 0(R3), R4
+	PCALIGN $32
+
+loop1:
+	ADD $64, R2, R2
+	FMOVQ 0(R2), F4
+	VSHL $24, V4.S4, V4.S4
+	WORD $0x4f280484 // sshr v4.4s, v4.4s, #24
+	FMOVQ 1792(R0), F5
+	WORD $0x6ea58484 // sub v4.4s, v4.4s, v5.4s
+	FMOVS (R1)(R4), F5
+	VUXTL V5.B8, V5.H8
+	VUXTL V5.H4, V5.S4
+	WORD $0x4ea49ca4 // mul v4.4s, v5.4s, v4.4s
+	WORD $0x4ea48400 // add v0.4s, v0.4s, v4.4s
+	FMOVQ 16(R2), F4
+	VSHL $24, V4.S4, V4.S4
+	WORD $0x4f280484 // sshr v4.4s, v4.4s, #24
+	FMOVQ 1808(R0), F5
+	WORD $0x6ea58484 // sub v4.4s, v4.4s, v5.4s
+	ADD R4<<0, R1, R25
+	FMOVS 4(R25), F5
+	VUXTL V5.B8, V5.H8
+	VUXTL V5.H4, V5.S4
+	WORD $0x4ea49ca4 // mul v4.4s, v5.4s, v4.4s
+	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
+	FMOVQ 32(R2), F4
+	VSHL $24, V4.S4, V4.S4
+	WORD $0x4f280484 // sshr v4.4s, v4.4s, #24
+	FMOVQ 1824(R0), F5
+	WORD $0x6ea58484 // sub v4.4s, v4.4s, v5.4s
+	FMOVS 8(R25), F5
+	VUXTL V5.B8, V5.H8
+	VUXTL V5.H4, V5.S4
+	WORD $0x4ea49ca4 // mul v4.4s, v5.4s, v4.4s
+	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
+	FMOVQ 48(R2), F4
+	VSHL $24, V4.S4, V4.S4
+	WORD $0x4f280484 // sshr v4.4s, v4.4s, #24
+	FMOVQ 1840(R0), F5
+	WORD $0x6ea58484 // sub v4.4s, v4.4s, v5.4s
+	FMOVS 12(R25), F5
+	VUXTL V5.B8, V5.H8
+	VUXTL V5.H4, V5.S4
+	WORD $0x4ea49ca4 // mul v4.4s, v5.4s, v4.4s
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	ADD $8, R3, R3
+	MOVD 0(R3), R4
+	CMP $0, R4
+	BGE loop1
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	RET
+
+TEXT ·depthwiseTiles2x16NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+	MOVD 2560(R0), R1
+	MOVD 2608(R0), R2
+	MOVD 0(R2), R3
+	ADD R3, R1, R3
+	ADD $8, R2, R2
+	MOVD 0(R2), R4
+	ADD R4, R1, R1
+	ADD $8, R2, R2
+	MOVD 2584(R0), R2
+	FMOVQ 1536(R0), F0
+	FMOVQ 1552(R0), F1
+	FMOVQ 1568(R0), F2
+	FMOVQ 1584(R0), F3
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	MOVD 2632(R0), R4
+	MOVD 0(R4), R5
+	PCALIGN $32
+
+loop1:
+	ADD $64, R2, R2
+	FMOVQ 0(R2), F8
+	VSHL $24, V8.S4, V8.S4
+	WORD $0x4f280508 // sshr v8.4s, v8.4s, #24
+	FMOVQ 1792(R0), F9
+	WORD $0x6ea98508 // sub v8.4s, v8.4s, v9.4s
+	FMOVS (R3)(R5), F9
+	VUXTL V9.B8, V9.H8
+	VUXTL V9.H4, V9.S4
+	WORD $0x4ea89d29 // mul v9.4s, v9.4s, v8.4s
+	WORD $0x4ea98400 // add v0.4s, v0.4s, v9.4s
+	FMOVS (R1)(R5), F9
+	VUXTL V9.B8, V9.H8
+	VUXTL V9.H4, V9.S4
+	WORD $0x4ea89d28 // mul v8.4s, v9.4s, v8.4s
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	FMOVQ 16(R2), F8
+	VSHL $24, V8.S4, V8.S4
+	WORD $0x4f280508 // sshr v8.4s, v8.4s, #24
+	FMOVQ 1808(R0), F9
+	WORD $0x6ea98508 // sub v8.4s, v8.4s, v9.4s
+	ADD R5<<0, R3, R25
+	FMOVS 4(R25), F9
+	VUXTL V9.B8, V9.H8
+	VUXTL V9.H4, V9.S4
+	WORD $0x4ea89d29 // mul v9.4s, v9.4s, v8.4s
+	WORD $0x4ea98421 // add v1.4s, v1.4s, v9.4s
+	ADD R5<<0, R1, R25
+	FMOVS 4(R25), F9
+	VUXTL V9.B8, V9.H8
+	VUXTL V9.H4, V9.S4
+	WORD $0x4ea89d28 // mul v8.4s, v9.4s, v8.4s
+	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
+	FMOVQ 32(R2), F8
+	VSHL $24, V8.S4, V8.S4
+	WORD $0x4f280508 // sshr v8.4s, v8.4s, #24
+	FMOVQ 1824(R0), F9
+	WORD $0x6ea98508 // sub v8.4s, v8.4s, v9.4s
+	ADD R5<<0, R3, R25
+	FMOVS 8(R25), F9
+	VUXTL V9.B8, V9.H8
+	VUXTL V9.H4, V9.S4
+	WORD $0x4ea89d29 // mul v9.4s, v9.4s, v8.4s
+	WORD $0x4ea98442 // add v2.4s, v2.4s, v9.4s
+	ADD R5<<0, R1, R25
+	FMOVS 8(R25), F9
+	VUXTL V9.B8, V9.H8
+	VUXTL V9.H4, V9.S4
+	WORD $0x4ea89d28 // mul v8.4s, v9.4s, v8.4s
+	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
+	FMOVQ 48(R2), F8
+	VSHL $24, V8.S4, V8.S4
+	WORD $0x4f280508 // sshr v8.4s, v8.4s, #24
+	FMOVQ 1840(R0), F9
+	WORD $0x6ea98508 // sub v8.4s, v8.4s, v9.4s
+	ADD R5<<0, R3, R25
+	FMOVS 12(R25), F9
+	VUXTL V9.B8, V9.H8
+	VUXTL V9.H4, V9.S4
+	WORD $0x4ea89d29 // mul v9.4s, v9.4s, v8.4s
+	WORD $0x4ea98463 // add v3.4s, v3.4s, v9.4s
+	ADD R5<<0, R1, R25
+	FMOVS 12(R25), F9
+	VUXTL V9.B8, V9.H8
+	VUXTL V9.H4, V9.S4
+	WORD $0x4ea89d28 // mul v8.4s, v9.4s, v8.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	ADD $8, R4, R4
+	MOVD 0(R4), R5
+	CMP $0, R5
+	BGE loop1
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	FMOVQ F4, 256(R0)
+	FMOVQ F5, 272(R0)
+	FMOVQ F6, 288(R0)
+	FMOVQ F7, 304(R0)
+	RET
+
+TEXT ·depthwiseTiles3x16NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+	MOVD 2560(R0), R1
+	MOVD 2608(R0), R2
+	MOVD 0(R2), R3
+	ADD R3, R1, R3
+	ADD $8, R2, R2
+	MOVD 0(R2), R4
+	ADD R4, R1, R4
+	ADD $8, R2, R2
+	MOVD 0(R2), R5
+	ADD R5, R1, R1
+	ADD $8, R2, R2
+	MOVD 2584(R0), R2
+	FMOVQ 1536(R0), F0
+	FMOVQ 1552(R0), F1
+	FMOVQ 1568(R0), F2
+	FMOVQ 1584(R0), F3
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	MOVD 2632(R0), R5
+	MOVD 0(R5), R6
+	PCALIGN $32
+
+loop1:
+	ADD $64, R2, R2
+	FMOVQ 0(R2), F12
+	VSHL $24, V12.S4, V12.S4
+	WORD $0x4f28058c // sshr v12.4s, v12.4s, #24
+	FMOVQ 1792(R0), F13
+	WORD $0x6ead858c // sub v12.4s, v12.4s, v13.4s
+	FMOVS (R3)(R6), F13
+	VUXTL V13.B8, V13.H8
+	VUXTL V13.H4, V13.S4
+	WORD $0x4eac9dad // mul v13.4s, v13.4s, v12.4s
+	WORD $0x4ead8400 // add v0.4s, v0.4s, v13.4s
+	FMOVS (R4)(R6), F13
+	VUXTL V13.B8, V13.H8
+	VUXTL V13.H4, V13.S4
+	WORD $0x4eac9dad // mul v13.4s, v13.4s, v12.4s
+	WORD $0x4ead8484 // add v4.4s, v4.4s, v13.4s
+	FMOVS (R1)(R6), F13
+	VUXTL V13.B8, V13.H8
+	VUXTL V13.H4, V13.S4
+	WORD $0x4eac9dac // mul v12.4s, v13.4s, v12.4s
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	FMOVQ 16(R2), F12
+	VSHL $24, V12.S4, V12.S4
+	WORD $0x4f28058c // sshr v12.4s, v12.4s, #24
+	FMOVQ 1808(R0), F13
+	WORD $0x6ead858c // sub v12.4s, v12.4s, v13.4s
+	ADD R6<<0, R3, R25
+	FMOVS 4(R25), F13
+	VUXTL V13.B8, V13.H8
+	VUXTL V13.H4, V13.S4
+	WORD $0x4eac9dad // mul v13.4s, v13.4s, v12.4s
+	WORD $0x4ead8421 // add v1.4s, v1.4s, v13.4s
+	ADD R6<<0, R4, R25
+	FMOVS 4(R25), F13
+	VUXTL V13.B8, V13.H8
+	VUXTL V13.H4, V13.S4
+	WORD $0x4eac9dad // mul v13.4s, v13.4s, v12.4s
+	WORD $0x4ead84a5 // add v5.4s, v5.4s, v13.4s
+	ADD R6<<0, R1, R25
+	FMOVS 4(R25), F13
+	VUXTL V13.B8, V13.H8
+	VUXTL V13.H4, V13.S4
+	WORD $0x4eac9dac // mul v12.4s, v13.4s, v12.4s
+	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
+	FMOVQ 32(R2), F12
+	VSHL $24, V12.S4, V12.S4
+	WORD $0x4f28058c // sshr v12.4s, v12.4s, #24
+	FMOVQ 1824(R0), F13
+	WORD $0x6ead858c // sub v12.4s, v12.4s, v13.4s
+	ADD R6<<0, R3, R25
+	FMOVS 8(R25), F13
+	VUXTL V13.B8, V13.H8
+	VUXTL V13.H4, V13.S4
+	WORD $0x4eac9dad // mul v13.4s, v13.4s, v12.4s
+	WORD $0x4ead8442 // add v2.4s, v2.4s, v13.4s
+	ADD R6<<0, R4, R25
+	FMOVS 8(R25), F13
+	VUXTL V13.B8, V13.H8
+	VUXTL V13.H4, V13.S4
+	WORD $0x4eac9dad // mul v13.4s, v13.4s, v12.4s
+	WORD $0x4ead84c6 // add v6.4s, v6.4s, v13.4s
+	ADD R6<<0, R1, R25
+	FMOVS 8(R25), F13
+	VUXTL V13.B8, V13.H8
+	VUXTL V13.H4, V13.S4
+	WORD $0x4eac9dac // mul v12.4s, v13.4s, v12.4s
+	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
+	FMOVQ 48(R2), F12
+	VSHL $24, V12.S4, V12.S4
+	WORD $0x4f28058c // sshr v12.4s, v12.4s, #24
+	FMOVQ 1840(R0), F13
+	WORD $0x6ead858c // sub v12.4s, v12.4s, v13.4s
+	ADD R6<<0, R3, R25
+	FMOVS 12(R25), F13
+	VUXTL V13.B8, V13.H8
+	VUXTL V13.H4, V13.S4
+	WORD $0x4eac9dad // mul v13.4s, v13.4s, v12.4s
+	WORD $0x4ead8463 // add v3.4s, v3.4s, v13.4s
+	ADD R6<<0, R4, R25
+	FMOVS 12(R25), F13
+	VUXTL V13.B8, V13.H8
+	VUXTL V13.H4, V13.S4
+	WORD $0x4eac9dad // mul v13.4s, v13.4s, v12.4s
+	WORD $0x4ead84e7 // add v7.4s, v7.4s, v13.4s
+	ADD R6<<0, R1, R25
+	FMOVS 12(R25), F13
+	VUXTL V13.B8, V13.H8
+	VUXTL V13.H4, V13.S4
+	WORD $0x4eac9dac // mul v12.4s, v13.4s, v12.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	ADD $8, R5, R5
+	MOVD 0(R5), R6
+	CMP $0, R6
+	BGE loop1
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	FMOVQ F4, 256(R0)
+	FMOVQ F5, 272(R0)
+	FMOVQ F6, 288(R0)
+	FMOVQ F7, 304(R0)
+	FMOVQ F8, 512(R0)
+	FMOVQ F9, 528(R0)
+	FMOVQ F10, 544(R0)
+	FMOVQ F11, 560(R0)
+	RET
+
+TEXT ·depthwiseTiles4x16NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+	MOVD 2560(R0), R1
+	MOVD 2608(R0), R2
+	MOVD 0(R2), R3
+	ADD R3, R1, R3
+	ADD $8, R2, R2
+	MOVD 0(R2), R4
+	ADD R4, R1, R4
+	ADD $8, R2, R2
+	MOVD 0(R2), R5
+	ADD R5, R1, R5
+	ADD $8, R2, R2
+	MOVD 0(R2), R6
+	ADD R6, R1, R1
+	ADD $8, R2, R2
+	MOVD 2584(R0), R2
+	FMOVQ 1536(R0), F0
+	FMOVQ 1552(R0), F1
+	FMOVQ 1568(R0), F2
+	FMOVQ 1584(R0), F3
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V3.B16, V15.B16
+	MOVD 2632(R0), R6
+	MOVD 0(R6), R7
+	PCALIGN $32
+
+loop1:
+	ADD $64, R2, R2
+	FMOVQ 0(R2), F16
+	VSHL $24, V16.S4, V16.S4
+	WORD $0x4f280610 // sshr v16.4s, v16.4s, #24
+	FMOVQ 1792(R0), F17
+	WORD $0x6eb18610 // sub v16.4s, v16.4s, v17.4s
+	FMOVS (R3)(R7), F17
+	VUXTL V17.B8, V17.H8
+	VUXTL V17.H4, V17.S4
+	WORD $0x4eb09e31 // mul v17.4s, v17.4s, v16.4s
+	WORD $0x4eb18400 // add v0.4s, v0.4s, v17.4s
+	FMOVS (R4)(R7), F17
+	VUXTL V17.B8, V17.H8
+	VUXTL V17.H4, V17.S4
+	WORD $0x4eb09e31 // mul v17.4s, v17.4s, v16.4s
+	WORD $0x4eb18484 // add v4.4s, v4.4s, v17.4s
+	FMOVS (R5)(R7), F17
+	VUXTL V17.B8, V17.H8
+	VUXTL V17.H4, V17.S4
+	WORD $0x4eb09e31 // mul v17.4s, v17.4s, v16.4s
+	WORD $0x4eb18508 // add v8.4s, v8.4s, v17.4s
+	FMOVS (R1)(R7), F17
+	VUXTL V17.B8, V17.H8
+	VUXTL V17.H4, V17.S4
+	WORD $0x4eb09e30 // mul v16.4s, v17.4s, v16.4s
+	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	FMOVQ 16(R2), F16
+	VSHL $24, V16.S4, V16.S4
+	WORD $0x4f280610 // sshr v16.4s, v16.4s, #24
+	FMOVQ 1808(R0), F17
+	WORD $0x6eb18610 // sub v16.4s, v16.4s, v17.4s
+	ADD R7<<0, R3, R25
+	FMOVS 4(R25), F17
+	VUXTL V17.B8, V17.H8
+	VUXTL V17.H4, V17.S4
+	WORD $0x4eb09e31 // mul v17.4s, v17.4s, v16.4s
+	WORD $0x4eb18421 // add v1.4s, v1.4s, v17.4s
+	ADD R7<<0, R4, R25
+	FMOVS 4(R25), F17
+	VUXTL V17.B8, V17.H8
+	VUXTL V17.H4, V17.S4
+	WORD $0x4eb09e31 // mul v17.4s, v17.4s, v16.4s
+	WORD $0x4eb184a5 // add v5.4s, v5.4s, v17.4s
+	ADD R7<<0, R5, R25
+	FMOVS 4(R25), F17
+	VUXTL V17.B8, V17.H8
+	VUXTL V17.H4, V17.S4
+	WORD $0x4eb09e31 // mul v17.4s, v17.4s, v16.4s
+	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
+	ADD R7<<0, R1, R25
+	FMOVS 4(R25), F17
+	VUXTL V17.B8, V17.H8
+	VUXTL V17.H4, V17.S4
+	WORD $0x4eb09e30 // mul v16.4s, v17.4s, v16.4s
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	FMOVQ 32(R2), F16
+	VSHL $24, V16.S4, V16.S4
+	WORD $0x4f280610 // sshr v16.4s, v16.4s, #24
+	FMOVQ 1824(R0), F17
+	WORD $0x6eb18610 // sub v16.4s, v16.4s, v17.4s
+	ADD R7<<0, R3, R25
+	FMOVS 8(R25), F17
+	VUXTL V17.B8, V17.H8
+	VUXTL V17.H4, V17.S4
+	WORD $0x4eb09e31 // mul v17.4s, v17.4s, v16.4s
+	WORD $0x4eb18442 // add v2.4s, v2.4s, v17.4s
+	ADD R7<<0, R4, R25
+	FMOVS 8(R25), F17
+	VUXTL V17.B8, V17.H8
+	VUXTL V17.H4, V17.S4
+	WORD $0x4eb09e31 // mul v17.4s, v17.4s, v16.4s
+	WORD $0x4eb184c6 // add v6.4s, v6.4s, v17.4s
+	ADD R7<<0, R5, R25
+	FMOVS 8(R25), F17
+	VUXTL V17.B8, V17.H8
+	VUXTL V17.H4, V17.S4
+	WORD $0x4eb09e31 // mul v17.4s, v17.4s, v16.4s
+	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
+	ADD R7<<0, R1, R25
+	FMOVS 8(R25), F17
+	VUXTL V17.B8, V17.H8
+	VUXTL V17.H4, V17.S4
+	WORD $0x4eb09e30 // mul v16.4s, v17.4s, v16.4s
+	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
+	FMOVQ 48(R2), F16
+	VSHL $24, V16.S4, V16.S4
+	WORD $0x4f280610 // sshr v16.4s, v16.4s, #24
+	FMOVQ 1840(R0), F17
+	WORD $0x6eb18610 // sub v16.4s, v16.4s, v17.4s
+	ADD R7<<0, R3, R25
+	FMOVS 12(R25), F17
+	VUXTL V17.B8, V17.H8
+	VUXTL V17.H4, V17.S4
+	WORD $0x4eb09e31 // mul v17.4s, v17.4s, v16.4s
+	WORD $0x4eb18463 // add v3.4s, v3.4s, v17.4s
+	ADD R7<<0, R4, R25
+	FMOVS 12(R25), F17
+	VUXTL V17.B8, V17.H8
+	VUXTL V17.H4, V17.S4
+	WORD $0x4eb09e31 // mul v17.4s, v17.4s, v16.4s
+	WORD $0x4eb184e7 // add v7.4s, v7.4s, v17.4s
+	ADD R7<<0, R5, R25
+	FMOVS 12(R25), F17
+	VUXTL V17.B8, V17.H8
+	VUXTL V17.H4, V17.S4
+	WORD $0x4eb09e31 // mul v17.4s, v17.4s, v16.4s
+	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
+	ADD R7<<0, R1, R25
+	FMOVS 12(R25), F17
+	VUXTL V17.B8, V17.H8
+	VUXTL V17.H4, V17.S4
+	WORD $0x4eb09e30 // mul v16.4s, v17.4s, v16.4s
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	ADD $8, R6, R6
+	MOVD 0(R6), R7
+	CMP $0, R7
+	BGE loop1
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	FMOVQ F4, 256(R0)
+	FMOVQ F5, 272(R0)
+	FMOVQ F6, 288(R0)
+	FMOVQ F7, 304(R0)
+	FMOVQ F8, 512(R0)
+	FMOVQ F9, 528(R0)
+	FMOVQ F10, 544(R0)
+	FMOVQ F11, 560(R0)
+	FMOVQ F12, 768(R0)
+	FMOVQ F13, 784(R0)
+	FMOVQ F14, 800(R0)
+	FMOVQ F15, 816(R0)
+	RET
+
+TEXT ·depthwiseTiles5x16NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+	MOVD 2560(R0), R1
+	MOVD 2608(R0), R2
+	MOVD 0(R2), R3
+	ADD R3, R1, R3
+	ADD $8, R2, R2
+	MOVD 0(R2), R4
+	ADD R4, R1, R4
+	ADD $8, R2, R2
+	MOVD 0(R2), R5
+	ADD R5, R1, R5
+	ADD $8, R2, R2
+	MOVD 0(R2), R6
+	ADD R6, R1, R6
+	ADD $8, R2, R2
+	MOVD 0(R2), R7
+	ADD R7, R1, R1
+	ADD $8, R2, R2
+	MOVD 2584(R0), R2
+	FMOVQ 1536(R0), F0
+	FMOVQ 1552(R0), F1
+	FMOVQ 1568(R0), F2
+	FMOVQ 1584(R0), F3
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V3.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	VMOV V1.B16, V17.B16
+	VMOV V2.B16, V18.B16
+	VMOV V3.B16, V19.B16
+	MOVD 2632(R0), R7
+	MOVD 0(R7), R8
+	PCALIGN $32
+
+loop1:
+	ADD $64, R2, R2
+	FMOVQ 0(R2), F20
+	VSHL $24, V20.S4, V20.S4
+	WORD $0x4f280694 // sshr v20.4s, v20.4s, #24
+	FMOVQ 1792(R0), F21
+	WORD $0x6eb58694 // sub v20.4s, v20.4s, v21.4s
+	FMOVS (R3)(R8), F21
+	VUXTL V21.B8, V21.H8
+	VUXTL V21.H4, V21.S4
+	WORD $0x4eb49eb5 // mul v21.4s, v21.4s, v20.4s
+	WORD $0x4eb58400 // add v0.4s, v0.4s, v21.4s
+	FMOVS (R4)(R8), F21
+	VUXTL V21.B8, V21.H8
+	VUXTL V21.H4, V21.S4
+	WORD $0x4eb49eb5 // mul v21.4s, v21.4s, v20.4s
+	WORD $0x4eb58484 // add v4.4s, v4.4s, v21.4s
+	FMOVS (R5)(R8), F21
+	VUXTL V21.B8, V21.H8
+	VUXTL V21.H4, V21.S4
+	WORD $0x4eb49eb5 // mul v21.4s, v21.4s, v20.4s
+	WORD $0x4eb58508 // add v8.4s, v8.4s, v21.4s
+	FMOVS (R6)(R8), F21
+	VUXTL V21.B8, V21.H8
+	VUXTL V21.H4, V21.S4
+	WORD $0x4eb49eb5 // mul v21.4s, v21.4s, v20.4s
+	WORD $0x4eb5858c // add v12.4s, v12.4s, v21.4s
+	FMOVS (R1)(R8), F21
+	VUXTL V21.B8, V21.H8
+	VUXTL V21.H4, V21.S4
+	WORD $0x4eb49eb4 // mul v20.4s, v21.4s, v20.4s
+	WORD $0x4eb48610 // add v16.4s, v16.4s, v20.4s
+	FMOVQ 16(R2), F20
+	VSHL $24, V20.S4, V20.S4
+	WORD $0x4f280694 // sshr v20.4s, v20.4s, #24
+	FMOVQ 1808(R0), F21
+	WORD $0x6eb58694 // sub v20.4s, v20.4s, v21.4s
+	ADD R8<<0, R3, R25
+	FMOVS 4(R25), F21
+	VUXTL V21.B8, V21.H8
+	VUXTL V21.H4, V21.S4
+	WORD $0x4eb49eb5 // mul v21.4s, v21.4s, v20.4s
+	WORD $0x4eb58421 // add v1.4s, v1.4s, v21.4s
+	ADD R8<<0, R4, R25
+	FMOVS 4(R25), F21
+	VUXTL V21.B8, V21.H8
+	VUXTL V21.H4, V21.S4
+	WORD $0x4eb49eb5 // mul v21.4s, v21.4s, v20.4s
+	WORD $0x4eb584a5 // add v5.4s, v5.4s, v21.4s
+	ADD R8<<0, R5, R25
+	FMOVS 4(R25), F21
+	VUXTL V21.B8, V21.H8
+	VUXTL V21.H4, V21.S4
+	WORD $0x4eb49eb5 // mul v21.4s, v21.4s, v20.4s
+	WORD $0x4eb58529 // add v9.4s, v9.4s, v21.4s
+	ADD R8<<0, R6, R25
+	FMOVS 4(R25), F21
+	VUXTL V21.B8, V21.H8
+	VUXTL V21.H4, V21.S4
+	WORD $0x4eb49eb5 // mul v21.4s, v21.4s, v20.4s
+	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
+	ADD R8<<0, R1, R25
+	FMOVS 4(R25), F21
+	VUXTL V21.B8, V21.H8
+	VUXTL V21.H4, V21.S4
+	WORD $0x4eb49eb4 // mul v20.4s, v21.4s, v20.4s
+	WORD $0x4eb48631 // add v17.4s, v17.4s, v20.4s
+	FMOVQ 32(R2), F20
+	VSHL $24, V20.S4, V20.S4
+	WORD $0x4f280694 // sshr v20.4s, v20.4s, #24
+	FMOVQ 1824(R0), F21
+	WORD $0x6eb58694 // sub v20.4s, v20.4s, v21.4s
+	ADD R8<<0, R3, R25
+	FMOVS 8(R25), F21
+	VUXTL V21.B8, V21.H8
+	VUXTL V21.H4, V21.S4
+	WORD $0x4eb49eb5 // mul v21.4s, v21.4s, v20.4s
+	WORD $0x4eb58442 // add v2.4s, v2.4s, v21.4s
+	ADD R8<<0, R4, R25
+	FMOVS 8(R25), F21
+	VUXTL V21.B8, V21.H8
+	VUXTL V21.H4, V21.S4
+	WORD $0x4eb49eb5 // mul v21.4s, v21.4s, v20.4s
+	WORD $0x4eb584c6 // add v6.4s, v6.4s, v21.4s
+	ADD R8<<0, R5, R25
+	FMOVS 8(R25), F21
+	VUXTL V21.B8, V21.H8
+	VUXTL V21.H4, V21.S4
+	WORD $0x4eb49eb5 // mul v21.4s, v21.4s, v20.4s
+	WORD $0x4eb5854a // add v10.4s, v10.4s, v21.4s
+	ADD R8<<0, R6, R25
+	FMOVS 8(R25), F21
+	VUXTL V21.B8, V21.H8
+	VUXTL V21.H4, V21.S4
+	WORD $0x4eb49eb5 // mul v21.4s, v21.4s, v20.4s
+	WORD $0x4eb585ce // add v14.4s, v14.4s, v21.4s
+	ADD R8<<0, R1, R25
+	FMOVS 8(R25), F21
+	VUXTL V21.B8, V21.H8
+	VUXTL V21.H4, V21.S4
+	WORD $0x4eb49eb4 // mul v20.4s, v21.4s, v20.4s
+	WORD $0x4eb48652 // add v18.4s, v18.4s, v20.4s
+	FMOVQ 48(R2), F20
+	VSHL $24, V20.S4, V20.S4
+	WORD $0x4f280694 // sshr v20.4s, v20.4s, #24
+	FMOVQ 1840(R0), F21
+	WORD $0x6eb58694 // sub v20.4s, v20.4s, v21.4s
+	ADD R8<<0, R3, R25
+	FMOVS 12(R25), F21
+	VUXTL V21.B8, V21.H8
+	VUXTL V21.H4, V21.S4
+	WORD $0x4eb49eb5 // mul v21.4s, v21.4s, v20.4s
+	WORD $0x4eb58463 // add v3.4s, v3.4s, v21.4s
+	ADD R8<<0, R4, R25
+	FMOVS 12(R25), F21
+	VUXTL V21.B8, V21.H8
+	VUXTL V21.H4, V21.S4
+	WORD $0x4eb49eb5 // mul v21.4s, v21.4s, v20.4s
+	WORD $0x4eb584e7 // add v7.4s, v7.4s, v21.4s
+	ADD R8<<0, R5, R25
+	FMOVS 12(R25), F21
+	VUXTL V21.B8, V21.H8
+	VUXTL V21.H4, V21.S4
+	WORD $0x4eb49eb5 // mul v21.4s, v21.4s, v20.4s
+	WORD $0x4eb5856b // add v11.4s, v11.4s, v21.4s
+	ADD R8<<0, R6, R25
+	FMOVS 12(R25), F21
+	VUXTL V21.B8, V21.H8
+	VUXTL V21.H4, V21.S4
+	WORD $0x4eb49eb5 // mul v21.4s, v21.4s, v20.4s
+	WORD $0x4eb585ef // add v15.4s, v15.4s, v21.4s
+	ADD R8<<0, R1, R25
+	FMOVS 12(R25), F21
+	VUXTL V21.B8, V21.H8
+	VUXTL V21.H4, V21.S4
+	WORD $0x4eb49eb4 // mul v20.4s, v21.4s, v20.4s
+	WORD $0x4eb48673 // add v19.4s, v19.4s, v20.4s
+	ADD $8, R7, R7
+	MOVD 0(R7), R8
+	CMP $0, R8
+	BGE loop1
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	FMOVQ F4, 256(R0)
+	FMOVQ F5, 272(R0)
+	FMOVQ F6, 288(R0)
+	FMOVQ F7, 304(R0)
+	FMOVQ F8, 512(R0)
+	FMOVQ F9, 528(R0)
+	FMOVQ F10, 544(R0)
+	FMOVQ F11, 560(R0)
+	FMOVQ F12, 768(R0)
+	FMOVQ F13, 784(R0)
+	FMOVQ F14, 800(R0)
+	FMOVQ F15, 816(R0)
+	FMOVQ F16, 1024(R0)
+	FMOVQ F17, 1040(R0)
+	FMOVQ F18, 1056(R0)
+	FMOVQ F19, 1072(R0)
+	RET
+
+TEXT ·depthwiseTiles6x16NEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+	MOVD 2560(R0), R1
+	MOVD 2608(R0), R2
+	MOVD 0(R2), R3
+	ADD R3, R1, R3
+	ADD $8, R2, R2
+	MOVD 0(R2), R4
+	ADD R4, R1, R4
+	ADD $8, R2, R2
+	MOVD 0(R2), R5
+	ADD R5, R1, R5
+	ADD $8, R2, R2
+	MOVD 0(R2), R6
+	ADD R6, R1, R6
+	ADD $8, R2, R2
+	MOVD 0(R2), R7
+	ADD R7, R1, R7
+	ADD $8, R2, R2
+	MOVD 0(R2), R8
+	ADD R8, R1, R1
+	ADD $8, R2, R2
+	MOVD 2584(R0), R2
+	FMOVQ 1536(R0), F0
+	FMOVQ 1552(R0), F1
+	FMOVQ 1568(R0), F2
+	FMOVQ 1584(R0), F3
+	VMOV V0.B16, V4.B16
+	VMOV V1.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V3.B16, V11.B16
+	VMOV V0.B16, V12.B16
+	VMOV V1.B16, V13.B16
+	VMOV V2.B16, V14.B16
+	VMOV V3.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	VMOV V1.B16, V17.B16
+	VMOV V2.B16, V18.B16
+	VMOV V3.B16, V19.B16
+	VMOV V0.B16, V20.B16
+	VMOV V1.B16, V21.B16
+	VMOV V2.B16, V22.B16
+	VMOV V3.B16, V23.B16
+	MOVD 2632(R0), R8
+	MOVD 0(R8), R9
+	PCALIGN $32
+
+loop1:
+	ADD $64, R2, R2
+	FMOVQ 0(R2), F24
+	VSHL $24, V24.S4, V24.S4
+	WORD $0x4f280718 // sshr v24.4s, v24.4s, #24
+	FMOVQ 1792(R0), F25
+	WORD $0x6eb98718 // sub v24.4s, v24.4s, v25.4s
+	FMOVS (R3)(R9), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f39 // mul v25.4s, v25.4s, v24.4s
+	WORD $0x4eb98400 // add v0.4s, v0.4s, v25.4s
+	FMOVS (R4)(R9), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f39 // mul v25.4s, v25.4s, v24.4s
+	WORD $0x4eb98484 // add v4.4s, v4.4s, v25.4s
+	FMOVS (R5)(R9), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f39 // mul v25.4s, v25.4s, v24.4s
+	WORD $0x4eb98508 // add v8.4s, v8.4s, v25.4s
+	FMOVS (R6)(R9), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f39 // mul v25.4s, v25.4s, v24.4s
+	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
+	FMOVS (R7)(R9), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f39 // mul v25.4s, v25.4s, v24.4s
+	WORD $0x4eb98610 // add v16.4s, v16.4s, v25.4s
+	FMOVS (R1)(R9), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f38 // mul v24.4s, v25.4s, v24.4s
+	WORD $0x4eb88694 // add v20.4s, v20.4s, v24.4s
+	FMOVQ 16(R2), F24
+	VSHL $24, V24.S4, V24.S4
+	WORD $0x4f280718 // sshr v24.4s, v24.4s, #24
+	FMOVQ 1808(R0), F25
+	WORD $0x6eb98718 // sub v24.4s, v24.4s, v25.4s
+	ADD R9<<0, R3, R25
+	FMOVS 4(R25), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f39 // mul v25.4s, v25.4s, v24.4s
+	WORD $0x4eb98421 // add v1.4s, v1.4s, v25.4s
+	ADD R9<<0, R4, R25
+	FMOVS 4(R25), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f39 // mul v25.4s, v25.4s, v24.4s
+	WORD $0x4eb984a5 // add v5.4s, v5.4s, v25.4s
+	ADD R9<<0, R5, R25
+	FMOVS 4(R25), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f39 // mul v25.4s, v25.4s, v24.4s
+	WORD $0x4eb98529 // add v9.4s, v9.4s, v25.4s
+	ADD R9<<0, R6, R25
+	FMOVS 4(R25), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f39 // mul v25.4s, v25.4s, v24.4s
+	WORD $0x4eb985ad // add v13.4s, v13.4s, v25.4s
+	ADD R9<<0, R7, R25
+	FMOVS 4(R25), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f39 // mul v25.4s, v25.4s, v24.4s
+	WORD $0x4eb98631 // add v17.4s, v17.4s, v25.4s
+	ADD R9<<0, R1, R25
+	FMOVS 4(R25), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f38 // mul v24.4s, v25.4s, v24.4s
+	WORD $0x4eb886b5 // add v21.4s, v21.4s, v24.4s
+	FMOVQ 32(R2), F24
+	VSHL $24, V24.S4, V24.S4
+	WORD $0x4f280718 // sshr v24.4s, v24.4s, #24
+	FMOVQ 1824(R0), F25
+	WORD $0x6eb98718 // sub v24.4s, v24.4s, v25.4s
+	ADD R9<<0, R3, R25
+	FMOVS 8(R25), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f39 // mul v25.4s, v25.4s, v24.4s
+	WORD $0x4eb98442 // add v2.4s, v2.4s, v25.4s
+	ADD R9<<0, R4, R25
+	FMOVS 8(R25), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f39 // mul v25.4s, v25.4s, v24.4s
+	WORD $0x4eb984c6 // add v6.4s, v6.4s, v25.4s
+	ADD R9<<0, R5, R25
+	FMOVS 8(R25), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f39 // mul v25.4s, v25.4s, v24.4s
+	WORD $0x4eb9854a // add v10.4s, v10.4s, v25.4s
+	ADD R9<<0, R6, R25
+	FMOVS 8(R25), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f39 // mul v25.4s, v25.4s, v24.4s
+	WORD $0x4eb985ce // add v14.4s, v14.4s, v25.4s
+	ADD R9<<0, R7, R25
+	FMOVS 8(R25), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f39 // mul v25.4s, v25.4s, v24.4s
+	WORD $0x4eb98652 // add v18.4s, v18.4s, v25.4s
+	ADD R9<<0, R1, R25
+	FMOVS 8(R25), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f38 // mul v24.4s, v25.4s, v24.4s
+	WORD $0x4eb886d6 // add v22.4s, v22.4s, v24.4s
+	FMOVQ 48(R2), F24
+	VSHL $24, V24.S4, V24.S4
+	WORD $0x4f280718 // sshr v24.4s, v24.4s, #24
+	FMOVQ 1840(R0), F25
+	WORD $0x6eb98718 // sub v24.4s, v24.4s, v25.4s
+	ADD R9<<0, R3, R25
+	FMOVS 12(R25), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f39 // mul v25.4s, v25.4s, v24.4s
+	WORD $0x4eb98463 // add v3.4s, v3.4s, v25.4s
+	ADD R9<<0, R4, R25
+	FMOVS 12(R25), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f39 // mul v25.4s, v25.4s, v24.4s
+	WORD $0x4eb984e7 // add v7.4s, v7.4s, v25.4s
+	ADD R9<<0, R5, R25
+	FMOVS 12(R25), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f39 // mul v25.4s, v25.4s, v24.4s
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	ADD R9<<0, R6, R25
+	FMOVS 12(R25), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f39 // mul v25.4s, v25.4s, v24.4s
+	WORD $0x4eb985ef // add v15.4s, v15.4s, v25.4s
+	ADD R9<<0, R7, R25
+	FMOVS 12(R25), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f39 // mul v25.4s, v25.4s, v24.4s
+	WORD $0x4eb98673 // add v19.4s, v19.4s, v25.4s
+	ADD R9<<0, R1, R25
+	FMOVS 12(R25), F25
+	VUXTL V25.B8, V25.H8
+	VUXTL V25.H4, V25.S4
+	WORD $0x4eb89f38 // mul v24.4s, v25.4s, v24.4s
+	WORD $0x4eb886f7 // add v23.4s, v23.4s, v24.4s
+	ADD $8, R8, R8
+	MOVD 0(R8), R9
+	CMP $0, R9
+	BGE loop1
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	FMOVQ F4, 256(R0)
+	FMOVQ F5, 272(R0)
+	FMOVQ F6, 288(R0)
+	FMOVQ F7, 304(R0)
+	FMOVQ F8, 512(R0)
+	FMOVQ F9, 528(R0)
+	FMOVQ F10, 544(R0)
+	FMOVQ F11, 560(R0)
+	FMOVQ F12, 768(R0)
+	FMOVQ F13, 784(R0)
+	FMOVQ F14, 800(R0)
+	FMOVQ F15, 816(R0)
+	FMOVQ F16, 1024(R0)
+	FMOVQ F17, 1040(R0)
+	FMOVQ F18, 1056(R0)
+	FMOVQ F19, 1072(R0)
+	FMOVQ F20, 1280(R0)
+	FMOVQ F21, 1296(R0)
+	FMOVQ F22, 1312(R0)
+	FMOVQ F23, 1328(R0)
 	RET

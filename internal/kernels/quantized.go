@@ -152,14 +152,33 @@ func (t *table[T]) dequantize(w *scratch[T], dst Matrix[T], b *Stored, at block)
 	}
 }
 
-// runIntegers multiplies by the transpose of a quantized matrix. It quantizes a block of a, which stays
-// in the L2 cache while each panel passes over it.
-func (g *blockedProduct[T]) runIntegers(s *Set, w *scratch[T], e *Epilogue[T]) {
-	t, b, x := tableOf[T](s), &g.stored, &w.storedTile
-	l, single := b.Format.layout(b.Cols), t.integerTiles[b.Format-Qint8]
-	var pairs []storedKernel[T]
+// integerFactor is the panels of a right factor whose product is taken in integers.
+type integerFactor[T Float] struct {
+	panelLayout
+	data    []byte
+	format  Format // that has as many bits
+	kernels *integerKernels[T]
+	steps   int // the groups in a panel, or in a block if there are scales and zeros
+
+	scales, zeros blockTable[T]
+}
+
+// grid is productGrid for such a factor.
+func (b *integerFactor[T]) grid(m, n int) grid {
+	g := productGrid(m, n)
+	// Each core quantizes the rows that it takes, which costs more than reading weights that fit its cache.
+	if len(b.data) <= 1<<20 {
+		g.bandRows = min(64, ceilDiv(m, 2))
+	}
+	return g
+}
+
+// runIntegers multiplies by b. It quantizes a block of a, which stays in the L2 cache while each panel passes over it.
+func (g *blockedProduct[T]) runIntegers(s *Set, w *scratch[T], e *Epilogue[T], b *integerFactor[T]) {
+	t, l, x := tableOf[T](s), b.panelLayout, &w.storedTile
+	single, pairs := b.kernels.integerTiles, []storedKernel[T](nil)
 	if t.dots {
-		single, pairs = t.dotTiles[b.Format-Qint8], t.dotPairs[b.Format-Qint8]
+		single, pairs = b.kernels.dotTiles, b.kernels.dotPairs
 	}
 	tall, rowBytes := len(single), l.groups*leftBytes
 	if g.c.Rows <= tall {
@@ -168,13 +187,14 @@ func (g *blockedProduct[T]) runIntegers(s *Set, w *scratch[T], e *Epilogue[T]) {
 		tall = len(pairs)
 	}
 	height := evenPart(g.c.Rows, max(min(s.caches.L2/4/rowBytes, 128), 4*tall), tall)
-	x.steps, x.weights, x.bStride, x.leftStride = l.groups, l.weights, l.bytes, tall*leftBytes
+	x.steps, x.weights, x.bStride, x.leftStride = b.steps, l.weights, l.bytes, tall*leftBytes
+	x.blocks = l.groups / b.steps
 	for top := 0; top < g.c.Rows; top += height {
 		m := min(height, g.c.Rows-top)
 		left := bytesOfFloats(w.packedA.take(roundUp(m, tall) * rowBytes / 4))
 		for i := range m {
 			t.quantizeRow(w, left[i/tall*tall*rowBytes+i%tall*leftBytes:], x.leftStride,
-				g.a.Data[(top+i)*g.a.Stride:][:b.Cols], b.Format)
+				g.a.Data[(top+i)*g.a.Stride:][:g.a.Cols], b.format, l.groups)
 		}
 		for j := 0; j < g.c.Cols; {
 			kernels, ahead := single, l.weights+streamAhead
@@ -184,7 +204,9 @@ func (g *blockedProduct[T]) runIntegers(s *Set, w *scratch[T], e *Epilogue[T]) {
 				ahead = l.bytes
 			}
 			cols := kernels[0].cols
-			x.b = b.Data[(g.first+j)/PanelRows*l.bytes:][:cols/PanelRows*l.bytes]
+			panel := (g.first + j) / PanelRows
+			x.b = b.data[panel*l.bytes:][:cols/PanelRows*l.bytes]
+			x.scales, x.zeros = b.scales.from(panel, 0), b.zeros.from(panel, 0)
 			x.ahead = address(x.b) + uintptr(ahead)
 			for i := 0; i < m; i += tall {
 				rows := min(tall, m-i)
@@ -208,15 +230,15 @@ func (g *blockedProduct[T]) runIntegers(s *Set, w *scratch[T], e *Epilogue[T]) {
 // streamAhead is how far ahead a product with few rows asks for its weights.
 const streamAhead = 6 << 10
 
-// quantizeRow is quantizeLeft for a row of any length, which it pads with zeros.
-func (t *table[T]) quantizeRow(w *scratch[T], dst []byte, stride int, row []T, f Format) {
+// quantizeRow is quantizeLeft for a row of any length, which it pads with zeros to so many groups.
+func (t *table[T]) quantizeRow(w *scratch[T], dst []byte, stride int, row []T, f Format, groups int) {
 	whole := len(row) / groupSize
 	for g := 0; g < whole; g += span / groupSize {
 		t.quantizeLeft(dst[g*stride:], row[g*groupSize:], min(span/groupSize, whole-g), stride, T(f.zero()))
 	}
-	if rest := row[whole*groupSize:]; len(rest) > 0 {
+	for g, rest := whole, row[whole*groupSize:]; g < groups; g, rest = g+1, nil {
 		padded := w.row.take(groupSize)
 		clear(padded[copy(padded, rest):])
-		t.quantizeLeft(dst[whole*stride:], padded, 1, stride, T(f.zero()))
+		t.quantizeLeft(dst[g*stride:], padded, 1, stride, T(f.zero()))
 	}
 }

@@ -125,3 +125,29 @@ func integerTileGo[T Float](f Format, rows int, x *storedTile[T]) {
 	}
 	x.finish(rows, PanelRows)
 }
+
+// roundingTileGo is integerTileGo for a BlockMatrix.
+func roundingTileGo[T Float](f Format, rows int, x *storedTile[T]) {
+	clear(x.sums[:rows*PanelRows])
+	groupBytes := f.layout(groupSize).groupBytes
+	for g := range x.blocks * x.steps {
+		scales, zeros := x.scales.from(0, g/x.steps).data, x.zeros.from(0, g/x.steps).data
+		for j := range PanelRows {
+			var weights [groupSize]int32
+			for col := range weights {
+				weights[col] = int32(f.integerAt(x.b[g*groupBytes:], j, col))
+			}
+			for i := range rows {
+				left := x.left[g*x.leftStride+i*leftBytes:][:leftBytes]
+				start := int32(binary.LittleEndian.Uint32(left[groupSize+4:]))
+				sum := start
+				for col, weight := range &weights {
+					sum += weight * int32(int8(left[col]))
+				}
+				centred := T(sum) + (zeros[j]/T(f.zero())-1)*T(start)
+				x.sums[i*PanelRows+j] += centred * scales[j] * T(floatAt(left[groupSize:]))
+			}
+		}
+	}
+	x.finish(rows, PanelRows)
+}

@@ -46,11 +46,17 @@ type storedRoutines[T Float] struct {
 	encodeGroups [2]func(dst []byte, x, factors []T, groups, factorStep int)
 	decodeGroups [2]func(dst []T, x, factors []byte, rowScales []T, groups int)
 	quantizeLeft func(dst []byte, x []T, groups, dstStride int, zero T)
-	// integerTiles[f][m-1] is for m rows and one panel. If the processor has dot products, dotTiles stand
-	// in for them, and dotPairs, if there are any, take two panels. All give the same bits.
-	integerTiles, dotTiles, dotPairs [2][]storedKernel[T]
-	dots                             bool
+	// quantizedTiles are for those formats, and roundingTiles for a BlockMatrix of as many bits.
+	quantizedTiles, roundingTiles [2]integerKernels[T]
+	dots                          bool
+
+	// blockTiles[i][m-1] is for m rows of floats and a BlockMatrix of 2<<i bits. They are optional, as halfTiles are.
+	blockTiles [3][]storedKernel[T]
 }
+
+// integerKernels multiply integers. integerTiles[m-1] is for m rows and one panel. If the processor has dot products,
+// dotTiles stand in for them, and dotPairs, if there are any, take two panels. All give the same bits.
+type integerKernels[T Float] struct{ integerTiles, dotTiles, dotPairs []storedKernel[T] }
 
 // storedKernel is a micro-kernel for so many columns of a result.
 type storedKernel[T Float] struct {
@@ -72,8 +78,12 @@ func portableStored[T Float]() (r storedRoutines[T]) {
 			decodeGroupsGo(integer, dst, x, factors, rowScales, groups)
 		}
 		for rows := 1; rows <= 4; rows++ {
-			tile := func(x *storedTile[T]) { integerTileGo(integer, rows, x) }
-			r.integerTiles[i] = append(r.integerTiles[i], storedKernel[T]{PanelRows, tile})
+			add := func(k *integerKernels[T], tile func(Format, int, *storedTile[T])) {
+				k.integerTiles = append(k.integerTiles,
+					storedKernel[T]{PanelRows, func(x *storedTile[T]) { tile(integer, rows, x) }})
+			}
+			add(&r.quantizedTiles[i], integerTileGo[T])
+			add(&r.roundingTiles[i], roundingTileGo[T])
 		}
 	}
 	return r
@@ -108,9 +118,14 @@ func GemmStored(s *Set, w *Workspace, c, a Matrix[float32], b Stored, transposed
 		return
 	}
 	scratch, grid := scratchOf[float32](w), productGrid(c.Rows, c.Cols)
-	// Each core quantizes the rows that it takes, which costs more than reading weights that fit its cache.
-	if transposed && b.Format.quantized() && len(b.Data) <= 1<<20 {
-		grid.bandRows = min(64, ceilDiv(c.Rows, 2))
+	var integers integerFactor[float32]
+	if transposed && b.Format.quantized() {
+		l := b.Format.layout(b.Cols)
+		integers = integerFactor[float32]{
+			data: b.Data, format: b.Format, panelLayout: l, steps: l.groups,
+			kernels: &s.f32.quantizedTiles[b.Format-Qint8],
+		}
+		grid = integers.grid(c.Rows, c.Cols)
 	}
 	for part := grid.share(p); part.next(); {
 		g := blockedProduct[float32]{
@@ -121,7 +136,7 @@ func GemmStored(s *Set, w *Workspace, c, a Matrix[float32], b Stored, transposed
 		switch {
 		case g.c.Rows == 0:
 		case transposed && b.Format.quantized():
-			g.runIntegers(s, scratch, &epilogue)
+			g.runIntegers(s, scratch, &epilogue, &integers)
 		case transposed:
 			g.runHalves(s, scratch, &epilogue)
 		default:
@@ -193,6 +208,7 @@ func (x *storedTile[T]) aim(c *Matrix[T], e *Epilogue[T], i, j int, first, last 
 // release drops the references to a caller's slices.
 func (x *storedTile[T]) release() {
 	x.c, x.bias, x.add, x.mask, x.a, x.b = nil, nil, nil, nil, nil, nil
+	x.scales.data, x.zeros.data = nil, nil
 }
 
 // finish passes rows × cols of x's sums through its epilogue.

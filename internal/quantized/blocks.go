@@ -11,15 +11,21 @@ import (
 )
 
 // BlockProduct takes (floats, packed weights, scales, zero points), and multiplies the last axis of the floats by
-// what the weights stand for. The scales are [blocks, columns], with the columns padded to whole panels.
-// The zero points are floats of that shape, or one row for all blocks.
+// what the weights stand for. The scales are [panels, blocks, the columns of a panel].
+// The zero points are floats of that shape, or one row for all.
 type BlockProduct struct {
 	Matrix kernels.BlockMatrix
+	Rounds bool // the floats may be rounded to 8 bits, as [kernels.Blocks] says
 	steps  op.Epilogue
 }
 
 // Name implements [eager.Op].
-func (BlockProduct) Name() string { return "BlockMatMul" }
+func (o BlockProduct) Name() string {
+	if o.Rounds {
+		return "IntegerBlockMatMul"
+	}
+	return "BlockMatMul"
+}
 
 // Traits implements [op.Builtin].
 func (BlockProduct) Traits() op.Traits { return op.Traits{} }
@@ -29,7 +35,7 @@ func (o BlockProduct) Epilogue() op.Epilogue { return o.steps }
 
 // WithEpilogue implements [op.Host].
 func (o BlockProduct) WithEpilogue(e op.Epilogue) (op.Op, bool) {
-	return BlockProduct{o.Matrix, e}, !e.Mask
+	return BlockProduct{o.Matrix, o.Rounds, e}, !e.Mask
 }
 
 // Infer implements [eager.Op].
@@ -41,9 +47,9 @@ func (o BlockProduct) Infer(in []eager.Spec) ([]eager.Spec, error) {
 	if err := checkLayout(m, in[1], Layout.PackedBytes); err != nil {
 		return nil, err
 	}
-	x, table := in[0].Shape, []int{m.Blocks(), m.Panels() * kernels.PanelRows}
+	x, table := in[0].Shape, []int{m.Panels(), m.Blocks(), kernels.PanelRows}
 	if len(x) == 0 || x[len(x)-1] != m.Depth || !slices.Equal(in[2].Shape, table) ||
-		!slices.Equal(in[3].Shape, table) && !slices.Equal(in[3].Shape, []int{1, table[1]}) {
+		!slices.Equal(in[3].Shape, table) && !slices.Equal(in[3].Shape, table[2:]) {
 		return nil, fmt.Errorf("%w: the weights have %d inputs, in %d blocks, and %d outputs", eager.ErrShape, m.Depth,
 			m.Blocks(), m.Cols)
 	}
@@ -68,10 +74,12 @@ func (o BlockProduct) Eval(env *eager.Env, in, out []eager.Buffer) error {
 	e.Bias, e.Add = addends(o.steps, in[4:])
 	lo, hi := op.Range(env)
 	rows := array.Len(out[0]) / m.Cols
+	weights := kernels.Blocks{
+		BlockMatrix: m, Data: bytes(&in[1]), Scales: floats(&in[2]), Zeros: floats(&in[3]), Rounds: o.Rounds,
+	}
 	kernels.GemmBlocks(env.Kernels, env.Workspace, kernels.Dense(floats(&out[0]), rows, m.Cols),
 		kernels.Dense(floats(&in[0]), rows, m.Depth),
-		&kernels.Blocks{BlockMatrix: m, Data: bytes(&in[1]), Scales: floats(&in[2]), Zeros: floats(&in[3])},
-		e, kernels.Part{Lo: lo, Hi: hi, Of: blockUnits})
+		&weights, e, kernels.Part{Lo: lo, Hi: hi, Of: blockUnits})
 	return nil
 }
 
@@ -81,10 +89,8 @@ func (o BlockProduct) Composite(c *eager.Context, in []*eager.Tensor) []*eager.T
 	m.ByColumn, m.Dense = false, false // which leaves the packed form as it is
 	blocks := c.Div(c.Range(eager.Int32, 0, float64(m.Depth), 1), eager.Scalar(int32(m.Block)))
 	spread := func(table *eager.Tensor) *eager.Tensor {
-		if table.Shape()[0] > 1 {
-			table = c.Gather(table, blocks, 0)
-		}
-		return c.Slice(table, 1, 0, m.Cols)
+		table = c.Transpose(c.BroadcastTo(table, in[2].Shape()...), 1, 0, 2)
+		return c.Gather(c.Slice(c.Reshape(table, m.Blocks(), -1), 1, 0, m.Cols), blocks, 0)
 	}
 	weights := c.Mul(c.Sub(c.Cast(Unpack(c, m, in[1], m.Depth, m.Cols), eager.Float32), spread(in[3])), spread(in[2]))
 	return []*eager.Tensor{c.Squeeze(c.MatMul(c.ExpandDims(in[0], 0), weights), 0)}

@@ -36,6 +36,8 @@ func (w Window) check(x eager.Spec) error {
 type Conv struct {
 	Filter kernels.ByteFilter
 	Window Window
+	// Batched says that each matrix in the last two axes of X has weights of its own, which are not packed.
+	Batched bool
 	// Result is Int32 for the sums, Float32 for those times the scales, or Uint8 for those, quantized.
 	Result eager.DType
 	Steps  op.Epilogue // for the floats
@@ -85,6 +87,9 @@ func (o Conv) Name() string {
 	if o.isMatrix() {
 		name = "IntegerMatMul"
 	}
+	if o.Batched {
+		name = "IntegerBatchMatMul"
+	}
 	if o.Result == eager.Uint8 {
 		name += "+Quantize"
 	}
@@ -114,7 +119,7 @@ func (o Conv) Infer(in []eager.Spec) ([]eager.Spec, error) {
 	if err := checkTypes(in, dtypes...); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(checkLayout(o.Filter, in[atWeights], Layout.PackedBytes),
+	if err := cmp.Or(o.checkWeights(in[atX], in[atWeights]),
 		checkScalars(in[atZero], in[atResultScale], in[atResultZero])); err != nil {
 		return nil, err
 	}
@@ -141,8 +146,24 @@ func (o Conv) Infer(in []eager.Spec) ([]eager.Spec, error) {
 	return one(o.Result, x[0], o.Window.Out[0], o.Window.Out[1], f.Filters), nil
 }
 
+func (o Conv) checkWeights(x, weights eager.Spec) error {
+	if !o.Batched {
+		return checkLayout(o.Filter, weights, Layout.PackedBytes)
+	}
+	batch := len(x.Shape) - 2
+	if batch < 0 || len(weights.Shape) != len(x.Shape) || !slices.Equal(x.Shape[:batch], weights.Shape[:batch]) {
+		return fmt.Errorf("%w: %v and %v are not as many matrices", eager.ErrShape, x.Shape, weights.Shape)
+	}
+	return checkLayout(o.Filter, eager.Spec{DType: weights.DType, Shape: weights.Shape[batch:]}, Layout.WeightBytes)
+}
+
 // Along implements [op.AxisRule].
 func (o Conv) Along(in, _ []eager.Spec, input, axis int) (op.Along, bool) {
+	if o.Batched && axis < len(in[atX].Shape)-2 {
+		a := alongRows(len(in), axis, o.Steps)
+		a.In[atWeights] = axis
+		return a, input <= atWeights
+	}
 	return alongRows(len(in), axis, o.Steps), input == 0 && (axis == 0 || o.isMatrix()) && axis < len(in[0].Shape)-1
 }
 
@@ -171,7 +192,7 @@ func (o Conv) work(y []int) op.Work {
 	results := rows * o.Filter.Filters
 	cost := results + results*o.Filter.Depth()/multiplyAddsPerAddition
 	switch weights := o.Filter.WeightBytes(); {
-	case rows < manyRows && (rows < fewRows || weights > smallWeights):
+	case !o.Batched && rows < manyRows && (rows < fewRows || weights > smallWeights):
 		return op.Work{Units: blockUnits, Cost: max(cost, weights/4)}
 	case o.isMatrix():
 		return op.Work{Units: rows, Grain: 6, Cost: cost, InOrder: true, WritesInOrder: true}
@@ -209,9 +230,40 @@ func (o Conv) Eval(env *eager.Env, in, out []eager.Buffer) error {
 	}
 	work := o.work(y.Shape)
 	lo, hi := op.Range(env)
+	if o.Batched {
+		evalBatch(env, &b, y.Shape[len(y.Shape)-2], lo, hi)
+		return nil
+	}
 	part := kernels.Part{Lo: lo, Hi: hi, Of: work.Units, InOrder: work.InOrder}
 	kernels.ConvBytes(env.Kernels, env.Workspace, &b, part)
 	return nil
+}
+
+// evalBatch computes the rows lo to hi-1 of a batch of products, which have so many rows each.
+func evalBatch(env *eager.Env, all *kernels.ByteProduct, rows, lo, hi int) {
+	b, f := *all, all.Filter
+	b.Weights = op.Scratch(env, f.PackedBytes())
+	for lo < hi {
+		matrix := lo / rows
+		end := min(hi, (matrix+1)*rows)
+		for panel := range f.Panels() {
+			f.Pack(b.Weights, all.Weights[matrix*f.WeightBytes():][:f.WeightBytes()], panel)
+		}
+		b.Images, b.X = end-lo, all.X[lo*f.Channels:end*f.Channels]
+		from, to := lo*f.Filters, end*f.Filters
+		b.Sums, b.Bytes = between(all.Sums, from, to), between(all.Bytes, from, to)
+		b.Floats, b.Add = between(all.Floats, from, to), between(all.Add, from, to)
+		kernels.ConvBytes(env.Kernels, env.Workspace, &b, kernels.Part{})
+		lo = end
+	}
+}
+
+// between returns x[lo:hi], or nil for nil.
+func between[T any](x []T, lo, hi int) []T {
+	if x == nil {
+		return nil
+	}
+	return x[lo:hi]
 }
 
 // addends returns what an epilogue with these inputs adds.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -17,6 +18,42 @@ type Layout interface {
 	PackedBytes() int
 	Pack(packed, weights []byte, panel int)
 	Unpack(weights, packed []byte, panel int)
+}
+
+// Piece is some adjacent panels of a layout, as a layout of their own. Its weights are runs of Length bytes of the
+// whole's, which start at First and lie Stride apart.
+type Piece struct {
+	Layout
+	First, Length, Stride int
+}
+
+// Pieces cuts a layout so that its weights can be read and packed a little at a time. The pieces' packed forms,
+// one after the other, are that of the whole.
+func Pieces(l Layout) (pieces []Piece) {
+	const aboutBytes, shortestRun = 128 << 10, 1024 // a run may cost a system call
+	outputs, outputsFirst, with := 1, true, func(int) Layout { return l }
+	switch l := l.(type) {
+	case kernels.ByteFilter:
+		if l.Groups == 1 {
+			outputs, outputsFirst, with = l.Filters, !l.Transposed, func(n int) Layout { l.Filters = n; return l }
+		}
+	case kernels.BlockMatrix:
+		outputs, outputsFirst, with = l.Cols, l.ByColumn, func(n int) Layout { l.Cols = n; return l }
+	}
+	each := l.WeightBytes() / outputs
+	width := (aboutBytes/each/kernels.PanelRows + 1) * kernels.PanelRows
+	if !outputsFirst {
+		width = max(width, shortestRun)
+	}
+	for first := 0; first < outputs; first += width {
+		n := min(width, outputs-first)
+		if outputsFirst || n == outputs {
+			pieces = append(pieces, Piece{with(n), first * each, n * each, 0})
+		} else {
+			pieces = append(pieces, Piece{with(n), first, n, outputs})
+		}
+	}
+	return pieces
 }
 
 // checkLayout requires a valid layout, and bytes of the number that size gives.

@@ -217,13 +217,13 @@ func (l *loader) readAll() (stored map[*onnxfile.Tensor]translate.Stored, err er
 	}
 	stored = map[*onnxfile.Tensor]translate.Stored{}
 	outermost := map[*onnxfile.Tensor]bool{}
+	layouts, uses, fixed := l.program.Layouts(), l.program.Uses(), l.program.RoundsActivations()
+	largest := 0 // of the pieces that are packed, which would each leave a smaller scratch behind
 	for _, t := range l.file.Graph.Initializers {
 		outermost[t] = true
-	}
-	layouts, uses, fixed := l.program.Layouts(), l.program.Uses(), l.program.RoundsActivations()
-	largest := 0 // of those that are packed, which would each leave a smaller scratch behind
-	for _, layout := range layouts {
-		largest = max(largest, layout.WeightBytes())
+		if layout := layouts[t.Name]; layout != nil {
+			largest = max(largest, piecesOf(t, layout)[0].WeightBytes())
+		}
 	}
 	if err := l.grow(largest); err != nil {
 		return nil, err

@@ -40,7 +40,8 @@ func TestQuantizedOps(t *testing.T) {
 	}{
 		"exact":   {0, "IntegerMatMul IntegerMatMul+Quantize IntegerConv2D+Quantize IntegerMaxPool2D"},
 		"rounded": {1, "IntegerConv2D+Quantize+Bias+Relu IntegerMatMul+Quantize+Bias IntegerAdd IntegerMaxPool2D"},
-		"floats":  {2e-5, "BlockMatMul BlockMatMul+Bias IntegerMatMul+Bias+Relu"},
+		"floats":  {2e-5, "BlockMatMul BlockMatMul+Bias IntegerBlockMatMul IntegerMatMul+Bias+Relu"},
+		"batches": {0, "IntegerConv2D IntegerBatchMatMul IntegerBatchMatMul+Quantize IntegerBatchMatMul+Add"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			folder := "testdata/quantized/" + name
@@ -99,6 +100,21 @@ func TestProductsOfManyRowsKeepToTheirClaims(t *testing.T) {
 	}
 	options := rehearse.Options{Workers: []int{2, 7}, TileBytes: 64, Fine: true}
 	expect.Must(0, rehearse.Check(running(m, inputs), options))
+}
+
+// Large weights are read and packed in several pieces, whether their outputs come first or last.
+func TestWeightsAreReadInPieces(t *testing.T) {
+	const inputs, outputs = 130, 1100
+	c, x, w := eager.NewContext(), randomBytes(1, 2, inputs), randomBytes(2, inputs, outputs)
+	asFloats := func(x *tensor) *tensor { return c.Cast(x, eager.Float32) }
+	g := newGraph().input("x", eager.Uint8, 2, inputs).output("y", "z", "v").stored("s", number(1)).
+		stored("shape", ints(2, inputs, 1)).stored("w", w).stored("u", w).
+		stored("f", c.Reshape(c.Transpose(w, 1, 0), outputs, inputs, 1)).
+		nodes("y = MatMulInteger x w; images = Reshape x shape; z = ConvInteger images f").
+		node("a = Cast x", attrs{"to": 1}).nodes("d = DequantizeLinear u s; v = MatMul a d")
+	for name, got := range run(t, g.load(t), c, tensors{"x": x}) {
+		wantClose(t, name, c.Reshape(asFloats(got), 2, outputs), c.MatMul(asFloats(x), asFloats(w)), 0, 0)
+	}
 }
 
 func TestNarrowTypesAreReadAndWritten(t *testing.T) {
@@ -166,7 +182,7 @@ func TestQuantizedOpsRefuseOperandsThatDoNotFit(t *testing.T) {
 	if testing.Short() {
 		trials = 5
 	}
-	for _, name := range []string{"exact", "rounded", "floats"} {
+	for _, name := range []string{"exact", "rounded", "floats", "batches"} {
 		folder := "testdata/quantized/" + name
 		content, inputs := expect.Must(os.ReadFile(folder+"/model.onnx")), arrays(folder, "inputs.npz")
 		for range trials {

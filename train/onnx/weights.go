@@ -91,18 +91,38 @@ func transpose[T any](dst, x []T, rows, cols int) {
 	}
 }
 
+// piecesOf returns those in which a tensor is read and packed, so that it is never held twice.
+func piecesOf(t *onnxfile.Tensor, layout quantized.Layout) []quantized.Piece {
+	if !t.HasRuns() {
+		return []quantized.Piece{{Layout: layout}}
+	}
+	return quantized.Pieces(layout)
+}
+
 // readPacked reads integers, and keeps them only in the order in which their product reads them.
 func (l *loader) readPacked(t *onnxfile.Tensor, layout quantized.Layout) (translate.Stored, error) {
-	content, err := l.read(t)
-	if err != nil {
-		return translate.Stored{}, err
-	}
 	packed, err := eager.NewBuffer(eager.Spec{DType: eager.Uint8, Shape: []int{layout.PackedBytes()}})
 	if err != nil {
 		return translate.Stored{}, err
 	}
-	for panel := range layout.Panels() {
-		layout.Pack(array.Bytes(packed), array.Bytes(content), panel)
+	rest := array.Bytes(packed)
+	for _, piece := range piecesOf(t, layout) {
+		if err := l.grow(piece.WeightBytes()); err != nil {
+			return translate.Stored{}, err
+		}
+		weights := l.scratch[:piece.WeightBytes()]
+		if t.HasRuns() {
+			err = t.ReadRuns(weights, piece.First, piece.Length, piece.Stride)
+		} else {
+			err = t.Read(array.In(weights, t.Spec()))
+		}
+		if err != nil {
+			return translate.Stored{}, err
+		}
+		for panel := range piece.Panels() {
+			piece.Pack(rest[:piece.PackedBytes()], weights, panel)
+		}
+		rest = rest[piece.PackedBytes():]
 	}
 	return translate.Stored{Constant: eager.Borrow(array.Seal(packed)), Packed: layout, Shape: t.Shape}, nil
 }

@@ -130,6 +130,23 @@ func (t *Tensor) Read(dst array.Array) (err error) {
 	return nil
 }
 
+// HasRuns reports whether [Tensor.ReadRuns] can read the tensor: its elements are bytes, and lie side by side.
+func (t *Tensor) HasRuns() bool { return t.source.file != nil && (t.Type == Uint8 || t.Type == Int8) }
+
+// ReadRuns is [Tensor.Read] for runs of elements of this length, which start at first and lie stride apart.
+func (t *Tensor) ReadRuns(dst []byte, first, length, stride int) error {
+	for run := range slices.Chunk(dst, length) {
+		if err := readAt(t.source.file, run, t.source.raw.start+int64(first)); err != nil {
+			return fmt.Errorf("the tensor %s: %w", message.Quote(t.Name), err)
+		}
+		first += stride
+	}
+	if t.Type.IsNarrow() {
+		t.Type.widen(array.In(dst, array.Spec{DType: array.Uint8, Shape: []int{len(dst)}}), dst)
+	}
+	return nil
+}
+
 // reorder turns elements from little-endian to this machine's order, or back.
 func reorder(memory []byte, size int) {
 	if binary.NativeEndian.Uint16([]byte{1, 0}) != 1 {

@@ -17,31 +17,28 @@ func byteRoutines(g *generator) {
 	g.routine("subtractRowSums", byteSignature, subtractRowSums)
 	g.routine("sumFloats", byteSignature, sumFloats)
 	g.routine("sumsToBytes", byteSignature, sumsToBytes)
-	for i, bits := range []int{2, 4, 8} {
-		g.set(fmt.Sprintf("decodeBlocks[%d]", i),
-			g.Add(fmt.Sprint("decodeBlocks", bits), "(r *blockRun)", func(f *fn) { decodeBlocks(f, bits) }))
-	}
-	tiles := func(field string, height, widest int, dots bool) {
+	blockRoutines(g)
+	tiles := func(field string, height, widest int, describe func(f *fn, rows, panels int)) {
 		var list strings.Builder
 		for panels := 1; panels <= widest; panels++ {
 			list.WriteString("{\n")
 			for rows := 1; rows <= height; rows++ {
 				list.WriteString(g.Add(fmt.Sprint(field, rows, "x", panels*panelRows), byteSignature,
-					func(f *fn) { byteTile(f, rows, panels, dots) }) + ",\n")
+					func(f *fn) { describe(f, rows, panels) }) + ",\n")
 			}
 			list.WriteString("},\n")
 		}
 		g.set(field, "[][]func(*byteTile){\n"+list.String()+"}")
 	}
-	switch height := int(g.Constant("byteRows")); g.Target.Name {
+	height, widest := int(g.Constant("byteRows")), 1
+	switch g.Target.Name {
 	case "AVX2":
-		tiles("byteTiles", 4, 1, false)
-		tiles("byteDots", height, 1, true)
+		tiles("byteTiles", 4, 1, func(f *fn, rows, panels int) { byteTile(f, rows, panels, false) })
 	case "AVX512":
-		tiles("byteDots", height, int(g.Constant("byteCols"))/panelRows, true)
-	default:
-		tiles("byteDots", height, 1, true)
+		widest = int(g.Constant("byteCols")) / panelRows
 	}
+	tiles("byteDots", height, widest, func(f *fn, rows, panels int) { byteTile(f, rows, panels, true) })
+	tiles("depthwiseTiles", height, widest, depthwiseTile)
 }
 
 // sumsStride returns the bytes from one row of a tile's sums to the next.
@@ -128,19 +125,26 @@ func maxOfBytes(f *fn) {
 	}
 }
 
-// byteTile describes a micro-kernel. It has a pointer for each row, so a tile may be any pixels of any images.
-func byteTile(f *fn, rows, panels int, dots bool) {
-	t, panel := f.Deref(f.Arg("t")), simd.Run{Vectors: panelRows / f.Lanes}
-	run := simd.Run{Vectors: panels * panel.Vectors}
-	x, offset, starts := f.Int(t.Field("x")), f.Deref(t.Field("rows")), make([]simd.Int, rows)
-	for i := range starts {
-		starts[i] = f.Sum(x, f.Int(offset))
+// byteOperands returns a pointer for each row of a tile, so that it may be any pixels of any images, and those of
+// its panels.
+func byteOperands(f *fn, t simd.Value, rows, panels int) (starts []simd.Int, w simd.Int, across simd.Strides) {
+	x, offset := f.Int(t.Field("x")), f.Deref(t.Field("rows"))
+	for range rows {
+		starts = append(starts, f.Sum(x, f.Int(offset)))
 		f.Next(offset)
 	}
-	w, across := f.Int(t.Field("w")), simd.Strides{{}}
+	w, across = f.Int(t.Field("w")), simd.Strides{{}}
 	if panels > 1 {
 		across = f.Strides(f.Int(t.Field("panelBytes")), panels)
 	}
+	return starts, w, across
+}
+
+// byteTile describes a micro-kernel.
+func byteTile(f *fn, rows, panels int, dots bool) {
+	t, panel := f.Deref(f.Arg("t")), simd.Run{Vectors: panelRows / f.Lanes}
+	run := simd.Run{Vectors: panels * panel.Vectors}
+	starts, w, across := byteOperands(f, t, rows, panels)
 	line := func() (v vec) {
 		for i := range panels {
 			v = append(v, f.Load(panel, across.From(w, i))...)
@@ -173,6 +177,41 @@ func byteTile(f *fn, rows, panels int, dots bool) {
 			f.Advance(w, lineBytes)
 			f.Advance(k, 4)
 		})
+		f.Next(segment)
+		f.Reload(k, segment)
+	}, k.Is(simd.GreaterEqual, 0))
+	for i, sum := range sums {
+		f.Store(run, t.Field("sums").Address().Plus(sumsStride(f)*i), sum)
+	}
+}
+
+// depthwiseTile describes a micro-kernel with a channel in each lane.
+func depthwiseTile(f *fn, rows, panels int) {
+	t, inPanel := f.Deref(f.Arg("t")), panelRows/f.Lanes
+	run := simd.Run{Vectors: panels * inPanel}
+	starts, w, across := byteOperands(f, t, rows, panels)
+	sums := []vec{f.Load(run, t.Field("start").Address())}
+	for len(sums) < rows {
+		sums = append(sums, f.Copies(sums[0], 1))
+	}
+	multiply := f.MulBits
+	if f.Arch == "amd64" { // where this is faster, and the same, since a pixel's upper word is 0
+		multiply = f.MulWords
+	}
+	segment := f.Deref(t.Field("segments"))
+	k := f.Int(segment)
+	along := f.Strides(k, 2)
+	f.RepeatAlignedWhile(func() {
+		f.Advance(w, lineBytes)
+		for v := range run.Vectors {
+			weights := f.Load(oneVector, across.From(w, v/inPanel).Plus(4*f.Lanes*(v%inPanel)))
+			weights = f.ShiftRight(f.ShiftLeft(weights, 24), 24)
+			weights = f.SubBits(weights, f.Load(oneVector, t.Field("zeros").Address().Plus(4*f.Lanes*v)))
+			for i, sum := range sums {
+				x := f.LoadBytes(along.From(starts[i], 1).Plus(f.Lanes * v))
+				f.Set(sum[v:v+1], f.AddBits(sum[v:v+1], multiply(x, weights)))
+			}
+		}
 		f.Next(segment)
 		f.Reload(k, segment)
 	}, k.Is(simd.GreaterEqual, 0))
@@ -263,30 +302,5 @@ func sumsToBytes(f *fn) {
 			f.AdvanceBy(dst, stride)
 		})
 		f.Advance(bytes, f.Lanes)
-	})
-}
-
-func decodeBlocks(f *fn, bits int) {
-	r, panel := f.Deref(f.Arg("r")), simd.Run{Vectors: panelRows / f.Lanes}
-	dst, x, dstStride := f.Int(r.Field("dst")), f.Int(r.Field("x")), f.Bytes(r.Field("dstStride"))
-	scalesAt, zerosAt := f.Int(r.Field("scales")), f.Int(r.Field("zeros"))
-	scaleStride, zeroStride := f.Bytes(r.Field("scaleStride")), f.Bytes(r.Field("zeroStride"))
-	f.Repeat(f.Int(r.Field("blocks")), func() {
-		scales, zeros := f.Load(panel, scalesAt.At(0)), f.Load(panel, zerosAt.At(0))
-		f.Repeat(f.Int(r.Field("lines")), func() {
-			line := f.Load(panel, x.At(0))
-			f.Prefetch(x.At(streamAhead))
-			for k := range 32 / bits {
-				n := line
-				if k > 0 {
-					n = f.ShiftRight(line, k*bits)
-				}
-				f.Store(panel, dst.At(0), f.Mul(f.Sub(f.ToFloat(f.And(n, f.Bits(1<<bits-1))), zeros), scales))
-				f.AdvanceBy(dst, dstStride)
-			}
-			f.Advance(x, lineBytes)
-		})
-		f.AdvanceBy(scalesAt, scaleStride)
-		f.AdvanceBy(zerosAt, zeroStride)
 	})
 }

@@ -24,7 +24,7 @@ func (q quantizer) panel() simd.Run {
 }
 
 // shift returns where in its lane a line has a column.
-func (quantizer) shift(column int) int { return column%4*8 + column/4*4 }
+func (q quantizer) shift(column int) int { return column%4*8 + column/4*q.bits }
 
 func quantized(g *generator) {
 	g.routine("searchScales", "(dst, x []float32, groups int)", quantizer{g, 4}.searchScales)
@@ -38,11 +38,14 @@ func quantized(g *generator) {
 		routine("encodeGroups", "(dst []byte, x, factors []float32, groups, factorStep int)", q.encodeGroups)
 		routine("decodeGroups", "(dst []float32, x, factors []byte, rowScales []float32, groups int)", q.decodeGroups)
 		tiles := func(field string, height, panels int, dots bool) {
-			g.set(fmt.Sprintf("%s[%d]", field, i), storedKernels(height, func(rows int) (int, string) {
-				return panels * panelRows, g.Add(fmt.Sprint(field, bits, "Rows", rows), storedSignature, func(f *fn) {
-					integerTile{q, f, rows, panels, dots}.describe()
-				})
-			}))
+			add := func(table, name string, describe func(integerTile)) {
+				g.set(fmt.Sprintf("%s[%d].%s", table, i, field), storedKernels(height, func(rows int) (int, string) {
+					return panels * panelRows, g.Add(fmt.Sprint(name, bits, "Rows", rows), storedSignature,
+						func(f *fn) { describe(integerTile{q, f, rows, panels, dots}) })
+				}))
+			}
+			add("quantizedTiles", field, integerTile.describe)
+			add("roundingTiles", field+"OfBlocks", integerTile.describeForBlocks)
 		}
 		switch g.Target.Name {
 		case "AVX2":
@@ -192,27 +195,64 @@ func (t integerTile) leftOf(left simd.Int, row, offset int) simd.Address {
 	return left.At(row*int(t.Constant("leftBytes")) + offset)
 }
 
-func (t integerTile) describe() {
-	f, p := t.f, t.f.Deref(t.f.Arg("x"))
-	run := simd.Run{Vectors: t.panels * t.panel().Vectors}
-	sumsOf := func(row int) simd.Address { return p.Field("sums").Address().Plus(4 * f.Lanes * run.Vectors * row) }
-	each := func(start simd.Int) []simd.Int {
-		if t.panels == 1 {
-			return []simd.Int{start}
-		}
-		return []simd.Int{start, f.Sum(start, f.Int(p.Field("bStride")))}
+// each returns a pointer for each panel, given that of the first.
+func (t integerTile) each(p simd.Value, start simd.Int) []simd.Int {
+	if t.panels == 1 {
+		return []simd.Int{start}
 	}
+	return []simd.Int{start, t.f.Sum(start, t.f.Int(p.Field("bStride")))}
+}
+
+// floatSums are the float32 sums of an integerTile.
+type floatSums struct {
+	f      *fn
+	run    simd.Run
+	rows   []vec
+	spills bool
+	memory simd.Address
+}
+
+// startSums clears the sums, and asks for the place of the result.
+func (t integerTile) startSums(p simd.Value) floatSums {
+	f, run := t.f, simd.Run{Vectors: t.panels * t.panel().Vectors}
+	s := floatSums{f, run, make([]vec, t.rows), 2*(t.rows+1)*run.Vectors+4 > f.Vectors, p.Field("sums").Address()}
 	c, cStride := f.Int(p.Field("c")), f.Bytes(p.Field("cStride"))
-	sums, spills := make([]vec, t.rows), 2*(t.rows+1)*run.Vectors+4 > f.Vectors
-	for row := range sums {
+	for row := range s.rows {
 		f.PrefetchRun(run, c.At(0))
 		f.AdvanceBy(c, cStride)
-		if spills {
-			f.Store(run, sumsOf(row), f.Zeros(1))
+		if s.spills {
+			f.Store(run, s.at(row, 0), f.Zeros(1))
 		} else {
-			sums[row] = f.Zeros(run.Vectors)
+			s.rows[row] = f.Zeros(run.Vectors)
 		}
 	}
+	return s
+}
+
+func (s floatSums) at(row, v int) simd.Address {
+	return s.memory.Plus(4 * s.f.Lanes * (s.run.Vectors*row + v))
+}
+
+// add adds a·b to vector v of a row.
+func (s floatSums) add(row, v int, a, b vec) {
+	if f := s.f; s.spills {
+		f.Store(oneVector, s.at(row, v), f.FMA(a, b, f.Load(oneVector, s.at(row, v))))
+	} else {
+		f.Set(s.rows[row][v:v+1], f.FMA(a, b, s.rows[row][v:v+1]))
+	}
+}
+
+// result returns the sums in registers.
+func (s floatSums) result() []vec {
+	for row := 0; s.spills && row < len(s.rows); row++ {
+		s.rows[row] = s.f.Load(s.run, s.at(row, 0))
+	}
+	return s.rows
+}
+
+func (t integerTile) describe() {
+	f, p := t.f, t.f.Deref(t.f.Arg("x"))
+	sums, each := t.startSums(p), func(start simd.Int) []simd.Int { return t.each(p, start) }
 	weights, ahead := each(f.Sum(f.Int(p.Field("b")), f.Int(p.Field("weights")))), each(f.Int(p.Field("ahead")))
 	factors, left, leftStride := each(f.Int(p.Field("b"))), f.Int(p.Field("left")), f.Int(p.Field("leftStride"))
 	for i := range ahead {
@@ -238,27 +278,20 @@ func (t integerTile) describe() {
 		for row, integers := range exact {
 			scale := f.Broadcast(t.leftOf(left, row, t.groupSize()))
 			for v := range integers {
-				sum, at := f.ToFloat(integers[v:v+1]), sumsOf(row).Plus(4*f.Lanes*v)
+				sum := f.ToFloat(integers[v : v+1])
 				if t.bits == 4 {
 					sum = f.Mul(sum, factor[v:v+1])
 				}
-				if spills {
-					f.Store(oneVector, at, f.FMA(sum, scale, f.Load(oneVector, at)))
-				} else {
-					f.Set(sums[row][v:v+1], f.FMA(sum, scale, sums[row][v:v+1]))
-				}
+				sums.add(row, v, sum, scale)
 			}
 		}
 		f.AdvanceBy(left, leftStride)
 	})
-	rowScales := t.loadLine(each(f.Int(p.Field("b"))), 0)
-	for row := range sums {
-		if spills {
-			sums[row] = f.Load(run, sumsOf(row))
-		}
-		sums[row] = f.Mul(sums[row], rowScales)
+	rowScales, rows := t.loadLine(each(f.Int(p.Field("b"))), 0), sums.result()
+	for row := range rows {
+		rows[row] = f.Mul(rows[row], rowScales)
 	}
-	storeTile(f, p, sums)
+	storeTile(f, p, rows)
 }
 
 func (t integerTile) loadLine(panels []simd.Int, line int) (v vec) {

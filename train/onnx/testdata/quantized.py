@@ -1,8 +1,8 @@
 """Writes small graphs of quantized and half-precision ops, with ONNX Runtime's results, for TestQuantizedOps.
 
 Usage: quantized.py FOLDER
-Each graph has an output for each case. Those of "exact" must be equal, those of "rounded" may differ by one step,
-and those of "floats" by the rounding of float32.
+Each graph has an output for each case. Those of "exact" and "batches" must be equal, those of "rounded" may differ by
+one step, and those of "floats" by the rounding of float32.
 """
 
 import itertools
@@ -187,10 +187,31 @@ def in_floats(g: Graph) -> None:
     g.case(".QEmbedLayerNormalization", ids, None, *tables[:2], None, *tables[2:], None,
            scales(), scales(), None, scales(), scales(), U8(120), U8(7), None, U8(99), U8(130), epsilon=1e-5)
     g.nodes[-1].output.append("counts")
+    # Every other element is the greatest, so blocks of any size round these alike.
+    steady = g.input(np.where(np.arange(96) % 2, F32(4), floats(3, 2, 96)))
+    for bits, (block, packed) in itertools.product([4, 8], [(32, False), (64, True)]):
+        blocks = -(-96 // block)
+        points = integers(U8, 19, (blocks * bits + 7) // 8) if packed else None
+        g.case(".MatMulNBits", steady, integers(U8, 19, blocks, block * bits // 8),
+               scales(19, blocks, about=0.1 / 2**bits), points, K=96, N=19, bits=bits, block_size=block, accuracy_level=4)
+
+
+def batches(g: Graph) -> None:
+    """Adds exact cases with depthwise filters, and with a batch of right factors."""
+    for left, right in (U8, I8), (I8, I8), (U8, U8):
+        images = g.input(integers(left, 2, 19, 3, 4))
+        g.case("ConvInteger", images, integers(right, 19, 1, 2, 3), integers(left), integers(right), group=19,
+               pads=[1, 2, 0, 1], strides=[1, 2], dilations=[2, 1])
+        a, b = g.input(integers(left, 3, 1, 2, 7)), g.input(integers(right, 2, 7, 9))
+        g.case("MatMulInteger", a, b, integers(left), integers(right))
+        g.case("QLinearMatMul", a, scales(), integers(left), g.op("Transpose", g.input(integers(right, 3, 2, 5, 7)),
+               perm=[0, 1, 3, 2]), scales(), integers(right), scales(about=0.1), integers(left))
+    terms = [g.op("DequantizeLinear", g.input(integers(U8, 3, *shape)), F32(0.25), U8(9)) for shape in [(2, 5), (5, 4)]]
+    g.case("Add", g.op("MatMul", *terms), g.input(floats(3, 2, 4)))
 
 
 if __name__ == "__main__":
-    for name, build in {"exact": exact, "rounded": rounded, "floats": in_floats}.items():
+    for name, build in {"exact": exact, "rounded": rounded, "floats": in_floats, "batches": batches}.items():
         graph = Graph()
         build(graph)
         graph.write(Path(sys.argv[1]) / name)

@@ -32,7 +32,7 @@ func (f *Func) AddUnsignedDots(sum, x Vec, factor Address) {
 	f.Set(sum, f.op(opAddDots, four, x, sum))
 }
 
-// The rest are for AVX2 alone.
+// The rest are for x86 alone, and WithSigns for AVX2.
 
 // WithSigns negates the bytes of x where those of signs are negative, and clears them where those are 0.
 func (f *Func) WithSigns(x, signs Vec) Vec { return f.op(opWithSigns, x, signs) }

@@ -54,7 +54,10 @@ func matMulNBits(n *call) *value {
 		zeros = n.swapped(n.split(given.reshaped(m.Cols, (m.Blocks()*m.Bits+7)/8), m.Bits, m.Blocks()))
 	}
 	scales := n.swapped(n.in[2].reshaped(m.Cols, m.Blocks()))
-	return n.withBias(n.blockProduct(n.in[0], n.in[1], scales, zeros, m), n.input(5))
+	const inBytes = 4 // the level at which ONNX Runtime rounds the floats, unless the zero points are floats too
+	product := quantized.BlockProduct{Matrix: m}
+	product.Rounds = n.integer("accuracy_level", 0) == inBytes && !zeros.dtype().IsFloat() && !n.pass.Training
+	return n.withBias(n.blockProduct(n.in[0], n.in[1], scales, zeros, product), n.input(5))
 }
 
 // split returns the first so many integers that the bytes along the last axis hold, as a byte each.
@@ -71,15 +74,25 @@ func (n *call) split(v *value, bits, count int) *value {
 }
 
 // blockProduct multiplies x by weights whose scales and zero points broadcast to [blocks, columns].
-func (n *call) blockProduct(x, weights, scales, zeros *value, m kernels.BlockMatrix) *value {
-	table := func(v *value, rows int) *eager.Tensor {
-		whole := n.BroadcastTo(n.plain(n.converted(v, eager.Float32)), rows, m.Cols)
-		return n.Pad(whole, 1, 0, m.Panels()*kernels.PanelRows-m.Cols)
+func (n *call) blockProduct(x, weights, scales, zeros *value, product quantized.BlockProduct) *value {
+	const width = kernels.PanelRows
+	m := product.Matrix
+	table := func(v *value) *eager.Tensor {
+		byColumn := n.BroadcastTo(n.plain(n.swapped(v.padded(2))), m.Cols, m.Blocks())
+		if m.Cols%width != 0 {
+			byColumn = n.Pad(byColumn, 0, 0, width-m.Cols%width)
+		}
+		return n.Cast(n.Transpose(n.Reshape(byColumn, m.Panels(), width, m.Blocks()), 0, 2, 1), eager.Float32)
+	}
+	var points *eager.Tensor
+	if zeros.size() == 1 {
+		points = n.BroadcastTo(n.Cast(n.scalar(zeros), eager.Float32), width)
+	} else {
+		points = table(zeros)
 	}
 	x.needRank("a factor", 1, array.MaxRank)
 	left, perm := n.trailing(x, 1)
-	return permuted(n.Apply(quantized.BlockProduct{Matrix: m}, left, n.packedAs(weights, m), table(scales, m.Blocks()),
-		table(zeros, zeros.padded(2).shape[0]))[0], perm)
+	return permuted(n.Apply(product, left, n.packedAs(weights, m), table(scales), points)[0], perm)
 }
 
 // blockLayout returns the layout of a dequantized right factor, which is not valid if its blocks lie across the sums.
@@ -115,7 +128,7 @@ func (n *call) weightOnlyProduct(x *value, w codes, transposed bool) *value {
 		}
 		return v
 	}
-	return n.blockProduct(x, w.x, byBlock(w.scale), byBlock(w.zero), m)
+	return n.blockProduct(x, w.x, byBlock(w.scale), byBlock(w.zero), quantized.BlockProduct{Matrix: m})
 }
 
 func gatherBlocks(n *call) *value {

@@ -111,8 +111,7 @@ func matrixLayout(shape []int, transposed bool) kernels.ByteFilter {
 	return f
 }
 
-// filterLayout returns that of a convolution's filter. It is not valid for a volume, nor for a depthwise filter,
-// which would leave most of each instruction idle.
+// filterLayout returns that of a convolution's filter. It is not valid for a volume.
 func (n *node) filterLayout(shape []int) kernels.ByteFilter {
 	dilations := (&call{node: n}).integers("dilations")
 	if len(shape) != 3 && len(shape) != 4 || dilations != nil && len(dilations) != len(shape)-2 {
@@ -120,9 +119,6 @@ func (n *node) filterLayout(shape []int) kernels.ByteFilter {
 	}
 	f := matrixLayout(shape[:2], true)
 	f.Groups = int(n.Int("group", 1))
-	if f.Groups > 1 && f.Groups == f.Filters && f.Channels == 1 {
-		return kernels.ByteFilter{}
-	}
 	copy(f.Window[4-len(shape):], shape[2:])
 	copy(f.Dilation[4-len(shape):], dilations)
 	return f
@@ -131,16 +127,14 @@ func (n *node) filterLayout(shape []int) kernels.ByteFilter {
 // exactTerms is how many products of centred bytes can be added in float32 with no rounding.
 const exactTerms = 1 << 24 / (255 * 255)
 
-// sums returns the product of x with weights, if the kernel can take them.
+// sums returns the product of x with weights, but for those two operands, if the kernel can take them.
 func (n *call) sums(x, w codes, layout kernels.ByteFilter) (p integerProduct, ok bool) {
 	if !layout.Valid() || !x.areBytes() || !w.areBytes() || x.zero.size() != 1 ||
 		w.zero.size() != 1 && (w.zero.size() != layout.Filters || w.zero.shape[w.zero.rank()-1] != layout.Filters) {
 		return p, false
 	}
 	p.op = quantized.Conv{Filter: layout, Result: eager.Int32}
-	p.in = quantized.Operands{
-		Weights: n.packedAs(w.x, layout), Zero: n.scalar(x.zero), WeightZeros: n.plain(w.zero.reshaped(w.zero.size())),
-	}
+	p.in = quantized.Operands{Zero: n.scalar(x.zero), WeightZeros: n.plain(w.zero.reshaped(w.zero.size()))}
 	return p, true
 }
 
@@ -151,6 +145,7 @@ func (n *call) matrixSums(a, b codes, transposed bool) *value {
 	if p, ok := n.sums(a, b, matrixLayout(b.x.shape, transposed)); ok {
 		var perm []int
 		p.in.X, perm = n.trailing(left, 1)
+		p.in.Weights = n.packedAs(b.x, p.op.Filter)
 		return n.noted(permuted(p.op.Apply(n.Context, p.in), perm), p)
 	}
 	right := n.unpacked(b.x)
@@ -158,6 +153,9 @@ func (n *call) matrixSums(a, b codes, transposed bool) *value {
 		right = n.swapped(right)
 	}
 	right.needRank("a factor", 1, array.MaxRank)
+	if y := n.batchSums(left, right, a, b); y != nil {
+		return y
+	}
 	const mostRuns = 64
 	depth, dtype, run, down := left.shape[left.rank()-1], eager.Float32, exactTerms, max(right.rank()-2, 0)
 	if depth > mostRuns*run || !a.areBytes() || !b.areBytes() || depth != right.shape[down] {
@@ -179,23 +177,46 @@ func (n *call) matrixSums(a, b codes, transposed bool) *value {
 	return total
 }
 
+// batchSums is matrixSums for a batch of right factors, or nil if the kernel cannot take them.
+func (n *call) batchSums(left, right *value, a, b codes) *value {
+	rank := max(left.rank(), right.rank())
+	if left.rank() < 2 || right.rank() < 3 {
+		return nil
+	}
+	left, right = left.padded(rank), right.padded(rank)
+	weights, transposed := n.matrices(right)
+	p, ok := n.sums(a, b, matrixLayout(check(weights).Shape()[rank-2:], transposed))
+	if !ok {
+		return nil
+	}
+	batch := slices.Clone(left.shape[:rank-2])
+	for axis, size := range batch {
+		if size == 1 {
+			batch[axis] = right.shape[axis]
+		}
+	}
+	spread := func(t *eager.Tensor) *eager.Tensor {
+		return n.BroadcastTo(t, slices.Concat(batch, check(t).Shape()[rank-2:])...)
+	}
+	p.op.Batched, p.in.X, p.in.Weights = true, spread(n.plain(left)), spread(weights)
+	return n.noted(newValue(p.op.Apply(n.Context, p.in)), p)
+}
+
 // convSums is matrixSums for a convolution.
 func (n *call) convSums(x, w codes) *value {
 	images := n.unpacked(x.x)
 	_, taps, groups := n.taking(images, w.x).filter()
 	slides := n.slides(images, taps)
 	if p, ok := n.sums(x, w, n.node.filterLayout(w.x.shape)); ok {
+		p.in.Weights = n.packedAs(w.x, p.op.Filter)
 		y := n.planar(images, slides, func(images *eager.Tensor, rows, columns slide) *eager.Tensor {
 			p.in.X, p.op.Window = images, windowOf(rows, columns)
 			return p.op.Apply(n.Context, p.in)
 		})
 		return n.noted(y, p)
 	}
-	dtype, zeros := eager.Float64, w.zero
-	// Only a depthwise convolution is sure to be summed directly.
-	if groups > 1 && groups == w.x.shape[0] && w.x.size() <= groups*exactTerms && x.areBytes() && w.areBytes() {
-		dtype = eager.Float32
-	}
+	const dtype = eager.Float64
+	zeros := w.zero
 	if zeros.size() != 1 {
 		zeros = zeros.reshaped(alongAxis(w.x.shape[0], 0, w.x.rank())...)
 	}
@@ -297,6 +318,9 @@ func (n *call) quantizedProduct() (y *value) {
 	a, b, transposed, outputs := n.in[0].codes, n.in[1].codes, n.flag("transB"), 1
 	if transposed {
 		outputs = 0
+	}
+	if n.node.Op == "MatMul" && a.areUniform() && b.areUniform() && b.x.rank() > 2 {
+		return n.scaled(n.matrixSums(*a, *b, false), nil, n.scalesOf(*a, *b).reshaped())
 	}
 	if b == nil || b.x.rank() != 2 || n.flag("transA") || n.node.Op == "Gemm" && n.in[0].rank() != 2 {
 		return nil
