@@ -31,10 +31,11 @@ func (in *Initializer) Normal(deviation float64, shape ...int) *eager.Tensor {
 	// Kinderman and Monahan's ratio of uniforms: the logarithm, whose last bit depends
 	// on the platform, only accepts or rejects a value that is exactly rounded.
 	const reach = 0.8577638849607069 // sqrt(2/e)
+	const slope = 5.136101666750966  // 4·e^¼; the line 5 - slope·u is a tangent from below, and spares most logarithms
 	return in.generate(shape, func() float64 {
 		for {
 			u := in.unit()
-			if x := reach * (2*in.unit() - 1) / u; x*x <= -4*math.Log(u) {
+			if x := reach * (2*in.unit() - 1) / u; x*x <= 4.999-slope*u || x*x <= -4*math.Log(u) {
 				return deviation * x
 			}
 		}
