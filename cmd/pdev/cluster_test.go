@@ -56,8 +56,7 @@ func TestTasksFollowOneProcess(t *testing.T) {
 	t.Parallel()
 	args := with(unevenRun(t), "--steps", "12")
 	reference := succeed(t, with(args, "--devices", "1")...)
-	mpitest.Each(t, func(t *testing.T, m mpitest.MPI) {
-		t.Parallel()
+	mpitest.AtOnce(t, func(t *testing.T, m mpitest.MPI) {
 		for network, name := range map[mpitest.Network]string{mpitest.SharedMemory: "one host",
 			mpitest.TwoHosts: "two hosts"} {
 			for tasks, devices := range map[int]string{2: "2", 3: "1"} {
@@ -76,8 +75,7 @@ func TestOnlyTheFirstTaskNeedsTheFilesAndTheClusterMayChange(t *testing.T) {
 	args := unevenRun(t)
 	start, _ := trainModel(t, with(args[2:], "--seed", "9", "--steps", "2")...)
 	reference := succeed(t, with(args, "--init", start, "--steps", "12")...)
-	mpitest.Each(t, func(t *testing.T, m mpitest.MPI) {
-		t.Parallel()
+	mpitest.AtOnce(t, func(t *testing.T, m mpitest.MPI) {
 		first, others := filepath.Dir(writeFile(t, "start", string(readFile(t, start)))), t.TempDir()
 		apart := fmt.Sprintf("if [ $task = 0 ]; then cd '%s'; else cd '%s'; fi", first, others)
 		files := with(args, "--init", "start", "--checkpoint", "state", "--out", "model", "--trace", "trace")
@@ -96,26 +94,29 @@ func TestOnlyTheFirstTaskNeedsTheFilesAndTheClusterMayChange(t *testing.T) {
 func TestAFailureOfOneTaskEndsAllWithItsCause(t *testing.T) {
 	t.Parallel()
 	table, other := fruit(t, 36), fruit(t, 37)
-	mpitest.Each(t, func(t *testing.T, m mpitest.MPI) {
-		t.Parallel()
+	mpitest.AtOnce(t, func(t *testing.T, m mpitest.MPI) {
 		onSecond := func(flags string) *mpitest.Run {
 			apart := fmt.Sprintf(`if [ $task = 1 ]; then set -- "$@" %s; else set -- "$@" --data '%s'; fi`,
 				flags, table)
 			return m.Start(t, job(2, apart, "train", "--hidden", "4"))
 		}
-		expectEnd(t, onSecond("--data absent.csv"), "task:1", "absent.csv")
-		expectEnd(t, onSecond("--data '"+other+"'"), "task:1", "disagree")
-		expectEnd(t, onSecond("--batch none"), "task:1", "--batch")
-		expectEnd(t, m.Start(t, job(2, ":", "train", "--out", filepath.Join(t.TempDir(), "absent", "m"))), "--out")
-		if status := expectEnd(t, m.Start(t, job(2, ":", "train", "--nonsense")), "--nonsense"); status != 2 {
-			t.Errorf("a wrong call exits with %d", status)
-		}
+		// Open MPI takes seconds to end a job that fails, so three run at a time.
+		absent, different, wrong := onSecond("--data absent.csv"), onSecond("--data '"+other+"'"),
+			onSecond("--batch none")
+		expectEnd(t, absent, "task:1", "absent.csv")
+		expectEnd(t, different, "task:1", "disagree")
+		expectEnd(t, wrong, "task:1", "--batch")
 
 		j := job(2, ":", "train", "--json")
 		j.Env = []string{"PDEV_MPI_LIB=" + filepath.Join(t.TempDir(), "absent.so")}
-		if run := m.Start(t, j); run.Wait() == 0 || strings.Contains(run.Stdout(), "event") ||
-			!strings.Contains(run.Stderr(), "PDEV_MPI_LIB") {
-			t.Errorf("without a library:\n%s", run.Output())
+		bare, nonsense := m.Start(t, j), m.Start(t, job(2, ":", "train", "--nonsense"))
+		expectEnd(t, m.Start(t, job(2, ":", "train", "--out", filepath.Join(t.TempDir(), "absent", "m"))), "--out")
+		if status := expectEnd(t, nonsense, "--nonsense"); status != 2 {
+			t.Errorf("a wrong call exits with %d", status)
+		}
+		if bare.Wait() == 0 || strings.Contains(bare.Stdout(), "event") ||
+			!strings.Contains(bare.Stderr(), "PDEV_MPI_LIB") {
+			t.Errorf("without a library:\n%s", bare.Output())
 		}
 	})
 }
@@ -124,8 +125,7 @@ func TestAKilledOrFrozenTaskEndsTheJob(t *testing.T) {
 	t.Parallel()
 	const timeout = 2 * time.Second
 	args := with(unevenRun(t), "--steps", endless, "--log-every", "0", "--peer-timeout", timeout.String())
-	mpitest.Each(t, func(t *testing.T, m mpitest.MPI) {
-		t.Parallel()
+	mpitest.AtOnce(t, func(t *testing.T, m mpitest.MPI) {
 		for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP} {
 			run := m.Start(t, job(2, `echo "task $task is process $$." >&2`, args...))
 			pid, _ := strconv.Atoi(run.Await(`task 1 is process (\d+)\.`)[1])
@@ -146,8 +146,7 @@ func TestAKilledOrFrozenTaskEndsTheJob(t *testing.T) {
 
 func TestASlowTaskIsLeftAlone(t *testing.T) {
 	t.Parallel()
-	mpitest.Each(t, func(t *testing.T, m mpitest.MPI) {
-		t.Parallel()
+	mpitest.AtOnce(t, func(t *testing.T, m mpitest.MPI) {
 		// The second task's data comes through a pipe, later than the timeout.
 		table, pipe := fruit(t, 36), filepath.Join(t.TempDir(), "pipe")
 		slow := fmt.Sprintf(`rows='%s'; if [ $task = 1 ]; then mkfifo '%s'; `+
@@ -161,8 +160,7 @@ func TestASlowTaskIsLeftAlone(t *testing.T) {
 func TestSIGUSR1ToTheLauncherSavesAndTheRunResumesExactly(t *testing.T) {
 	t.Parallel()
 	args := with(unevenRun(t), "--devices", "1")
-	mpitest.Each(t, func(t *testing.T, m mpitest.MPI) {
-		t.Parallel()
+	mpitest.AtOnce(t, func(t *testing.T, m mpitest.MPI) {
 		dir := t.TempDir()
 		state, resumed, whole := filepath.Join(dir, "state"), filepath.Join(dir, "resumed"), filepath.Join(dir, "whole")
 		saving := with(args, "--checkpoint", state, "--checkpoint-every", endless, "--out", resumed)
@@ -182,8 +180,7 @@ func TestSIGUSR1ToTheLauncherSavesAndTheRunResumesExactly(t *testing.T) {
 
 func TestDevicesAndDoctorCoverEveryTask(t *testing.T) {
 	t.Parallel()
-	mpitest.Each(t, func(t *testing.T, m mpitest.MPI) {
-		t.Parallel()
+	mpitest.AtOnce(t, func(t *testing.T, m mpitest.MPI) {
 		const unequal = `set -- "$@" --devices $((task+1))`
 		var names []any
 		for _, d := range only(t, objects(t, launch(t, m, job(2, unequal, "devices", "--json"))))["devices"].([]any) {

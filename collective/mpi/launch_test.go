@@ -9,7 +9,6 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -28,14 +27,10 @@ func launch(t testing.TB, m mpitest.MPI, program string, job mpitest.Job) *mpite
 	return m.Start(t, job)
 }
 
-// each runs the test on both MPIs at once, as a job mostly waits for its launcher.
+// each runs a test on both MPIs, beside other tests.
 func each(t *testing.T, test func(t *testing.T, m mpitest.MPI)) {
 	t.Parallel()
-	var both sync.WaitGroup
-	for _, m := range []mpitest.MPI{mpitest.OpenMPI, mpitest.MPICH} {
-		both.Go(func() { t.Run(string(m), func(t *testing.T) { test(t, m) }) })
-	}
-	both.Wait()
+	mpitest.AtOnce(t, test)
 }
 
 func says(t testing.TB, run *mpitest.Run, parts ...string) {

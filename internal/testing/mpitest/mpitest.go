@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/pdev/pdev/internal/testing/testenv"
@@ -75,6 +76,16 @@ func Each(t *testing.T, test func(t *testing.T, m MPI)) {
 	for _, m := range []MPI{OpenMPI, MPICH} {
 		t.Run(string(m), func(t *testing.T) { test(t, m) })
 	}
+}
+
+// AtOnce is Each for jobs that mostly wait, as for a timeout or for their launcher. As parallel subtests they
+// would each keep a core idle.
+func AtOnce(t *testing.T, test func(t *testing.T, m MPI)) {
+	var both sync.WaitGroup
+	for _, m := range []MPI{OpenMPI, MPICH} {
+		both.Go(func() { t.Run(string(m), func(t *testing.T) { test(t, m) }) })
+	}
+	both.Wait()
 }
 
 // Start launches the job, or skips the test if the launcher is missing. The job ends with the test.
