@@ -1,4 +1,4 @@
-package safetensors
+package safetensors_test
 
 import (
 	"bytes"
@@ -8,9 +8,13 @@ import (
 	"strings"
 	"testing"
 	"unicode"
+
+	"github.com/pdev/pdev/internal/format/safetensors"
 )
 
-func open(data []byte) (*File, error) { return Open(bytes.NewReader(data), int64(len(data))) }
+func open(data []byte) (*safetensors.File, error) {
+	return safetensors.Open(bytes.NewReader(data), int64(len(data)))
+}
 
 func file(header string, data int) []byte {
 	b := append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...)
@@ -43,7 +47,7 @@ func TestReadsWhatPythonWrote(t *testing.T) {
 		}
 	}
 	count, _ := f.Read("count")
-	if got, err := Values[int64](count); err != nil || !slices.Equal(got, []int64{-7}) || len(count.Shape) != 0 {
+	if got, err := safetensors.Values[int64](count); err != nil || !slices.Equal(got, []int64{-7}) || len(count.Shape) != 0 {
 		t.Errorf("count: %v, %v", got, err)
 	}
 	if _, err := count.Float32(); err == nil {
@@ -60,13 +64,13 @@ func TestReadsWhatPythonWrote(t *testing.T) {
 }
 
 func TestWriteFollowsTheSpecification(t *testing.T) {
-	tensors := []Tensor{New("a", []bool{true}, nil), New("b", []float32{1}, []int{1, 1})}
+	tensors := []safetensors.Tensor{safetensors.New("a", []bool{true}, nil), safetensors.New("b", []float32{1}, []int{1, 1})}
 	header := `{"__metadata__":{"k":"v"},"a":{"dtype":"BOOL","shape":[],"data_offsets":[4,5]},` +
 		`"b":{"dtype":"F32","shape":[1,1],"data_offsets":[0,4]}}`
 	want := append(file(header+strings.Repeat(" ", -len(header)&7), 0), 0, 0, 0x80, 0x3f, 1)
 	for range 2 {
 		var b bytes.Buffer
-		if err := Write(&b, tensors, map[string]string{"k": "v"}); err != nil || !bytes.Equal(b.Bytes(), want) {
+		if err := safetensors.Write(&b, tensors, map[string]string{"k": "v"}); err != nil || !bytes.Equal(b.Bytes(), want) {
 			t.Errorf("wrote %q, %v; want %q", b.Bytes(), err, want)
 		}
 		slices.Reverse(tensors)
@@ -74,16 +78,16 @@ func TestWriteFollowsTheSpecification(t *testing.T) {
 }
 
 func TestWriteRefuses(t *testing.T) {
-	one := New("a", []int32{1}, nil)
-	for _, tensors := range [][]Tensor{
+	one := safetensors.New("a", []int32{1}, nil)
+	for _, tensors := range [][]safetensors.Tensor{
 		{one, one},
-		{New("a", []int32{1}, []int{2})},
-		{New(metadataKey, []int32{1}, nil)},
-		{New("\xff", []int32{1}, nil)},
+		{safetensors.New("a", []int32{1}, []int{2})},
+		{safetensors.New("__metadata__", []int32{1}, nil)},
+		{safetensors.New("\xff", []int32{1}, nil)},
 		{{Name: "a", DType: "F31"}},
 	} {
 		var b bytes.Buffer
-		if err := Write(&b, tensors, nil); err == nil || b.Len() > 0 {
+		if err := safetensors.Write(&b, tensors, nil); err == nil || b.Len() > 0 {
 			t.Errorf("%v: wrote %d bytes, %v", tensors, b.Len(), err)
 		}
 	}
@@ -100,7 +104,7 @@ var damaged = []struct {
 	{nil, "not a safetensors file"},
 	{[]byte("name,age,height\n"), "not a safetensors file"},
 	{[]byte("PK\x03\x04\x00\x00\x08\x08\x00\x00"), "torch.save"},
-	{append(binary.LittleEndian.AppendUint64(nil, MaxHeader+1), '{'), "100 MB"},
+	{append(binary.LittleEndian.AppendUint64(nil, safetensors.MaxHeader+1), '{'), "100 MB"},
 	{file("{", 0), "damaged header"},
 	{file("{}x", 0), "follows"},
 	{file("{\"\xff\":1}", 0), "UTF-8"},
@@ -130,7 +134,7 @@ func TestOpenRefuses(t *testing.T) {
 
 func TestReadRefusesWhatExceedsMemory(t *testing.T) {
 	header := file("{"+tensor("a", "1125899906842624", "0,4503599627370496")+"}", 0)
-	f, err := Open(bytes.NewReader(header), int64(len(header))+1<<52) // as a sparse file can claim
+	f, err := safetensors.Open(bytes.NewReader(header), int64(len(header))+1<<52) // as a sparse file can claim
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -152,7 +156,7 @@ func FuzzOpen(f *testing.F) {
 			}
 			return
 		}
-		var tensors []Tensor
+		var tensors []safetensors.Tensor
 		for _, info := range parsed.Tensors {
 			tensor, err := parsed.Read(info.Name)
 			if err != nil {
@@ -161,7 +165,7 @@ func FuzzOpen(f *testing.F) {
 			tensors = append(tensors, tensor)
 		}
 		var b bytes.Buffer
-		if err := Write(&b, tensors, parsed.Metadata); err != nil {
+		if err := safetensors.Write(&b, tensors, parsed.Metadata); err != nil {
 			t.Fatal(err)
 		}
 		again, err := open(b.Bytes())

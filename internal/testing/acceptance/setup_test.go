@@ -18,13 +18,21 @@ import (
 	"github.com/pdev/pdev/internal/cluster/localcluster"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/workers"
+	"github.com/pdev/pdev/internal/testing/testenv"
 	"github.com/pdev/pdev/parallel"
 )
 
 func TestMain(m *testing.M) {
-	// These are defaults: the command line is parsed later.
-	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")); err != nil {
-		panic(err)
+	flag.Parse()
+	defaults := map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true"}
+	if !testenv.Thorough() && !testing.Short() { // under -short, rapid takes a fifth of its own 100
+		defaults["rapid.checks"] = "30"
+	}
+	flag.Visit(func(given *flag.Flag) { delete(defaults, given.Name) })
+	for name, value := range defaults {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
 	}
 	os.Exit(m.Run())
 }

@@ -99,13 +99,17 @@ func (u opUse) checkEval(t *testing.T, env *eager.Env) {
 		array.Poison(array.Bytes(out[k]))
 	}
 	units := op.WorkOf(u.op, mesh.SpecsOf(u.in), mesh.SpecsOf(u.out)).Units
-	allocations := testing.AllocsPerRun(20, func() {
+	inPieces := func() {
 		for unit := units - 1; unit >= 0; unit-- {
 			if err := op.Eval(u.op, env, unit, unit+1, in, out); err != nil {
 				t.Errorf("%s: %v", name, err)
 			}
 		}
-	})
+	}
+	allocations := testing.AllocsPerRun(1, inPieces)
+	if allocations > 0 { // it may have been another goroutine
+		allocations = testing.AllocsPerRun(20, inPieces)
+	}
 	if allocations > 0 {
 		t.Errorf("%s%v allocates %v times", name, mesh.SpecsOf(in), allocations)
 	}

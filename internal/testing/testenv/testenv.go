@@ -12,7 +12,7 @@ import (
 // everything is installed and a skip would hide a broken set-up.
 func Missing(t testing.TB, reason string) {
 	t.Helper()
-	if os.Getenv("CI") == "true" {
+	if Thorough() {
 		t.Fatal(reason)
 	}
 	t.Skip(reason)
@@ -31,3 +31,7 @@ func Long(t testing.TB) {
 		t.Skip("too long for -short")
 	}
 }
+
+// Thorough reports whether sweeps are to try all their cases, as they do when CI=true. Otherwise the largest try a
+// part, so that go test ./... stays quick.
+func Thorough() bool { return os.Getenv("CI") == "true" }

@@ -74,10 +74,10 @@ func Compile(expression string) (Pattern, error) {
 	if word := handWritten(expression); word != nil {
 		return Words(word), nil
 	}
-	return compile(expression)
+	return compile(expression, timeLimit)
 }
 
-func compile(expression string) (Pattern, error) {
+func compile(expression string, oneMatch time.Duration) (Pattern, error) {
 	if len(expression) > maxLength {
 		return nil, fmt.Errorf("a pattern has %d bytes, and the limit is %d", len(expression), maxLength)
 	}
@@ -90,7 +90,7 @@ func compile(expression string) (Pattern, error) {
 		// The message would quote the translation, which the user has never seen.
 		return nil, fmt.Errorf("the pattern %.80q is not valid", expression)
 	}
-	re.MatchTimeout = timeLimit
+	re.MatchTimeout = oneMatch
 	return func(found []Span, text []byte, clock *Clock) ([]Span, error) {
 		found, err := findAll(re, found, text, clock)
 		if err != nil {

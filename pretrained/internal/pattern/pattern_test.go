@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pdev/pdev/internal/testing/expect"
+	"github.com/pdev/pdev/internal/testing/testenv"
 )
 
 // The tokenizer's tests compare the translated patterns with Oniguruma itself.
@@ -16,7 +17,7 @@ func TestHandWrittenPatternsAgreeWithTheirExpressions(t *testing.T) {
 	parts := strings.Split("'|'|s|S|ſ|t|re|Ll|é|東|1|½| | | |\t|\n|\r|\u00a0|\u2028|.|🙂|\u0301|\x00|\U00010d50", "|")
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, expression := range []string{GPT2, Qwen2, llama3} {
-		byHand, translated := Words(handWritten(expression)), expect.Must(compile(expression))
+		byHand, translated := Words(handWritten(expression)), expect.Must(compile(expression, timeLimit))
 		for range 10_000 {
 			var text []byte
 			for range 1 + random.IntN(10) {
@@ -54,7 +55,10 @@ func TestPatternOfManyClassesIsWithinTheLimit(t *testing.T) {
 
 func TestTimeIsLimited(t *testing.T) {
 	t.Parallel()
-	find := expect.Must(Compile(`(a|aa)+(?=b)`))
+	find := expect.Must(compile(`(a|aa)+(?=b)`, timeLimit/30))
+	if testenv.Thorough() {
+		find = expect.Must(Compile(`(a|aa)+(?=b)`))
+	}
 	_, err := find(nil, []byte(strings.Repeat("a", 99)), &Clock{})
 	expect.Error(t, err, "(a|aa)+", "too much time")
 	// Earlier pieces of the same text count.
