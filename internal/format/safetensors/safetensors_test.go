@@ -47,7 +47,8 @@ func TestReadsWhatPythonWrote(t *testing.T) {
 		}
 	}
 	count, _ := f.Read("count")
-	if got, err := safetensors.Values[int64](count); err != nil || !slices.Equal(got, []int64{-7}) || len(count.Shape) != 0 {
+	if got, err := safetensors.Values[int64](count); err != nil || !slices.Equal(got, []int64{-7}) ||
+		len(count.Shape) != 0 {
 		t.Errorf("count: %v, %v", got, err)
 	}
 	if _, err := count.Float32(); err == nil {
@@ -64,13 +65,16 @@ func TestReadsWhatPythonWrote(t *testing.T) {
 }
 
 func TestWriteFollowsTheSpecification(t *testing.T) {
-	tensors := []safetensors.Tensor{safetensors.New("a", []bool{true}, nil), safetensors.New("b", []float32{1}, []int{1, 1})}
+	tensors := []safetensors.Tensor{
+		safetensors.New("a", []bool{true}, nil), safetensors.New("b", []float32{1}, []int{1, 1}),
+	}
 	header := `{"__metadata__":{"k":"v"},"a":{"dtype":"BOOL","shape":[],"data_offsets":[4,5]},` +
 		`"b":{"dtype":"F32","shape":[1,1],"data_offsets":[0,4]}}`
 	want := append(file(header+strings.Repeat(" ", -len(header)&7), 0), 0, 0, 0x80, 0x3f, 1)
 	for range 2 {
 		var b bytes.Buffer
-		if err := safetensors.Write(&b, tensors, map[string]string{"k": "v"}); err != nil || !bytes.Equal(b.Bytes(), want) {
+		err := safetensors.Write(&b, tensors, map[string]string{"k": "v"})
+		if err != nil || !bytes.Equal(b.Bytes(), want) {
 			t.Errorf("wrote %q, %v; want %q", b.Bytes(), err, want)
 		}
 		slices.Reverse(tensors)
