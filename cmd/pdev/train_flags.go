@@ -128,7 +128,8 @@ func joinCrop(args []string) []string {
 }
 
 func taskFlag(cmd *cobra.Command, task *data.Task, usage string) {
-	choiceFlag(cmd, (*string)(task), "task", usage, string(data.Classification), string(data.Regression))
+	choiceFlag(cmd, (*string)(task), "task", usage, string(data.Classification), string(data.Regression),
+		string(recipe.MultiLabel))
 }
 
 // spellingFlags settle what a table leaves in doubt.

@@ -99,7 +99,7 @@ func (r *trainingReport) describeData() string {
 	}
 	e := r.run.Rows.Encoding
 	switch e.Task {
-	case data.Classification:
+	case data.Classification, recipe.MultiLabel:
 		text += "; " + terminal.Plural(e.Outputs, "class")
 	case data.Regression:
 		text += "; regression"

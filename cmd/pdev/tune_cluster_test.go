@@ -25,3 +25,13 @@ func TestTasksTuneAPublishedModelAsOneProcessDoes(t *testing.T) {
 		expect.Near(t, args[5], together(args), stepLosses(t, succeed(t, args...)), 1e-4)
 	}
 }
+
+func TestTasksNumberSetsOfLabelsAlike(t *testing.T) {
+	t.Parallel()
+	args := []string{"train", "--json", "--model", tinyModels + "bert-embedder", "--label", "tags", "--task",
+		"multi-label", "--steps", "2", "--test", "none",
+		"--data", writeFile(t, "a.csv", "text,tags\nit came late,a\nit never came,a|b\n"),
+		"--data", writeFile(t, "b.csv", "text,tags\nall is well,\nwhat a rude man,c\nso very late,a\n")}
+	expect.Near(t, "losses", stepLosses(t, launch(t, mpitest.MPICH, job(2, ":", args...))),
+		stepLosses(t, succeed(t, args...)), 1e-5)
+}

@@ -17,6 +17,8 @@ type Prediction struct {
 	Probability float32
 	// Probabilities has one for each class, in the order of [data.Encoding.ClassName].
 	Probabilities []float32
+	// Classes is nil unless a row may be in any number of classes. It then has those that are likelier than not.
+	Classes []string
 
 	// Values has a number for each target, in the training file's units. Value is the first.
 	Value  float64
@@ -55,9 +57,12 @@ func NewPrediction(e *data.Encoding, outputs []float32) Prediction {
 	return p
 }
 
-// String returns the class, or the values with spaces between them. A class is a user's
+// String returns the class, the classes with commas between them, or the values with spaces. A class is a user's
 // text, so escape it for a terminal.
 func (p Prediction) String() string {
+	if p.Classes != nil {
+		return strings.Join(p.Classes, ", ")
+	}
 	if p.Values == nil {
 		return p.Class
 	}
@@ -78,7 +83,11 @@ func (p Prediction) joinValues(separator string) string {
 
 // MarshalJSON gives what pdev predict --json prints: "prediction", which is a number
 // unless the classes are text or there are several targets, and a class's "probability".
+// With Classes it is their list, beside all "probabilities".
 func (p Prediction) MarshalJSON() ([]byte, error) {
+	if p.Classes != nil {
+		return json.Marshal(map[string]any{"prediction": p.Classes, "probabilities": p.Probabilities})
+	}
 	var prediction any = p.Class
 	switch {
 	case len(p.Values) > 1:

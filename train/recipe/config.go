@@ -121,6 +121,7 @@ func (c *Config) Check() error {
 		{!isOneOf(c.Model, models.Kinds()...) && !isGraph(c.Model) && !published,
 			fmt.Sprintf("--model %s: choose one of %s, or give an ONNX file, a model's folder or hf:OWNER/NAME",
 				message.Quote(c.Model), strings.Join(models.Kinds(), " "))},
+		{!published && c.Task == MultiLabel, multiLabelNeedsText},
 		{!published && c.Recompute, "--recompute needs a --model that is a folder or hf:OWNER/NAME"},
 		{!isOneOf(c.Shard, "state", "weights", "none"), "--shard: choose one of state weights none"},
 		{!published && c.Length != 0, "--length needs a --model that is a folder or hf:OWNER/NAME"},

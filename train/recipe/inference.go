@@ -105,6 +105,9 @@ func Open(ctx context.Context, path string, input Input, purpose data.Purpose) (
 	if len(input.Text) > 0 || input.Label != "" || input.Length != 0 {
 		return nil, configErrorf("--text, --label and --length are for a model's folder or hf:OWNER/NAME")
 	}
+	if input.Task == MultiLabel {
+		return nil, configErrorf(multiLabelNeedsText)
+	}
 	open := in.openBuiltIn
 	if onnxfile.IsPath(path) {
 		open = func(path string, s Source) error { return in.openGraph(path, s, input.Weights) }

@@ -41,6 +41,7 @@ type published struct {
 	options  pretrained.Options
 	model    *pretrained.Model // it has no layers until load
 	examples *exampleStore
+	sets     labelSets
 	length   int // --length
 	loaded   bool
 }
@@ -176,6 +177,8 @@ func (p *published) load(ctx context.Context, task pretrained.Task, labels []str
 // read returns the rows of a source, in the form that the model takes, and loads the model for them.
 func (p *published) read(ctx context.Context, s Source) (b *data.Bundle, err error) {
 	switch m := p.model; {
+	case m.Images != nil && s.Task == MultiLabel:
+		return nil, configErrorf(multiLabelNeedsText)
 	case m.Images != nil:
 		return p.readImages(ctx, s)
 	case s.ImageSize > 0 || s.Crop > 0 || s.Normalize != "":

@@ -158,7 +158,12 @@ func predictionOf(m *pretrained.Model, e *data.Encoding, logits []float32) model
 		for i, logit := range logits {
 			prediction.Probabilities[i] = float32(1 / (1 + math.Exp(-float64(logit))))
 		}
-		prediction.Probability = slices.Max(prediction.Probabilities)
+		prediction.Probability, prediction.Classes = slices.Max(prediction.Probabilities), []string{}
+		for i, logit := range logits {
+			if logit > 0 {
+				prediction.Classes = append(prediction.Classes, m.Labels[i])
+			}
+		}
 	}
 	return prediction
 }

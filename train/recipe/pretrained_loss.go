@@ -29,6 +29,7 @@ func (p *published) configure(cfg *train.Config) {
 	}
 	task := map[pretrained.Task]textTask{
 		pretrained.Classification:    {packClasses, classLoss(cfg.ClassWeights)},
+		pretrained.MultiLabel:        {p.sets.pack, multiLabelLoss},
 		pretrained.Regression:        {packAmounts, amountLoss},
 		pretrained.LanguageModelling: {packTokens, tokenLoss},
 		pretrained.Embedding:         {packPairs, pairLoss},

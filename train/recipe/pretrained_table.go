@@ -60,11 +60,17 @@ func (p *published) readTable(ctx context.Context, s Source) (*data.Bundle, erro
 	} else if p.model.Task.HasLabels() {
 		s.Task = cmp.Or(s.Task, p.encoding().Task)
 	}
-	n := &p.origin.Notes
+	n, multiLabel := &p.origin.Notes, p.isMultiLabel(s)
 	return p.readSplits(s, func(files []source.Entry, b *data.Bundle) (_ *exampleRun, usual data.Holdout, _ error) {
 		store := s.newTextStore().Until(s.Context)
 		defer store.Close()
-		texts, err := s.readTexts(files, known, store)
+		var texts *tabular.Texts
+		var err error
+		if multiLabel {
+			texts, err = p.readMultiLabel(ctx, s, files, known, store)
+		} else {
+			texts, err = s.readTexts(files, known, store)
+		}
 		if err != nil {
 			return nil, usual, err
 		}
@@ -90,6 +96,8 @@ func (p *published) readTable(ctx context.Context, s Source) (*data.Bundle, erro
 func (p *published) loadFor(ctx context.Context, texts *tabular.Texts) error {
 	scheme := texts.Scheme
 	switch {
+	case p.sets.numbers != nil: // readMultiLabel has loaded it
+		return nil
 	case scheme == nil && len(texts.Columns) == 1:
 		return errors.New("the table has one column of text and no label; give --label, or a pair as --text A,B")
 	case scheme == nil:
@@ -124,6 +132,8 @@ func (p *published) encoding() *data.Encoding {
 		return &data.Encoding{Task: Similarity}
 	case pretrained.LanguageModelling:
 		return &data.Encoding{Task: data.NextToken}
+	case pretrained.MultiLabel:
+		e.Task = MultiLabel
 	case pretrained.Regression:
 		e.Task, e.Classes = data.Regression, nil
 	}
