@@ -27,7 +27,7 @@ func (a *app) downloadBar() func(hub.Progress) {
 			meters[p.File].Hide()
 		} else {
 			meters[p.File].Show(p.Done, p.Size,
-				fmt.Sprintf("%s of %s", terminal.Bytes(p.Done), message.Printable(p.File)))
+				fmt.Sprintf("%s: %s of %s", message.Printable(p.File), terminal.Bytes(p.Done), terminal.Bytes(p.Size)))
 		}
 	}
 }
