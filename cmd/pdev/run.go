@@ -81,7 +81,7 @@ func (r *running) run(path string) error {
 	}
 	arrays := map[string]eager.Buffer{}
 	for name, t := range outputs {
-		if arrays[name], err = elements.Of(t); err != nil {
+		if arrays[name], err = elements.Shared(t); err != nil {
 			return err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
+	"math/bits"
 )
 
 // ByteProduct is a convolution of bytes, or a product of matrices of them. Its sums are exact: those of
@@ -47,7 +48,8 @@ const bandPixels = 32 * byteRows
 
 // byteScratch is the part of a Workspace for bytes.
 type byteScratch struct {
-	tile     byteTile // first, so that its sums are aligned
+	tile     byteTile    // first, so that its sums are aligned
+	product  ByteProduct // a copy, so that the caller's need not be on the heap
 	rows     [bandPixels]int
 	rowSums  [bandPixels]int32
 	spare    [byteRows * byteCols]float32 // for results that do not fill their last panel
@@ -76,7 +78,8 @@ type byteRun struct {
 // ConvBytes computes a part of the product. Every set gives the same bits.
 func ConvBytes(s *Set, w *Workspace, b *ByteProduct, p Part) {
 	b.check()
-	r := byteRun{ByteProduct: b, byteScratch: w.bytes(), routines: &s.f32.byteRoutines, kernels: s.f32.byteTiles}
+	r := byteRun{byteScratch: w.bytes(), routines: &s.f32.byteRoutines, kernels: s.f32.byteTiles}
+	r.product, r.ByteProduct = *b, &r.product
 	t, f := &r.tile, &b.Filter
 	if f.depthwise() {
 		r.kernels = s.f32.depthwiseTiles
@@ -104,7 +107,7 @@ func ConvBytes(s *Set, w *Workspace, b *ByteProduct, p Part) {
 			top = band.hi
 		}
 	}
-	t.x, t.w, t.floats, t.add, t.bytes = nil, nil, nil, nil, nil
+	t.x, t.w, t.floats, t.add, t.bytes, r.product = nil, nil, nil, nil, nil, ByteProduct{}
 }
 
 // multiply computes some panels for a band of pixels.
@@ -293,7 +296,8 @@ func (p *Placement) pixel(i int) (image, row, col int) {
 // framed copies a block of the padded images, which have this height and lie one below the other.
 func (r *byteRun) framed(frame block, height int) []byte {
 	rowBytes := frame.cols.size() * r.Channels
-	x := bytesOfFloats(r.frame.take(frame.rows.size()*rowBytes/4 + 1 + PanelRows/4)) // a line may read beyond it
+	// A line may read beyond the frame. With powers of two, frames of rising sizes leave little garbage.
+	x := bytesOfFloats(r.frame.take(1 << bits.Len(uint(frame.rows.size()*rowBytes+PanelRows)/4)))
 	first := min(max(r.Before[1], frame.cols.lo), frame.cols.hi)
 	end := max(min(r.Before[1]+r.Size[1], frame.cols.hi), first)
 	for i := range frame.rows.size() {

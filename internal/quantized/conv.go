@@ -42,6 +42,7 @@ type Conv struct {
 	Result eager.DType
 	Steps  op.Epilogue // for the floats
 	Most   uint8       // of the bytes
+	Pool   MaxPool     // of the bytes, unless it is zero
 }
 
 // Operands are the inputs of [Conv]. Those that its Result does not need may be nil, and so may Offsets and Bias.
@@ -93,6 +94,9 @@ func (o Conv) Name() string {
 	if o.Result == eager.Uint8 {
 		name += "+Quantize"
 	}
+	if o.pools() {
+		name += "+MaxPool"
+	}
 	return name
 }
 
@@ -143,7 +147,14 @@ func (o Conv) Infer(in []eager.Spec) ([]eager.Spec, error) {
 	if err := array.Check(eager.Spec{DType: eager.Uint8, Shape: padded}); err != nil {
 		return nil, fmt.Errorf("the padded images: %w", err)
 	}
-	return one(o.Result, x[0], o.Window.Out[0], o.Window.Out[1], f.Filters), nil
+	out := one(o.Result, x[0], o.Window.Out[0], o.Window.Out[1], f.Filters)
+	if o.pools() {
+		if err := array.Check(out[0]); err != nil {
+			return nil, err
+		}
+		return o.Pool.Infer(out)
+	}
+	return out, nil
 }
 
 func (o Conv) checkWeights(x, weights eager.Spec) error {
@@ -189,10 +200,13 @@ func (o Conv) work(y []int) op.Work {
 		manyRows                = 16 << 10
 	)
 	rows := array.Size(y[:len(y)-1])
+	if o.pools() {
+		rows = y[0] * o.Window.Out[0] * o.Window.Out[1]
+	}
 	results := rows * o.Filter.Filters
 	cost := results + results*o.Filter.Depth()/multiplyAddsPerAddition
 	switch weights := o.Filter.WeightBytes(); {
-	case !o.Batched && rows < manyRows && (rows < fewRows || weights > smallWeights):
+	case !o.Batched && !o.pools() && rows < manyRows && (rows < fewRows || weights > smallWeights):
 		return op.Work{Units: blockUnits, Cost: max(cost, weights/4)}
 	case o.isMatrix():
 		return op.Work{Units: rows, Grain: 6, Cost: cost, InOrder: true, WritesInOrder: true}
@@ -230,12 +244,15 @@ func (o Conv) Eval(env *eager.Env, in, out []eager.Buffer) error {
 	}
 	work := o.work(y.Shape)
 	lo, hi := op.Range(env)
-	if o.Batched {
+	switch {
+	case o.Batched:
 		evalBatch(env, &b, y.Shape[len(y.Shape)-2], lo, hi)
-		return nil
+	case o.pools():
+		o.evalPooled(env, &b, lo, hi)
+	default:
+		part := kernels.Part{Lo: lo, Hi: hi, Of: work.Units, InOrder: work.InOrder}
+		kernels.ConvBytes(env.Kernels, env.Workspace, &b, part)
 	}
-	part := kernels.Part{Lo: lo, Hi: hi, Of: work.Units, InOrder: work.InOrder}
-	kernels.ConvBytes(env.Kernels, env.Workspace, &b, part)
 	return nil
 }
 
@@ -275,42 +292,4 @@ func addends(steps op.Epilogue, in []eager.Buffer) (bias, add []float32) {
 		add = floats(&in[len(in)-1])
 	}
 	return bias, add
-}
-
-// MaxPool takes NHWC images of bytes, and gives the greatest in each window of this Size.
-type MaxPool struct {
-	Window Window
-	Size   [2]int
-}
-
-// Name implements [eager.Op].
-func (MaxPool) Name() string { return "IntegerMaxPool2D" }
-
-// Traits implements [op.Builtin].
-func (MaxPool) Traits() op.Traits { return op.Traits{} }
-
-// Infer implements [eager.Op].
-func (o MaxPool) Infer(in []eager.Spec) ([]eager.Spec, error) {
-	if err := cmp.Or(checkTypes(in, eager.Uint8), o.Window.check(in[0])); err != nil {
-		return nil, err
-	}
-	return one(eager.Uint8, in[0].Shape[0], o.Window.Out[0], o.Window.Out[1], in[0].Shape[3]), nil
-}
-
-// Along implements [op.AxisRule].
-func (MaxPool) Along(_, _ []eager.Spec, _, axis int) (op.Along, bool) {
-	return op.Axes(1, 0, 0), axis == 0
-}
-
-// Work implements [op.Divisible].
-func (o MaxPool) Work(in, out []eager.Spec) op.Work {
-	y := out[0].Shape
-	return op.Work{Units: y[0] * y[1], Cost: in[0].Size() + out[0].Size(), InOrder: true, WritesInOrder: true}
-}
-
-// Eval implements [eager.Op].
-func (o MaxPool) Eval(env *eager.Env, in, out []eager.Buffer) error {
-	lo, hi := op.Range(env)
-	kernels.MaxPoolBytes(env.Kernels, bytes(&out[0]), bytes(&in[0]), o.Window.on(in[0].Shape), o.Size, lo, hi)
-	return nil
 }

@@ -113,14 +113,14 @@ func (d *draft) findHead() (h head, err error) {
 	}
 	for _, t := range append(h.biases, h.weight) {
 		isWhole := t == h.weight || array.Size(t.Shape) == h.outputs()
-		if !isWhole || d.initializer(t.Name) != t || d.countReaders(t.Name) != 1 { // as a tied head has two
+		if !isWhole || d.initializer(t.Name) != t || d.isShared(t.Name) { // as a tied head has two
 			return h, errNoHead
 		}
 	}
 	return h, nil
 }
 
-// storedAs returns the stored tensor that a value is, perhaps as a transposed matrix, or nil.
+// storedAs returns the stored tensor that a value is, perhaps cast or as a transposed matrix, or nil.
 func (d *draft) storedAs(name string) (t *onnxfile.Tensor, transposed bool) {
 	for n := d.makers[name]; n != nil; n = d.makers[name] {
 		switch {
@@ -128,6 +128,7 @@ func (d *draft) storedAs(name string) (t *onnxfile.Tensor, transposed bool) {
 			return n.Attributes[0].Tensor, transposed
 		case n.Op == "Transpose":
 			transposed = !transposed
+		case n.Op == "Cast" && onnxfile.Type(n.Int("to", 0)).DType().IsFloat(): // as of a half to float32
 		case n.Op != "Identity":
 			return nil, false
 		}
@@ -136,13 +137,17 @@ func (d *draft) storedAs(name string) (t *onnxfile.Tensor, transposed bool) {
 	return d.initializer(name), transposed
 }
 
-func (d *draft) countReaders(name string) (count int) {
-	for _, n := range d.Nodes {
-		if n.Op != "Shape" && slices.Contains(n.Inputs, name) {
-			count++
-		}
+// isShared reports whether several nodes read a stored tensor, or what [draft.storedAs] sees through.
+func (d *draft) isShared(name string) bool {
+	readers := slices.DeleteFunc(slices.Clone(d.Nodes), func(n *onnxfile.Node) bool {
+		return n.Op == "Shape" || !slices.Contains(n.Inputs, name)
+	})
+	if len(readers) != 1 {
+		return true
 	}
-	return count
+	result := readers[0].Outputs[0]
+	t, _ := d.storedAs(result)
+	return t != nil && d.isShared(result)
 }
 
 // refit changes a node behind the head that relies on the number of outputs.

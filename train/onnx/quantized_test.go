@@ -102,6 +102,34 @@ func TestProductsOfManyRowsKeepToTheirClaims(t *testing.T) {
 	expect.Must(0, rehearse.Check(running(m, inputs), options))
 }
 
+// A convolution pools its bytes band by band, unless another node reads them.
+func TestAPoolJoinsItsConvolution(t *testing.T) {
+	c, inputs, ones := eager.NewContext(), tensors{"x": randomBytes(1, 2, 2, 23, 150)}, []int{1, 1, 1, 1}
+	for _, k := range []struct{ conv, pool attrs }{
+		{attrs{"pads": ones}, attrs{"kernel_shape": []int{3, 3}, "strides": []int{2, 2}, "pads": ones}},
+		{attrs{"pads": []int{5, 0, 6, 0}}, attrs{"kernel_shape": []int{2, 1}, "strides": []int{3, 4}, "ceil_mode": 1}},
+		{attrs{"strides": []int{2, 1}}, attrs{"kernel_shape": []int{9, 2}, "pads": []int{8, 0, 8, 0}}},
+	} {
+		model := func(outputs ...string) *onnx.Model {
+			return newGraph().input("x", eager.Uint8, -1, 2, 23, 150).output(outputs...).
+				stored("w", randomBytes(2, 64, 2, 3, 2)).stored("s", number(1)).stored("t", number(400)).
+				stored("z", eager.Scalar[uint8](128)).
+				node("a = QLinearConv x s z w s z t z", k.conv).node("y = MaxPool a", k.pool).load(t)
+		}
+		joined, apart := model("y"), model("y", "a")
+		floats := newGraph().input("a", eager.Float32, -1, -1, -1, -1).output("y").node("y = MaxPool a", k.pool).load(t)
+		want := run(t, floats, c, tensors{"a": c.Cast(run(t, apart, c, inputs)["a"], eager.Float32)})["y"]
+		wantClose(t, "y", run(t, joined, c, inputs)["y"], c.Cast(want, eager.Uint8), 0, 0)
+		if !strings.Contains(planTable(t, joined, inputs), "+MaxPool") ||
+			strings.Contains(planTable(t, apart, inputs), "+MaxPool") {
+			t.Errorf("%v: only a pool that is the one reader should be joined", k)
+		}
+		if !testing.Short() {
+			expect.Must(0, rehearse.Check(running(joined, inputs), rehearse.Options{Workers: []int{3}}))
+		}
+	}
+}
+
 // Large weights are read and packed in several pieces, whether their outputs come first or last.
 func TestWeightsAreReadInPieces(t *testing.T) {
 	const inputs, outputs = 130, 1100
@@ -276,6 +304,24 @@ func TestAHalfIsTrainedInFloat32AndSavedAsItWas(t *testing.T) {
 	wantClose(t, "saved", reloaded(m).Forward(nn.Evaluation(c), x), floats(1, 6), 0, 0)
 	expect.Must(0, c.Assign(w, floats(1, 1e5)))
 	expect.Error(t, m.Save(new(bytes.Buffer)), `"a.weight"`, "too large for float16")
+}
+
+func TestAHeadIsFoundThroughCasts(t *testing.T) {
+	halves := func() *graph {
+		g := newGraph().input("x", eager.Float32, -1, 4).output("y").
+			stored("fc.weight", random(1, 5, 4)).stored("fc.bias", random(2, 5)).
+			node("w = Cast fc.weight", attrs{"to": 1}).node("b = Cast fc.bias", attrs{"to": 1}).
+			node("y = Gemm x w b", attrs{"transB": 1})
+		g.Initializers[0].Type, g.Initializers[1].Type = onnxfile.Float16, onnxfile.Float16
+		return g
+	}
+	c, x, init := eager.NewContext(), random(3, 2, 4), nn.NewInitializer(1)
+	want := nn.NewLinear(nn.NewInitializer(1), 4, 3).Forward(nn.Evaluation(c), x)
+	m := expect.Must(halves().load(t).WithHead(init, 3))
+	wantNear(t, "y", run(t, m, c, tensors{"x": x})["y"], want)
+	wantClose(t, "saved", run(t, reloaded(m), c, tensors{"x": x})["y"], want, 0, 4*0x1p-12)
+	_, err := halves().nodes("tied = Relu w").output("tied").load(t).WithHead(init, 3)
+	expect.ErrorIs(t, err, errors.ErrUnsupported, "replaced")
 }
 
 func TestAdaptersAreMergedIntoTheirWeights(t *testing.T) {

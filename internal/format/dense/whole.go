@@ -3,6 +3,7 @@ package dense
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math"
 
 	"github.com/pdev/pdev/internal/format/source"
@@ -45,25 +46,50 @@ func ReadWhole(f *source.File, h Header, budget *source.Budget) (array.Array, er
 	if size == 0 {
 		return array.New(spec), nil
 	}
-	if len(h.Shape) == 0 {
-		h.Shape = []int{1}
+	var whole array.Array
+	overflows := false
+	put := func(at, n int, p []byte) {
+		for i := range n {
+			overflows = !h.Type.store(whole, at+i, p[i*h.Type.Size:]) || overflows
+		}
 	}
-	stored, err := Read(f, h, budget)
-	if err != nil {
-		return array.Array{}, err
-	}
-	whole, overflows := array.New(spec), false
-	for row := 0; row < h.Shape[0] && err == nil; row++ {
-		err = stored.runs([]int{row}, func(at, n int, p []byte) {
-			for i := range n {
-				overflows = !h.Type.store(whole, row*stored.width+at+i, p[i*h.Type.Size:]) || overflows
-			}
-		})
+	if f.Seekable() && !h.Fortran { // which is read and not mapped, so that it is not held twice
+		if err := f.Expect(size); err != nil {
+			return array.Array{}, err
+		}
+		whole = array.New(spec)
+		err = readRuns(f, spec.Size(), h.Type.Size, put)
+	} else {
+		if len(h.Shape) == 0 {
+			h.Shape = []int{1}
+		}
+		var stored *Array
+		if stored, err = Read(f, h, budget); err != nil {
+			return array.Array{}, err
+		}
+		whole = array.New(spec)
+		for row := 0; row < h.Shape[0] && err == nil; row++ {
+			err = stored.runs([]int{row}, func(at, n int, p []byte) { put(row*stored.width+at, n, p) })
+		}
 	}
 	if err == nil && overflows {
 		err = fmt.Errorf("it holds a number above %d", int64(math.MaxInt64))
 	}
 	return whole, err
+}
+
+// readRuns reads so many elements of a size, and calls use with runs of n, of which the first is element at.
+func readRuns(r io.Reader, count, size int, use func(at, n int, p []byte)) error {
+	const longest = 8 << 10
+	buffer := make([]byte, min(count, longest)*size)
+	for at := 0; at < count; at += longest {
+		n := min(count-at, longest)
+		if _, err := io.ReadFull(r, buffer[:n*size]); err != nil {
+			return err
+		}
+		use(at, n, buffer)
+	}
+	return nil
 }
 
 // store makes the first element of p element i of dst, and reports whether it fits.

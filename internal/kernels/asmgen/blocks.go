@@ -15,7 +15,8 @@ func blockRoutines(g *generator) {
 	}
 	for i, bits := range []int{2, 4, 8} {
 		q := quantizer{g, bits}
-		g.set(fmt.Sprintf("decodeBlocks[%d]", i), g.Add(fmt.Sprint("decodeBlocks", bits), "(r *blockRun)", q.decodeBlocks))
+		g.set(fmt.Sprintf("decodeBlocks[%d]", i),
+			g.Add(fmt.Sprint("decodeBlocks", bits), "(r *blockRun)", q.decodeBlocks))
 		g.set(fmt.Sprintf("blockTiles[%d]", i), storedKernels(height, func(rows int) (int, string) {
 			return panels * panelRows, g.Add(fmt.Sprint("blockTile", bits, "Rows", rows), storedSignature,
 				func(f *fn) { q.blockTile(f, rows, panels) })

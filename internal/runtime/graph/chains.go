@@ -120,7 +120,11 @@ func (c *chain) Work(_, out []array.Spec) op.Work {
 }
 
 func (c *chain) Eval(env *op.Env, in, out []array.Array) error {
-	const blockBytes, mostArgs = chainBlock * 8, 4
+	const blockBytes = chainBlock * 8
+	mostArgs := 0
+	for _, s := range c.steps {
+		mostArgs = max(mostArgs, len(s.args))
+	}
 	memory := op.Scratch(env, len(c.steps)*blockBytes)
 	first, last := op.Range(env)
 	env, results := op.Inner(env, len(c.steps)+mostArgs)

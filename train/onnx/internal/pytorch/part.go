@@ -85,10 +85,10 @@ func Rejoin(m *onnxfile.Model, merged map[string]string) {
 // Part is [Untie] for the new exporter, whose notes say which tensor each node was given. It also
 // restores the biases that the exporter dropped because they were zeros.
 func Part(m *onnxfile.Model) {
-	g := index(m.Graph)
-	if len(g.held) == 0 {
+	if len(signatureOf(m.Graph).held) == 0 {
 		return
 	}
+	g := index(m.Graph)
 	p := parting{g, g.present(), map[string]string{}}
 	var nodes []*onnxfile.Node
 	for _, n := range g.Nodes {

@@ -37,16 +37,17 @@ type Source struct {
 
 // Sources returns the source of each initializer, by name. A file of another program has none.
 func Sources(m *onnxfile.Model) map[string]Source {
-	g, sources := index(m.Graph), map[string]Source{}
+	sources := map[string]Source{}
 	switch {
-	case len(g.held) > 0:
+	case len(signatureOf(m.Graph).held) > 0:
+		g := index(m.Graph)
 		present := g.present()
 		for _, t := range g.Initializers {
 			sources[t.Name] = g.notedSource(t, present)
 		}
 	case m.Producer == Producer:
-		s := newScopes(g)
-		for _, t := range g.Initializers {
+		s := newScopes(index(m.Graph))
+		for _, t := range m.Graph.Initializers {
 			sources[t.Name] = s.source(t)
 		}
 	}

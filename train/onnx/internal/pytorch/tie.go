@@ -12,6 +12,12 @@ import (
 // node, so that they are one weight again. A language model's head is such a copy of its embedding.
 // read returns a tensor's elements, which need last only until its next call.
 func Tie(m *onnxfile.Model, read func(*onnxfile.Tensor) (array.Array, error)) error {
+	matrices := slices.DeleteFunc(slices.Clone(m.Graph.Initializers), func(t *onnxfile.Tensor) bool {
+		return len(t.Shape) != 2 || t.Spec().Size() == 0 || !t.Type.DType().IsFloat()
+	})
+	if len(matrices) < 2 {
+		return nil
+	}
 	g, sources := index(m.Graph), Sources(m)
 	// A copy may be of the matrix that it is named after. One of no known name may be of any.
 	var copies, originals []*onnxfile.Tensor
@@ -19,9 +25,6 @@ func Tie(m *onnxfile.Model, read func(*onnxfile.Tensor) (array.Array, error)) er
 	isTable := func(t *onnxfile.Tensor) bool {
 		return slices.ContainsFunc(g.readers[t.Name], func(u use) bool { return u.is(0, "Gather") })
 	}
-	matrices := slices.DeleteFunc(slices.Clone(g.Initializers), func(t *onnxfile.Tensor) bool {
-		return len(t.Shape) != 2 || t.Spec().Size() == 0 || !t.Type.DType().IsFloat()
-	})
 	for _, t := range matrices {
 		if isTable(t) {
 			tables[[2]int(t.Shape)] = true

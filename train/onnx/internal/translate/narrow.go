@@ -145,6 +145,7 @@ func (n *node) typeOf(i int) onnxfile.Type {
 func (n *call) applied() []*value {
 	_, isInteger := integerOps[qualified(n.node.Node)]
 	moves := slices.Contains(moving, n.node.Op)
+	n.markShared()
 	for i, v := range n.in {
 		switch t := n.node.typeOf(i); {
 		case v == nil || v.isSequence() || isInteger:

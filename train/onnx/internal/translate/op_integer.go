@@ -37,6 +37,23 @@ var (
 type integerProduct struct {
 	op quantized.Conv
 	in quantized.Operands
+	// shared says that several nodes read it, or what it was derived from, so that the compiler cannot drop it.
+	shared bool
+}
+
+// markShared marks the products that come to the node in a value which others read too.
+func (n *call) markShared() {
+	for i, v := range n.in {
+		if v == nil || n.scope.readers[n.node.Inputs[i]] < 2 {
+			continue
+		}
+		if v.codes != nil {
+			v = v.codes.x
+		}
+		if v.integers != nil {
+			v.integers.shared = true
+		}
+	}
 }
 
 // yielded applies a product, whose result has the layout of another value.

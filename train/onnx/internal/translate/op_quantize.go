@@ -223,6 +223,11 @@ func (n *call) maxPoolOfBytes() *value {
 	}
 	return n.planar(n.in[0], slides, func(images *eager.Tensor, rows, columns slide) *eager.Tensor {
 		pool := quantized.MaxPool{Window: windowOf(rows, columns), Size: [2]int{rows.taps, columns.taps}}
+		if p := n.in[0].integers; p != nil && !p.shared && len(slides) == 2 {
+			if both, ok := p.op.WithPool(pool, n.in[0].shape[0]); ok {
+				return both.Apply(n.Context, p.in)
+			}
+		}
 		return n.Apply(pool, images)[0]
 	})
 }
