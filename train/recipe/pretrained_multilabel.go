@@ -113,7 +113,8 @@ func listed(cell string) (names []string) {
 		cell = cell[1 : len(cell)-1]
 	}
 	for name := range strings.FieldsFuncSeq(cell, func(r rune) bool { return r == ',' || r == ';' || r == '|' }) {
-		if name = strings.Trim(name, ` "'`); name != "" {
+		name = strings.Trim(name, ` "'`)
+		if name != "" {
 			names = append(names, name)
 		}
 	}

@@ -108,7 +108,11 @@ func TestOneDeviceProgramsGiveTheirResultOnSplitTensors(t *testing.T) {
 // A plan has no barrier between ops that keep to their rows, so a false promise would be a race.
 func TestOpsKeepToTheRowsThatTheyPromise(t *testing.T) {
 	testenv.Long(t)
-	for seed := range uint64(300) {
+	seeds := uint64(100)
+	if testenv.Thorough() {
+		seeds = 300
+	}
+	for seed := range seeds {
 		random, seen, c := rand.New(rand.NewPCG(seed, 1)), new(contract.Witness), eager.NewContext()
 		e := essay{seed: seed}
 		for range 2 + random.IntN(3) {

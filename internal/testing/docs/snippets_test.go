@@ -230,7 +230,8 @@ func (b *builder) build() string {
 	}
 	description := write("overlay.json", expect.Must(json.Marshal(map[string]any{"Replace": overlay})))
 	program := filepath.Join(folder, "pages.exe")
-	build := exec.Command("go", "build", "-overlay", description, "-ldflags=-w", "-o", program, "./"+built)
+	unoptimised := "-gcflags=" + callsite.Module + built + "/...=-N -l -dwarf=false" // which compiles much sooner
+	build := exec.Command("go", "build", "-overlay", description, unoptimised, "-ldflags=-w", "-o", program, "./"+built)
 	build.Dir = root
 	if out, err := build.CombinedOutput(); err != nil {
 		b.t.Fatalf("%v:\n%s", err, out)
