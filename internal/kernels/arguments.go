@@ -195,3 +195,27 @@ type blockRun struct {
 	dstStride     int
 	zeroStride    int // to the next block's
 }
+
+// term is one step of putTerms. Its places count elements.
+type term[T Float] struct {
+	to, from int
+	add      int // 1 to add to dst, 0 to store there
+	weight   T
+}
+
+// laneProducts is the argument of multiplyLanes: count groups of small products, which lie a step apart.
+// Each run of a group stores a whole vector, of which the next run overwrites what is not needed.
+type laneProducts[T Float] struct {
+	c, a, b             []T
+	runs                []laneRun
+	count, k            int // at least 1
+	cStep, aStep, bStep int
+	aDepth, bDepth      int // from one term of a sum to the next
+}
+
+// laneRun is some consecutive results of a group. It has the places of its vectors for the first term, and
+// the lane of each factor's vector that each result takes.
+type laneRun struct {
+	c, a, b        int
+	aLanes, bLanes [16]int32
+}

@@ -59,7 +59,22 @@ func boundsCases() map[string]boundsCase {
 		},
 		"reductions": func(s *Set, _ *Workspace, n int, x slices) {
 			a, b := x[1][2*n:], x[2][2*n:]
-			copy(x[0], []float32{Sum(s, a), Dot(s, a, b), Max(s, a), Min(s, a)})
+			copy(x[0], []float32{Sum(s, a), Dot(s, a, b), Max(s, a), Min(s, a), Product(s, a[max(n-5, 0):])})
+		},
+		"short runs": func(s *Set, w *Workspace, n int, x slices) {
+			terms := NewTerms(s, w, Dense(x[0], 1, 3*n), Dense(x[1], 1, 3*n), max(n, 1))
+			if n > 0 {
+				terms.Put(2*n, 0, 2, false)
+				terms.Put(2*n, 2*n, 3, true)
+			}
+			terms.Flush()
+			a, b := Dense(x[1], 1, 3), Dense(x[3], 3, 1)
+			if p, ok := NewSmallProducts(s, w, &a, &b, 3, 3, 128); ok {
+				p.Multiply(x[2][2*n:], x[1], x[3], 0)
+			}
+			for i := PickSlices(s, x[4], x[5], Slices{1, n, 3, 3*n - 3, -3, 0, 0}); i < n; i++ {
+				copy(x[4][3*i:][:3], x[5][3*(n-1-i):])
+			}
 		},
 		"SumRows":   func(s *Set, w *Workspace, n int, x slices) { SumRows(s, w, x[0][2*n:], Dense(x[1], 3, n)) },
 		"Transpose": func(s *Set, _ *Workspace, n int, x slices) { Transpose(s, Dense(x[0], 3, n), Dense(x[1], n, 3)) },

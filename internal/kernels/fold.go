@@ -1,17 +1,20 @@
 package kernels
 
-// FoldRows is [SumRows] if op is Add. For Maximum and Minimum it stores each column's
-// extreme, or NaN if it has one. x is not Transposed, and has at least one row.
+// FoldRows is [SumRows] if op is Add. For Mul it stores each column's product, and for Maximum and
+// Minimum its extreme, or NaN if it has one. x is not Transposed, and has at least one row.
 func FoldRows[T Float](s *Set, w *Workspace, op BinaryOp, dst []T, x Matrix[T]) {
 	require(x.valid() && !x.Transposed && x.Rows > 0 && len(dst) == x.Cols, "FoldRows: the sizes do not match")
 	if op == Add {
 		SumRows(s, w, dst, x)
 		return
 	}
-	require(op == Maximum || op == Minimum, "FoldRows: the op is not Add, Maximum or Minimum")
+	require(op == Mul || op == Maximum || op == Minimum, "FoldRows: the op is not Add, Mul, Maximum or Minimum")
 	const height, width = 256, 512
-	f := tableOf[T](s).maxColumns
-	if op == Minimum {
+	f := tableOf[T](s).productColumns
+	switch op {
+	case Maximum:
+		f = tableOf[T](s).maxColumns
+	case Minimum:
 		f = tableOf[T](s).minColumns
 	}
 	for j := 0; j < x.Cols; j += width {

@@ -65,10 +65,12 @@ func useAVX2(t *table[float32]) {
 	t.fill = fillAVX2
 	t.fromBytes = fromBytesAVX2
 	t.sum = sumAVX2
+	t.product = productAVX2
 	t.max = maxAVX2
 	t.min = minAVX2
 	t.dot = dotAVX2
 	t.sumColumns = sumColumnsAVX2
+	t.productColumns = productColumnsAVX2
 	t.maxColumns = maxColumnsAVX2
 	t.minColumns = minColumnsAVX2
 	t.rowMax = rowMaxAVX2
@@ -300,6 +302,9 @@ func useAVX2(t *table[float32]) {
 			depthwiseTiles6x16AVX2,
 		},
 	}
+	t.pickLanes = pickLanesAVX2
+	t.putTerms = putTermsAVX2
+	t.multiplyLanes = multiplyLanesAVX2
 }
 
 //go:noescape
@@ -483,6 +488,9 @@ func fromBytesAVX2(dst []float32, x []uint8, scale float32)
 func sumAVX2(x []float32) (result float32)
 
 //go:noescape
+func productAVX2(x []float32) (result float32)
+
+//go:noescape
 func maxAVX2(x []float32) (result float32)
 
 //go:noescape
@@ -493,6 +501,9 @@ func dotAVX2(x []float32, y []float32) (result float32)
 
 //go:noescape
 func sumColumnsAVX2(dst []float32, x []float32, rows int, stride int)
+
+//go:noescape
+func productColumnsAVX2(dst []float32, x []float32, rows int, stride int)
 
 //go:noescape
 func maxColumnsAVX2(dst []float32, x []float32, rows int, stride int)
@@ -1063,3 +1074,12 @@ func depthwiseTiles5x16AVX2(t *byteTile)
 
 //go:noescape
 func depthwiseTiles6x16AVX2(t *byteTile)
+
+//go:noescape
+func pickLanesAVX2(dst []float32, x []float32, order []float32, rows int, dstRow int, xRow int, steps int, dstStep int, xStep int)
+
+//go:noescape
+func putTermsAVX2(dst []float32, x []float32, terms []term[float32], size int)
+
+//go:noescape
+func multiplyLanesAVX2(p *laneProducts[float32])

@@ -7194,6 +7194,73 @@ skip5:
 	VZEROUPPER
 	RET
 
+// func productAVX2(x []float32) (result float32)
+// Requires: AVX
+TEXT ·productAVX2(SB), NOSPLIT, $0-28
+	VBROADCASTSS constants<>+72(SB), Y0
+	MOVQ         x_base+0(FP), AX
+	MOVQ         x_len+8(FP), BX
+	MOVQ         BX, CX
+	ANDQ         $+7, CX
+	IMUL3Q       $+4, CX, CX
+	LEAQ         constants<>+0(SB), DX
+	SUBQ         CX, DX
+	VMOVUPS      32(DX), Y1
+	VMOVAPS      Y0, Y2
+	VMOVAPS      Y0, Y3
+	VMOVAPS      Y0, Y4
+	VMOVAPS      Y0, Y0
+	MOVQ         $+0, CX
+	LEAQ         -32(BX), DX
+	CMPQ         CX, DX
+	JGT          done2
+
+loop1:
+	VMOVUPS (AX)(CX*4), Y5
+	VMOVUPS 32(AX)(CX*4), Y6
+	VMOVUPS 64(AX)(CX*4), Y7
+	VMOVUPS 96(AX)(CX*4), Y8
+	VMULPS  Y5, Y2, Y2
+	VMULPS  Y6, Y3, Y3
+	VMULPS  Y7, Y4, Y4
+	VMULPS  Y8, Y0, Y0
+	ADDQ    $+32, CX
+	CMPQ    CX, DX
+	JLE     loop1
+
+done2:
+	LEAQ -8(BX), DX
+	CMPQ CX, DX
+	JGT  done4
+
+loop3:
+	VMOVUPS (AX)(CX*4), Y5
+	VMULPS  Y5, Y2, Y2
+	ADDQ    $+8, CX
+	CMPQ    CX, DX
+	JLE     loop3
+
+done4:
+	CMPQ       CX, BX
+	JGE        skip5
+	VMASKMOVPS (AX)(CX*4), Y1, Y5
+	VMULPS     Y5, Y2, Y5
+	VBLENDVPS  Y1, Y5, Y2, Y2
+
+skip5:
+	VMULPS     Y4, Y2, Y2
+	VMULPS     Y0, Y3, Y0
+	VMULPS     Y0, Y2, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VMULPS     Y1, Y0, Y0
+	VSHUFPS    $0x4e, Y0, Y0, Y1
+	VMULPS     Y1, Y0, Y0
+	VSHUFPS    $0xb1, Y0, Y0, Y1
+	VMULPS     Y1, Y0, Y0
+	VMOVSS     X0, result+24(FP)
+	VZEROUPPER
+	RET
+
 // func maxAVX2(x []float32) (result float32)
 // Requires: AVX
 TEXT ·maxAVX2(SB), NOSPLIT, $0-28
@@ -7575,6 +7642,173 @@ done11:
 loop14:
 	VMASKMOVPS (BX), Y0, Y2
 	VADDPS     Y2, Y1, Y1
+	ADDQ       DX, BX
+	DECQ       CX
+	JNE        loop14
+	VMASKMOVPS Y1, Y0, (AX)
+
+skip13:
+	VZEROUPPER
+	RET
+
+// func productColumnsAVX2(dst []float32, x []float32, rows int, stride int)
+// Requires: AVX
+TEXT ·productColumnsAVX2(SB), NOSPLIT, $0-64
+	MOVQ   dst_base+0(FP), AX
+	MOVQ   x_base+24(FP), BX
+	MOVQ   dst_len+8(FP), CX
+	MOVQ   stride+56(FP), DX
+	IMUL3Q $+4, DX, DX
+	CMPQ   CX, $+64
+	JLT    done2
+
+loop1:
+	VBROADCASTSS constants<>+72(SB), Y0
+	VMOVAPS      Y0, Y1
+	VMOVAPS      Y0, Y2
+	VMOVAPS      Y0, Y3
+	VMOVAPS      Y0, Y4
+	VMOVAPS      Y0, Y5
+	VMOVAPS      Y0, Y6
+	VMOVAPS      Y0, Y7
+	VMOVAPS      Y0, Y0
+	MOVQ         BX, SI
+	MOVQ         rows+48(FP), DI
+
+loop3:
+	VMOVUPS (SI), Y8
+	VMOVUPS 32(SI), Y9
+	VMOVUPS 64(SI), Y10
+	VMOVUPS 96(SI), Y11
+	VMOVUPS 128(SI), Y12
+	VMOVUPS 160(SI), Y13
+	VMOVUPS 192(SI), Y14
+	VMOVUPS 224(SI), Y15
+	VMULPS  Y8, Y1, Y1
+	VMULPS  Y9, Y2, Y2
+	VMULPS  Y10, Y3, Y3
+	VMULPS  Y11, Y4, Y4
+	VMULPS  Y12, Y5, Y5
+	VMULPS  Y13, Y6, Y6
+	VMULPS  Y14, Y7, Y7
+	VMULPS  Y15, Y0, Y0
+	ADDQ    DX, SI
+	DECQ    DI
+	JNE     loop3
+	VMOVUPS Y1, (AX)
+	VMOVUPS Y2, 32(AX)
+	VMOVUPS Y3, 64(AX)
+	VMOVUPS Y4, 96(AX)
+	VMOVUPS Y5, 128(AX)
+	VMOVUPS Y6, 160(AX)
+	VMOVUPS Y7, 192(AX)
+	VMOVUPS Y0, 224(AX)
+	ADDQ    $+256, AX
+	ADDQ    $+256, BX
+	ADDQ    $-64, CX
+	CMPQ    CX, $+64
+	JGE     loop1
+
+done2:
+	CMPQ CX, $+32
+	JLT  done5
+
+loop4:
+	VBROADCASTSS constants<>+72(SB), Y0
+	VMOVAPS      Y0, Y1
+	VMOVAPS      Y0, Y2
+	VMOVAPS      Y0, Y3
+	VMOVAPS      Y0, Y0
+	MOVQ         BX, SI
+	MOVQ         rows+48(FP), DI
+
+loop6:
+	VMOVUPS (SI), Y4
+	VMOVUPS 32(SI), Y5
+	VMOVUPS 64(SI), Y6
+	VMOVUPS 96(SI), Y7
+	VMULPS  Y4, Y1, Y1
+	VMULPS  Y5, Y2, Y2
+	VMULPS  Y6, Y3, Y3
+	VMULPS  Y7, Y0, Y0
+	ADDQ    DX, SI
+	DECQ    DI
+	JNE     loop6
+	VMOVUPS Y1, (AX)
+	VMOVUPS Y2, 32(AX)
+	VMOVUPS Y3, 64(AX)
+	VMOVUPS Y0, 96(AX)
+	ADDQ    $+128, AX
+	ADDQ    $+128, BX
+	ADDQ    $-32, CX
+	CMPQ    CX, $+32
+	JGE     loop4
+
+done5:
+	CMPQ CX, $+16
+	JLT  done8
+
+loop7:
+	VBROADCASTSS constants<>+72(SB), Y0
+	VMOVAPS      Y0, Y1
+	VMOVAPS      Y0, Y0
+	MOVQ         BX, SI
+	MOVQ         rows+48(FP), DI
+
+loop9:
+	VMOVUPS (SI), Y2
+	VMOVUPS 32(SI), Y3
+	VMULPS  Y2, Y1, Y1
+	VMULPS  Y3, Y0, Y0
+	ADDQ    DX, SI
+	DECQ    DI
+	JNE     loop9
+	VMOVUPS Y1, (AX)
+	VMOVUPS Y0, 32(AX)
+	ADDQ    $+64, AX
+	ADDQ    $+64, BX
+	ADDQ    $-16, CX
+	CMPQ    CX, $+16
+	JGE     loop7
+
+done8:
+	CMPQ CX, $+8
+	JLT  done11
+
+loop10:
+	VBROADCASTSS constants<>+72(SB), Y0
+	VMOVAPS      Y0, Y0
+	MOVQ         BX, SI
+	MOVQ         rows+48(FP), DI
+
+loop12:
+	VMOVUPS (SI), Y1
+	VMULPS  Y1, Y0, Y0
+	ADDQ    DX, SI
+	DECQ    DI
+	JNE     loop12
+	VMOVUPS Y0, (AX)
+	ADDQ    $+32, AX
+	ADDQ    $+32, BX
+	ADDQ    $-8, CX
+	CMPQ    CX, $+8
+	JGE     loop10
+
+done11:
+	CMPQ         CX, $+0
+	JLE          skip13
+	ANDQ         $+7, CX
+	IMUL3Q       $+4, CX, CX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         CX, SI
+	VMOVUPS      32(SI), Y0
+	VBROADCASTSS constants<>+72(SB), Y1
+	VMOVAPS      Y1, Y1
+	MOVQ         rows+48(FP), CX
+
+loop14:
+	VMASKMOVPS (BX), Y0, Y2
+	VMULPS     Y2, Y1, Y1
 	ADDQ       DX, BX
 	DECQ       CX
 	JNE        loop14
@@ -54613,5 +54847,228 @@ loop1:
 	VMOVUPS   Y9, 1056(AX)
 	VMOVUPS   Y10, 1280(AX)
 	VMOVUPS   Y11, 1312(AX)
+	VZEROUPPER
+	RET
+
+// func pickLanesAVX2(dst []float32, x []float32, order []float32, rows int, dstRow int, xRow int, steps int, dstStep int, xStep int)
+// Requires: AVX, AVX2
+TEXT ·pickLanesAVX2(SB), NOSPLIT, $0-120
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), BX
+	MOVQ    order_base+48(FP), CX
+	VMOVUPS (CX), Y0
+	MOVQ    dstStep+104(FP), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    xStep+112(FP), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    rows+72(FP), SI
+
+loop1:
+	MOVQ AX, DI
+	MOVQ BX, R8
+	MOVQ steps+96(FP), R9
+
+loop2:
+	VMOVUPS (R8), Y1
+	VPERMPS Y1, Y0, Y1
+	VMOVUPS Y1, (DI)
+	ADDQ    CX, DI
+	ADDQ    DX, R8
+	DECQ    R9
+	JNE     loop2
+	MOVQ    dstRow+80(FP), DI
+	IMUL3Q  $+4, DI, DI
+	ADDQ    DI, AX
+	MOVQ    xRow+88(FP), DI
+	IMUL3Q  $+4, DI, DI
+	ADDQ    DI, BX
+	DECQ    SI
+	JNE     loop1
+	VZEROUPPER
+	RET
+
+// func putTermsAVX2(dst []float32, x []float32, terms []term[float32], size int)
+// Requires: AVX, FMA3
+TEXT ·putTermsAVX2(SB), NOSPLIT, $0-80
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), BX
+	MOVQ    size+72(FP), CX
+	MOVQ    CX, DX
+	ANDQ    $+7, DX
+	IMUL3Q  $+4, DX, DX
+	LEAQ    constants<>+0(SB), SI
+	SUBQ    DX, SI
+	VMOVUPS 32(SI), Y0
+	MOVQ    terms_base+48(FP), DX
+	MOVQ    terms_len+56(FP), SI
+
+loop1:
+	MOVQ         (DX), DI
+	IMUL3Q       $+4, DI, DI
+	LEAQ         (AX)(DI*1), DI
+	MOVQ         8(DX), R8
+	IMUL3Q       $+4, R8, R8
+	LEAQ         (BX)(R8*1), R8
+	VBROADCASTSS 24(DX), Y1
+	MOVQ         16(DX), R9
+	CMPQ         R9, $+0
+	JNE          skip2
+	MOVQ         $+0, R10
+	LEAQ         -32(CX), R11
+	CMPQ         R10, R11
+	JGT          done4
+
+loop3:
+	VMOVUPS (R8)(R10*4), Y2
+	VMOVUPS 32(R8)(R10*4), Y3
+	VMOVUPS 64(R8)(R10*4), Y4
+	VMOVUPS 96(R8)(R10*4), Y5
+	VMULPS  Y2, Y1, Y2
+	VMULPS  Y3, Y1, Y3
+	VMULPS  Y4, Y1, Y4
+	VMULPS  Y5, Y1, Y5
+	VMOVUPS Y2, (DI)(R10*4)
+	VMOVUPS Y3, 32(DI)(R10*4)
+	VMOVUPS Y4, 64(DI)(R10*4)
+	VMOVUPS Y5, 96(DI)(R10*4)
+	ADDQ    $+32, R10
+	CMPQ    R10, R11
+	JLE     loop3
+
+done4:
+	LEAQ -8(CX), R11
+	CMPQ R10, R11
+	JGT  done6
+
+loop5:
+	VMOVUPS (R8)(R10*4), Y2
+	VMULPS  Y2, Y1, Y2
+	VMOVUPS Y2, (DI)(R10*4)
+	ADDQ    $+8, R10
+	CMPQ    R10, R11
+	JLE     loop5
+
+done6:
+	CMPQ       R10, CX
+	JGE        skip7
+	VMASKMOVPS (R8)(R10*4), Y0, Y2
+	VMULPS     Y2, Y1, Y2
+	VMASKMOVPS Y2, Y0, (DI)(R10*4)
+
+skip7:
+skip2:
+	CMPQ R9, $+0
+	JEQ  skip8
+	MOVQ $+0, R9
+	LEAQ -32(CX), R10
+	CMPQ R9, R10
+	JGT  done10
+
+loop9:
+	VMOVUPS     (R8)(R9*4), Y2
+	VMOVUPS     32(R8)(R9*4), Y3
+	VMOVUPS     64(R8)(R9*4), Y4
+	VMOVUPS     96(R8)(R9*4), Y5
+	VMOVUPS     (DI)(R9*4), Y6
+	VMOVUPS     32(DI)(R9*4), Y7
+	VMOVUPS     64(DI)(R9*4), Y8
+	VMOVUPS     96(DI)(R9*4), Y9
+	VFMADD213PS Y6, Y1, Y2
+	VFMADD213PS Y7, Y1, Y3
+	VFMADD213PS Y8, Y1, Y4
+	VFMADD213PS Y9, Y1, Y5
+	VMOVUPS     Y2, (DI)(R9*4)
+	VMOVUPS     Y3, 32(DI)(R9*4)
+	VMOVUPS     Y4, 64(DI)(R9*4)
+	VMOVUPS     Y5, 96(DI)(R9*4)
+	ADDQ        $+32, R9
+	CMPQ        R9, R10
+	JLE         loop9
+
+done10:
+	LEAQ -8(CX), R10
+	CMPQ R9, R10
+	JGT  done12
+
+loop11:
+	VMOVUPS     (R8)(R9*4), Y2
+	VMOVUPS     (DI)(R9*4), Y3
+	VFMADD213PS Y3, Y1, Y2
+	VMOVUPS     Y2, (DI)(R9*4)
+	ADDQ        $+8, R9
+	CMPQ        R9, R10
+	JLE         loop11
+
+done12:
+	CMPQ        R9, CX
+	JGE         skip13
+	VMASKMOVPS  (R8)(R9*4), Y0, Y2
+	VMASKMOVPS  (DI)(R9*4), Y0, Y3
+	VFMADD213PS Y3, Y2, Y1
+	VMASKMOVPS  Y1, Y0, (DI)(R9*4)
+
+skip13:
+skip8:
+	ADDQ $+32, DX
+	DECQ SI
+	JNE  loop1
+	VZEROUPPER
+	RET
+
+// func multiplyLanesAVX2(p *laneProducts[float32])
+// Requires: AVX, AVX2, FMA3
+TEXT ·multiplyLanesAVX2(SB), NOSPLIT, $0-8
+	MOVQ   p+0(FP), AX
+	MOVQ   (AX), BX
+	MOVQ   24(AX), CX
+	MOVQ   48(AX), DX
+	MOVQ   136(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	IMUL3Q $+4, DI, DI
+	MOVQ   96(AX), R8
+
+loop1:
+	MOVQ 72(AX), R9
+	MOVQ 80(AX), R10
+
+loop2:
+	MOVQ    8(R9), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    16(R9), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    CX, R11
+	ADDQ    DX, R12
+	VMOVUPS 24(R9), Y0
+	VMOVUPS 88(R9), Y1
+	VXORPS  X2, X2, X2
+	MOVQ    104(AX), R13
+
+loop3:
+	VMOVUPS     (R11), Y3
+	VPERMPS     Y3, Y0, Y3
+	VMOVUPS     (R12), Y4
+	VPERMPS     Y4, Y1, Y4
+	VFMADD231PS Y4, Y3, Y2
+	ADDQ        SI, R11
+	ADDQ        DI, R12
+	DECQ        R13
+	JNE         loop3
+	MOVQ        (R9), R11
+	VMOVUPS     Y2, (BX)(R11*4)
+	ADDQ        $+152, R9
+	DECQ        R10
+	JNE         loop2
+	MOVQ        112(AX), R9
+	IMUL3Q      $+4, R9, R9
+	ADDQ        R9, BX
+	MOVQ        120(AX), R9
+	IMUL3Q      $+4, R9, R9
+	ADDQ        R9, CX
+	MOVQ        128(AX), R9
+	IMUL3Q      $+4, R9, R9
+	ADDQ        R9, DX
+	DECQ        R8
+	JNE         loop1
 	VZEROUPPER
 	RET

@@ -65,10 +65,12 @@ func useAVX512(t *table[float32]) {
 	t.fill = fillAVX512
 	t.fromBytes = fromBytesAVX512
 	t.sum = sumAVX512
+	t.product = productAVX512
 	t.max = maxAVX512
 	t.min = minAVX512
 	t.dot = dotAVX512
 	t.sumColumns = sumColumnsAVX512
+	t.productColumns = productColumnsAVX512
 	t.maxColumns = maxColumnsAVX512
 	t.minColumns = minColumnsAVX512
 	t.rowMax = rowMaxAVX512
@@ -367,6 +369,9 @@ func useAVX512(t *table[float32]) {
 			depthwiseTiles6x64AVX512,
 		},
 	}
+	t.pickLanes = pickLanesAVX512
+	t.putTerms = putTermsAVX512
+	t.multiplyLanes = multiplyLanesAVX512
 }
 
 //go:noescape
@@ -550,6 +555,9 @@ func fromBytesAVX512(dst []float32, x []uint8, scale float32)
 func sumAVX512(x []float32) (result float32)
 
 //go:noescape
+func productAVX512(x []float32) (result float32)
+
+//go:noescape
 func maxAVX512(x []float32) (result float32)
 
 //go:noescape
@@ -560,6 +568,9 @@ func dotAVX512(x []float32, y []float32) (result float32)
 
 //go:noescape
 func sumColumnsAVX512(dst []float32, x []float32, rows int, stride int)
+
+//go:noescape
+func productColumnsAVX512(dst []float32, x []float32, rows int, stride int)
 
 //go:noescape
 func maxColumnsAVX512(dst []float32, x []float32, rows int, stride int)
@@ -1319,3 +1330,12 @@ func depthwiseTiles5x64AVX512(t *byteTile)
 
 //go:noescape
 func depthwiseTiles6x64AVX512(t *byteTile)
+
+//go:noescape
+func pickLanesAVX512(dst []float32, x []float32, order []float32, rows int, dstRow int, xRow int, steps int, dstStep int, xStep int)
+
+//go:noescape
+func putTermsAVX512(dst []float32, x []float32, terms []term[float32], size int)
+
+//go:noescape
+func multiplyLanesAVX512(p *laneProducts[float32])

@@ -8746,6 +8746,76 @@ skip5:
 	VZEROUPPER
 	RET
 
+// func productAVX512(x []float32) (result float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·productAVX512(SB), NOSPLIT, $0-28
+	VBROADCASTSS constants<>+136(SB), Z0
+	MOVQ         x_base+0(FP), AX
+	MOVQ         x_len+8(FP), BX
+	MOVQ         BX, CX
+	ANDQ         $+15, CX
+	IMUL3Q       $+4, CX, CX
+	LEAQ         constants<>+0(SB), DX
+	SUBQ         CX, DX
+	VMOVUPS      64(DX), Z1
+	VPMOVD2M     Z1, K1
+	VMOVAPS      Z0, Z1
+	VMOVAPS      Z0, Z2
+	VMOVAPS      Z0, Z3
+	VMOVAPS      Z0, Z0
+	MOVQ         $+0, CX
+	LEAQ         -64(BX), DX
+	CMPQ         CX, DX
+	JGT          done2
+
+loop1:
+	VMOVUPS (AX)(CX*4), Z4
+	VMOVUPS 64(AX)(CX*4), Z5
+	VMOVUPS 128(AX)(CX*4), Z6
+	VMOVUPS 192(AX)(CX*4), Z7
+	VMULPS  Z4, Z1, Z1
+	VMULPS  Z5, Z2, Z2
+	VMULPS  Z6, Z3, Z3
+	VMULPS  Z7, Z0, Z0
+	ADDQ    $+64, CX
+	CMPQ    CX, DX
+	JLE     loop1
+
+done2:
+	LEAQ -16(BX), DX
+	CMPQ CX, DX
+	JGT  done4
+
+loop3:
+	VMOVUPS (AX)(CX*4), Z4
+	VMULPS  Z4, Z1, Z1
+	ADDQ    $+16, CX
+	CMPQ    CX, DX
+	JLE     loop3
+
+done4:
+	CMPQ      CX, BX
+	JGE       skip5
+	VMOVUPS.Z (AX)(CX*4), K1, Z4
+	VMULPS    Z4, Z1, Z4
+	VBLENDMPS Z4, Z1, K1, Z1
+
+skip5:
+	VMULPS     Z3, Z1, Z1
+	VMULPS     Z0, Z2, Z0
+	VMULPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VMULPS     Z1, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VMULPS     Z1, Z0, Z0
+	VSHUFPS    $0x4e, Z0, Z0, Z1
+	VMULPS     Z1, Z0, Z0
+	VSHUFPS    $0xb1, Z0, Z0, Z1
+	VMULPS     Z1, Z0, Z0
+	VMOVSS     X0, result+24(FP)
+	VZEROUPPER
+	RET
+
 // func maxAVX512(x []float32) (result float32)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·maxAVX512(SB), NOSPLIT, $0-28
@@ -9169,6 +9239,170 @@ done11:
 loop14:
 	VMOVUPS.Z (BX), K1, Z1
 	VADDPS    Z1, Z0, Z0
+	ADDQ      DX, BX
+	DECQ      CX
+	JNE       loop14
+	VMOVUPS   Z0, K1, (AX)
+
+skip13:
+	VZEROUPPER
+	RET
+
+// func productColumnsAVX512(dst []float32, x []float32, rows int, stride int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·productColumnsAVX512(SB), NOSPLIT, $0-64
+	VBROADCASTSS constants<>+136(SB), Z0
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         stride+56(FP), DX
+	IMUL3Q       $+4, DX, DX
+	CMPQ         CX, $+128
+	JLT          done2
+
+loop1:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	VMOVAPS Z0, Z8
+	MOVQ    BX, SI
+	MOVQ    rows+48(FP), DI
+
+loop3:
+	VMOVUPS (SI), Z9
+	VMOVUPS 64(SI), Z10
+	VMOVUPS 128(SI), Z11
+	VMOVUPS 192(SI), Z12
+	VMOVUPS 256(SI), Z13
+	VMOVUPS 320(SI), Z14
+	VMOVUPS 384(SI), Z15
+	VMOVUPS 448(SI), Z16
+	VMULPS  Z9, Z1, Z1
+	VMULPS  Z10, Z2, Z2
+	VMULPS  Z11, Z3, Z3
+	VMULPS  Z12, Z4, Z4
+	VMULPS  Z13, Z5, Z5
+	VMULPS  Z14, Z6, Z6
+	VMULPS  Z15, Z7, Z7
+	VMULPS  Z16, Z8, Z8
+	ADDQ    DX, SI
+	DECQ    DI
+	JNE     loop3
+	VMOVUPS Z1, (AX)
+	VMOVUPS Z2, 64(AX)
+	VMOVUPS Z3, 128(AX)
+	VMOVUPS Z4, 192(AX)
+	VMOVUPS Z5, 256(AX)
+	VMOVUPS Z6, 320(AX)
+	VMOVUPS Z7, 384(AX)
+	VMOVUPS Z8, 448(AX)
+	ADDQ    $+512, AX
+	ADDQ    $+512, BX
+	ADDQ    $-128, CX
+	CMPQ    CX, $+128
+	JGE     loop1
+
+done2:
+	CMPQ CX, $+64
+	JLT  done5
+
+loop4:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	MOVQ    BX, SI
+	MOVQ    rows+48(FP), DI
+
+loop6:
+	VMOVUPS (SI), Z5
+	VMOVUPS 64(SI), Z6
+	VMOVUPS 128(SI), Z7
+	VMOVUPS 192(SI), Z8
+	VMULPS  Z5, Z1, Z1
+	VMULPS  Z6, Z2, Z2
+	VMULPS  Z7, Z3, Z3
+	VMULPS  Z8, Z4, Z4
+	ADDQ    DX, SI
+	DECQ    DI
+	JNE     loop6
+	VMOVUPS Z1, (AX)
+	VMOVUPS Z2, 64(AX)
+	VMOVUPS Z3, 128(AX)
+	VMOVUPS Z4, 192(AX)
+	ADDQ    $+256, AX
+	ADDQ    $+256, BX
+	ADDQ    $-64, CX
+	CMPQ    CX, $+64
+	JGE     loop4
+
+done5:
+	CMPQ CX, $+32
+	JLT  done8
+
+loop7:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	MOVQ    BX, SI
+	MOVQ    rows+48(FP), DI
+
+loop9:
+	VMOVUPS (SI), Z3
+	VMOVUPS 64(SI), Z4
+	VMULPS  Z3, Z1, Z1
+	VMULPS  Z4, Z2, Z2
+	ADDQ    DX, SI
+	DECQ    DI
+	JNE     loop9
+	VMOVUPS Z1, (AX)
+	VMOVUPS Z2, 64(AX)
+	ADDQ    $+128, AX
+	ADDQ    $+128, BX
+	ADDQ    $-32, CX
+	CMPQ    CX, $+32
+	JGE     loop7
+
+done8:
+	CMPQ CX, $+16
+	JLT  done11
+
+loop10:
+	VMOVAPS Z0, Z1
+	MOVQ    BX, SI
+	MOVQ    rows+48(FP), DI
+
+loop12:
+	VMOVUPS (SI), Z2
+	VMULPS  Z2, Z1, Z1
+	ADDQ    DX, SI
+	DECQ    DI
+	JNE     loop12
+	VMOVUPS Z1, (AX)
+	ADDQ    $+64, AX
+	ADDQ    $+64, BX
+	ADDQ    $-16, CX
+	CMPQ    CX, $+16
+	JGE     loop10
+
+done11:
+	CMPQ     CX, $+0
+	JLE      skip13
+	ANDQ     $+15, CX
+	IMUL3Q   $+4, CX, CX
+	LEAQ     constants<>+0(SB), SI
+	SUBQ     CX, SI
+	VMOVUPS  64(SI), Z1
+	VPMOVD2M Z1, K1
+	VMOVAPS  Z0, Z0
+	MOVQ     rows+48(FP), CX
+
+loop14:
+	VMOVUPS.Z (BX), K1, Z1
+	VMULPS    Z1, Z0, Z0
 	ADDQ      DX, BX
 	DECQ      CX
 	JNE       loop14
@@ -92017,5 +92251,229 @@ loop1:
 	VMOVUPS   Z21, 1344(AX)
 	VMOVUPS   Z22, 1408(AX)
 	VMOVUPS   Z23, 1472(AX)
+	VZEROUPPER
+	RET
+
+// func pickLanesAVX512(dst []float32, x []float32, order []float32, rows int, dstRow int, xRow int, steps int, dstStep int, xStep int)
+// Requires: AVX, AVX512F
+TEXT ·pickLanesAVX512(SB), NOSPLIT, $0-120
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), BX
+	MOVQ    order_base+48(FP), CX
+	VMOVUPS (CX), Z0
+	MOVQ    dstStep+104(FP), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    xStep+112(FP), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    rows+72(FP), SI
+
+loop1:
+	MOVQ AX, DI
+	MOVQ BX, R8
+	MOVQ steps+96(FP), R9
+
+loop2:
+	VMOVUPS (R8), Z1
+	VPERMPS Z1, Z0, Z1
+	VMOVUPS Z1, (DI)
+	ADDQ    CX, DI
+	ADDQ    DX, R8
+	DECQ    R9
+	JNE     loop2
+	MOVQ    dstRow+80(FP), DI
+	IMUL3Q  $+4, DI, DI
+	ADDQ    DI, AX
+	MOVQ    xRow+88(FP), DI
+	IMUL3Q  $+4, DI, DI
+	ADDQ    DI, BX
+	DECQ    SI
+	JNE     loop1
+	VZEROUPPER
+	RET
+
+// func putTermsAVX512(dst []float32, x []float32, terms []term[float32], size int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·putTermsAVX512(SB), NOSPLIT, $0-80
+	MOVQ     dst_base+0(FP), AX
+	MOVQ     x_base+24(FP), BX
+	MOVQ     size+72(FP), CX
+	MOVQ     CX, DX
+	ANDQ     $+15, DX
+	IMUL3Q   $+4, DX, DX
+	LEAQ     constants<>+0(SB), SI
+	SUBQ     DX, SI
+	VMOVUPS  64(SI), Z0
+	VPMOVD2M Z0, K1
+	MOVQ     terms_base+48(FP), DX
+	MOVQ     terms_len+56(FP), SI
+
+loop1:
+	MOVQ         (DX), DI
+	IMUL3Q       $+4, DI, DI
+	LEAQ         (AX)(DI*1), DI
+	MOVQ         8(DX), R8
+	IMUL3Q       $+4, R8, R8
+	LEAQ         (BX)(R8*1), R8
+	VBROADCASTSS 24(DX), Z0
+	MOVQ         16(DX), R9
+	CMPQ         R9, $+0
+	JNE          skip2
+	MOVQ         $+0, R10
+	LEAQ         -64(CX), R11
+	CMPQ         R10, R11
+	JGT          done4
+
+loop3:
+	VMOVUPS (R8)(R10*4), Z1
+	VMOVUPS 64(R8)(R10*4), Z2
+	VMOVUPS 128(R8)(R10*4), Z3
+	VMOVUPS 192(R8)(R10*4), Z4
+	VMULPS  Z1, Z0, Z1
+	VMULPS  Z2, Z0, Z2
+	VMULPS  Z3, Z0, Z3
+	VMULPS  Z4, Z0, Z4
+	VMOVUPS Z1, (DI)(R10*4)
+	VMOVUPS Z2, 64(DI)(R10*4)
+	VMOVUPS Z3, 128(DI)(R10*4)
+	VMOVUPS Z4, 192(DI)(R10*4)
+	ADDQ    $+64, R10
+	CMPQ    R10, R11
+	JLE     loop3
+
+done4:
+	LEAQ -16(CX), R11
+	CMPQ R10, R11
+	JGT  done6
+
+loop5:
+	VMOVUPS (R8)(R10*4), Z1
+	VMULPS  Z1, Z0, Z1
+	VMOVUPS Z1, (DI)(R10*4)
+	ADDQ    $+16, R10
+	CMPQ    R10, R11
+	JLE     loop5
+
+done6:
+	CMPQ      R10, CX
+	JGE       skip7
+	VMOVUPS.Z (R8)(R10*4), K1, Z1
+	VMULPS    Z1, Z0, Z1
+	VMOVUPS   Z1, K1, (DI)(R10*4)
+
+skip7:
+skip2:
+	CMPQ R9, $+0
+	JEQ  skip8
+	MOVQ $+0, R9
+	LEAQ -64(CX), R10
+	CMPQ R9, R10
+	JGT  done10
+
+loop9:
+	VMOVUPS     (R8)(R9*4), Z1
+	VMOVUPS     64(R8)(R9*4), Z2
+	VMOVUPS     128(R8)(R9*4), Z3
+	VMOVUPS     192(R8)(R9*4), Z4
+	VMOVUPS     (DI)(R9*4), Z5
+	VMOVUPS     64(DI)(R9*4), Z6
+	VMOVUPS     128(DI)(R9*4), Z7
+	VMOVUPS     192(DI)(R9*4), Z8
+	VFMADD213PS Z5, Z0, Z1
+	VFMADD213PS Z6, Z0, Z2
+	VFMADD213PS Z7, Z0, Z3
+	VFMADD213PS Z8, Z0, Z4
+	VMOVUPS     Z1, (DI)(R9*4)
+	VMOVUPS     Z2, 64(DI)(R9*4)
+	VMOVUPS     Z3, 128(DI)(R9*4)
+	VMOVUPS     Z4, 192(DI)(R9*4)
+	ADDQ        $+64, R9
+	CMPQ        R9, R10
+	JLE         loop9
+
+done10:
+	LEAQ -16(CX), R10
+	CMPQ R9, R10
+	JGT  done12
+
+loop11:
+	VMOVUPS     (R8)(R9*4), Z1
+	VMOVUPS     (DI)(R9*4), Z2
+	VFMADD213PS Z2, Z0, Z1
+	VMOVUPS     Z1, (DI)(R9*4)
+	ADDQ        $+16, R9
+	CMPQ        R9, R10
+	JLE         loop11
+
+done12:
+	CMPQ        R9, CX
+	JGE         skip13
+	VMOVUPS.Z   (R8)(R9*4), K1, Z1
+	VMOVUPS.Z   (DI)(R9*4), K1, Z2
+	VFMADD213PS Z2, Z1, Z0
+	VMOVUPS     Z0, K1, (DI)(R9*4)
+
+skip13:
+skip8:
+	ADDQ $+32, DX
+	DECQ SI
+	JNE  loop1
+	VZEROUPPER
+	RET
+
+// func multiplyLanesAVX512(p *laneProducts[float32])
+// Requires: AVX, AVX512F
+TEXT ·multiplyLanesAVX512(SB), NOSPLIT, $0-8
+	MOVQ   p+0(FP), AX
+	MOVQ   (AX), BX
+	MOVQ   24(AX), CX
+	MOVQ   48(AX), DX
+	MOVQ   136(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	IMUL3Q $+4, DI, DI
+	MOVQ   96(AX), R8
+
+loop1:
+	MOVQ 72(AX), R9
+	MOVQ 80(AX), R10
+
+loop2:
+	MOVQ    8(R9), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    16(R9), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    CX, R11
+	ADDQ    DX, R12
+	VMOVUPS 24(R9), Z0
+	VMOVUPS 88(R9), Z1
+	VXORPS  X2, X2, X2
+	MOVQ    104(AX), R13
+
+loop3:
+	VMOVUPS     (R11), Z3
+	VPERMPS     Z3, Z0, Z3
+	VMOVUPS     (R12), Z4
+	VPERMPS     Z4, Z1, Z4
+	VFMADD231PS Z4, Z3, Z2
+	ADDQ        SI, R11
+	ADDQ        DI, R12
+	DECQ        R13
+	JNE         loop3
+	MOVQ        (R9), R11
+	VMOVUPS     Z2, (BX)(R11*4)
+	ADDQ        $+152, R9
+	DECQ        R10
+	JNE         loop2
+	MOVQ        112(AX), R9
+	IMUL3Q      $+4, R9, R9
+	ADDQ        R9, BX
+	MOVQ        120(AX), R9
+	IMUL3Q      $+4, R9, R9
+	ADDQ        R9, CX
+	MOVQ        128(AX), R9
+	IMUL3Q      $+4, R9, R9
+	ADDQ        R9, DX
+	DECQ        R8
+	JNE         loop1
 	VZEROUPPER
 	RET

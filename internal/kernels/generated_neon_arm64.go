@@ -65,10 +65,12 @@ func useNEON(t *table[float32]) {
 	t.fill = fillNEON
 	t.fromBytes = fromBytesNEON
 	t.sum = sumNEON
+	t.product = productNEON
 	t.max = maxNEON
 	t.min = minNEON
 	t.dot = dotNEON
 	t.sumColumns = sumColumnsNEON
+	t.productColumns = productColumnsNEON
 	t.maxColumns = maxColumnsNEON
 	t.minColumns = minColumnsNEON
 	t.rowMax = rowMaxNEON
@@ -269,6 +271,9 @@ func useNEON(t *table[float32]) {
 			depthwiseTiles6x16NEON,
 		},
 	}
+	t.pickLanes = pickLanesNEON
+	t.putTerms = putTermsNEON
+	t.multiplyLanes = multiplyLanesNEON
 }
 
 //go:noescape
@@ -452,6 +457,9 @@ func fromBytesNEON(dst []float32, x []uint8, scale float32)
 func sumNEON(x []float32) (result float32)
 
 //go:noescape
+func productNEON(x []float32) (result float32)
+
+//go:noescape
 func maxNEON(x []float32) (result float32)
 
 //go:noescape
@@ -462,6 +470,9 @@ func dotNEON(x []float32, y []float32) (result float32)
 
 //go:noescape
 func sumColumnsNEON(dst []float32, x []float32, rows int, stride int)
+
+//go:noescape
+func productColumnsNEON(dst []float32, x []float32, rows int, stride int)
 
 //go:noescape
 func maxColumnsNEON(dst []float32, x []float32, rows int, stride int)
@@ -984,3 +995,12 @@ func depthwiseTiles5x16NEON(t *byteTile)
 
 //go:noescape
 func depthwiseTiles6x16NEON(t *byteTile)
+
+//go:noescape
+func pickLanesNEON(dst []float32, x []float32, order []float32, rows int, dstRow int, xRow int, steps int, dstStep int, xStep int)
+
+//go:noescape
+func putTermsNEON(dst []float32, x []float32, terms []term[float32], size int)
+
+//go:noescape
+func multiplyLanesNEON(p *laneProducts[float32])

@@ -298,7 +298,11 @@ DATA constants<>+2320(SB)/8, $0x0000000f0000000f
 DATA constants<>+2328(SB)/8, $0x0000000f0000000f
 DATA constants<>+2336(SB)/8, $0x000000ff000000ff
 DATA constants<>+2344(SB)/8, $0x000000ff000000ff
-GLOBL constants<>(SB), RODATA|NOPTR, $2352
+DATA constants<>+2352(SB)/8, $0x0404040404040404
+DATA constants<>+2360(SB)/8, $0x0404040404040404
+DATA constants<>+2368(SB)/8, $0x0302010003020100
+DATA constants<>+2376(SB)/8, $0x0302010003020100
+GLOBL constants<>(SB), RODATA|NOPTR, $2384
 
 TEXT ·negNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R24
@@ -9645,6 +9649,76 @@ skip5:
 	FMOVS F0, result+24(FP)
 	RET
 
+TEXT ·productNEON(SB), NOSPLIT, $0-28
+	MOVD $constants<>(SB), R24
+	FMOVQ 64(R24), F0
+	MOVD x_base+0(FP), R0
+	MOVD x_len+8(FP), R1
+	AND $3, R1, R2
+	LSL $2, R2, R3
+	MOVD R24, R4
+	SUB R3, R4, R4
+	FMOVQ 16(R4), F1
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD $0, R3
+	ADD $-16, R1, R4
+	CMP R4, R3
+	BGT done2
+
+loop1:
+	ADD R3<<2, R0, R25
+	FMOVQ 0(R25), F5
+	FMOVQ 16(R25), F6
+	FMOVQ 32(R25), F7
+	FMOVQ 48(R25), F8
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	WORD $0x6e27dc84 // fmul v4.4s, v4.4s, v7.4s
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	ADD $16, R3, R3
+	CMP R4, R3
+	BLE loop1
+
+done2:
+	ADD $-4, R1, R4
+	CMP R4, R3
+	BGT done4
+
+loop3:
+	ADD R3<<2, R0, R25
+	FMOVQ 0(R25), F5
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	ADD $4, R3, R3
+	CMP R4, R3
+	BLE loop3
+
+done4:
+	CMP R1, R3
+	BGE skip5
+	ADD R3<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F5
+	CMP $2, R2
+	BLT 4(PC)
+	VLD1.P 4(R25), V5.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V5.S[2]
+	WORD $0x6e25dc45 // fmul v5.4s, v2.4s, v5.4s
+	WORD $0x6ea11ca2 // bit v2.16b, v5.16b, v1.16b
+
+skip5:
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e20dc60 // fmul v0.4s, v3.4s, v0.4s
+	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
+	VEXT $8, V0.B16, V0.B16, V1.B16
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	VREV64 V0.S4, V1.S4
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	FMOVS F0, result+24(FP)
+	RET
+
 TEXT ·maxNEON(SB), NOSPLIT, $0-28
 	MOVD $constants<>(SB), R24
 	FMOVQ 416(R24), F0
@@ -10031,6 +10105,179 @@ loop14:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V1.S[2]
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	ADD R3, R1, R1
+	SUBS $1, R4
+	BNE loop14
+	MOVD $0(R0), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R2
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip13:
+	RET
+
+TEXT ·productColumnsNEON(SB), NOSPLIT, $0-64
+	MOVD $constants<>(SB), R24
+	FMOVQ 64(R24), F0
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD stride+56(FP), R3
+	LSL $2, R3, R3
+	CMP $32, R2
+	BLT done2
+
+loop1:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	MOVD R1, R4
+	MOVD rows+48(FP), R5
+
+loop3:
+	FMOVQ 0(R4), F9
+	FMOVQ 16(R4), F10
+	FMOVQ 32(R4), F11
+	FMOVQ 48(R4), F12
+	FMOVQ 64(R4), F13
+	FMOVQ 80(R4), F14
+	FMOVQ 96(R4), F15
+	FMOVQ 112(R4), F16
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
+	WORD $0x6e2bdc63 // fmul v3.4s, v3.4s, v11.4s
+	WORD $0x6e2cdc84 // fmul v4.4s, v4.4s, v12.4s
+	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
+	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
+	WORD $0x6e2fdce7 // fmul v7.4s, v7.4s, v15.4s
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	ADD R3, R4, R4
+	SUBS $1, R5
+	BNE loop3
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	FMOVQ F5, 64(R0)
+	FMOVQ F6, 80(R0)
+	FMOVQ F7, 96(R0)
+	FMOVQ F8, 112(R0)
+	ADD $128, R0, R0
+	ADD $128, R1, R1
+	ADD $-32, R2, R2
+	CMP $32, R2
+	BGE loop1
+
+done2:
+	CMP $16, R2
+	BLT done5
+
+loop4:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD R1, R4
+	MOVD rows+48(FP), R5
+
+loop6:
+	FMOVQ 0(R4), F5
+	FMOVQ 16(R4), F6
+	FMOVQ 32(R4), F7
+	FMOVQ 48(R4), F8
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	ADD R3, R4, R4
+	SUBS $1, R5
+	BNE loop6
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	ADD $64, R0, R0
+	ADD $64, R1, R1
+	ADD $-16, R2, R2
+	CMP $16, R2
+	BGE loop4
+
+done5:
+	CMP $8, R2
+	BLT done8
+
+loop7:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	MOVD R1, R4
+	MOVD rows+48(FP), R5
+
+loop9:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	ADD R3, R4, R4
+	SUBS $1, R5
+	BNE loop9
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	ADD $32, R0, R0
+	ADD $32, R1, R1
+	ADD $-8, R2, R2
+	CMP $8, R2
+	BGE loop7
+
+done8:
+	CMP $4, R2
+	BLT done11
+
+loop10:
+	VMOV V0.B16, V1.B16
+	MOVD R1, R4
+	MOVD rows+48(FP), R5
+
+loop12:
+	FMOVQ 0(R4), F2
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	ADD R3, R4, R4
+	SUBS $1, R5
+	BNE loop12
+	FMOVQ F1, 0(R0)
+	ADD $16, R0, R0
+	ADD $16, R1, R1
+	ADD $-4, R2, R2
+	CMP $4, R2
+	BGE loop10
+
+done11:
+	CMP $0, R2
+	BLE skip13
+	AND $3, R2, R2
+	LSL $2, R2, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F1
+	MOVD R1, R1
+	MOVD rows+48(FP), R4
+
+loop14:
+	MOVD $0(R1), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R2
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
 	ADD R3, R1, R1
 	SUBS $1, R4
 	BNE loop14
@@ -73609,4 +73856,277 @@ loop1:
 	FMOVQ F21, 1296(R0)
 	FMOVQ F22, 1312(R0)
 	FMOVQ F23, 1328(R0)
+	RET
+
+TEXT ·pickLanesNEON(SB), NOSPLIT, $0-120
+	MOVD $constants<>(SB), R24
+	FMOVQ 2368(R24), F0
+	FMOVQ 2352(R24), F1
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD order_base+48(FP), R2
+	FMOVQ 0(R2), F2
+	WORD $0x4ea19c41 // mul v1.4s, v2.4s, v1.4s
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	MOVD dstStep+104(FP), R2
+	LSL $2, R2, R2
+	MOVD xStep+112(FP), R3
+	LSL $2, R3, R3
+	MOVD rows+72(FP), R4
+
+loop1:
+	MOVD R0, R5
+	MOVD R1, R6
+	MOVD steps+96(FP), R7
+
+loop2:
+	FMOVQ 0(R6), F1
+	WORD $0x4e000021 // tbl v1.16b, {v1.16b}, v0.16b
+	FMOVQ F1, 0(R5)
+	ADD R2, R5, R5
+	ADD R3, R6, R6
+	SUBS $1, R7
+	BNE loop2
+	MOVD dstRow+80(FP), R5
+	LSL $2, R5, R5
+	ADD R5, R0, R0
+	MOVD xRow+88(FP), R5
+	LSL $2, R5, R5
+	ADD R5, R1, R1
+	SUBS $1, R4
+	BNE loop1
+	RET
+
+TEXT ·putTermsNEON(SB), NOSPLIT, $0-80
+	MOVD $constants<>(SB), R24
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD size+72(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F0
+	MOVD terms_base+48(FP), R4
+	MOVD terms_len+56(FP), R5
+
+loop1:
+	MOVD 0(R4), R6
+	LSL $2, R6, R6
+	ADD R6, R0, R6
+	MOVD 8(R4), R7
+	LSL $2, R7, R7
+	ADD R7, R1, R7
+	FMOVS 24(R4), F0
+	VDUP V0.S[0], V0.S4
+	MOVD 16(R4), R8
+	CMP $0, R8
+	BNE skip2
+	MOVD $0, R9
+	ADD $-16, R2, R10
+	CMP R10, R9
+	BGT done4
+
+loop3:
+	ADD R9<<2, R7, R25
+	FMOVQ 0(R25), F1
+	FMOVQ 16(R25), F2
+	FMOVQ 32(R25), F3
+	FMOVQ 48(R25), F4
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
+	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
+	ADD R9<<2, R6, R25
+	FMOVQ F1, 0(R25)
+	FMOVQ F2, 16(R25)
+	FMOVQ F3, 32(R25)
+	FMOVQ F4, 48(R25)
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE loop3
+
+done4:
+	ADD $-4, R2, R10
+	CMP R10, R9
+	BGT done6
+
+loop5:
+	ADD R9<<2, R7, R25
+	FMOVQ 0(R25), F1
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	ADD R9<<2, R6, R25
+	FMOVQ F1, 0(R25)
+	ADD $4, R9, R9
+	CMP R10, R9
+	BLE loop5
+
+done6:
+	CMP R2, R9
+	BGE skip7
+	ADD R9<<2, R7, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
+	ADD R9<<2, R6, R25
+	MOVD $0(R25), R25
+	FMOVS.P F1, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V1.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V1.S[2], 4(R25)
+
+skip7:
+
+skip2:
+	CMP $0, R8
+	BEQ skip8
+	MOVD $0, R8
+	ADD $-16, R2, R9
+	CMP R9, R8
+	BGT done10
+
+loop9:
+	ADD R8<<2, R7, R25
+	FMOVQ 0(R25), F1
+	FMOVQ 16(R25), F2
+	FMOVQ 32(R25), F3
+	FMOVQ 48(R25), F4
+	ADD R8<<2, R6, R25
+	FMOVQ 0(R25), F5
+	FMOVQ 16(R25), F6
+	FMOVQ 32(R25), F7
+	FMOVQ 48(R25), F8
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x4e22cc06 // fmla v6.4s, v0.4s, v2.4s
+	WORD $0x4e23cc07 // fmla v7.4s, v0.4s, v3.4s
+	WORD $0x4e24cc08 // fmla v8.4s, v0.4s, v4.4s
+	FMOVQ F5, 0(R25)
+	FMOVQ F6, 16(R25)
+	FMOVQ F7, 32(R25)
+	FMOVQ F8, 48(R25)
+	ADD $16, R8, R8
+	CMP R9, R8
+	BLE loop9
+
+done10:
+	ADD $-4, R2, R9
+	CMP R9, R8
+	BGT done12
+
+loop11:
+	ADD R8<<2, R7, R25
+	FMOVQ 0(R25), F1
+	ADD R8<<2, R6, R25
+	FMOVQ 0(R25), F2
+	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 0(R25)
+	ADD $4, R8, R8
+	CMP R9, R8
+	BLE loop11
+
+done12:
+	CMP R2, R8
+	BGE skip13
+	ADD R8<<2, R7, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	ADD R8<<2, R6, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
+	ADD R8<<2, R6, R25
+	MOVD $0(R25), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+
+skip13:
+
+skip8:
+	ADD $32, R4, R4
+	SUBS $1, R5
+	BNE loop1
+	RET
+
+TEXT ·multiplyLanesNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2368(R24), F0
+	FMOVQ 2352(R24), F1
+	MOVD p+0(FP), R0
+	MOVD 0(R0), R1
+	MOVD 24(R0), R2
+	MOVD 48(R0), R3
+	MOVD 136(R0), R4
+	LSL $2, R4, R4
+	MOVD 144(R0), R5
+	LSL $2, R5, R5
+	MOVD 96(R0), R6
+
+loop1:
+	MOVD 72(R0), R7
+	MOVD 80(R0), R8
+
+loop2:
+	MOVD 8(R7), R9
+	LSL $2, R9, R9
+	MOVD 16(R7), R10
+	LSL $2, R10, R10
+	ADD R2, R9, R9
+	ADD R3, R10, R10
+	FMOVQ 24(R7), F2
+	WORD $0x4ea19c42 // mul v2.4s, v2.4s, v1.4s
+	WORD $0x4ea08442 // add v2.4s, v2.4s, v0.4s
+	FMOVQ 88(R7), F3
+	WORD $0x4ea19c63 // mul v3.4s, v3.4s, v1.4s
+	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
+	VMOVI $0, V4.B16
+	MOVD 104(R0), R11
+
+loop3:
+	FMOVQ 0(R9), F5
+	WORD $0x4e0200a5 // tbl v5.16b, {v5.16b}, v2.16b
+	FMOVQ 0(R10), F6
+	WORD $0x4e0300c6 // tbl v6.16b, {v6.16b}, v3.16b
+	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
+	ADD R4, R9, R9
+	ADD R5, R10, R10
+	SUBS $1, R11
+	BNE loop3
+	MOVD 0(R7), R9
+	ADD R9<<2, R1, R25
+	FMOVQ F4, 0(R25)
+	ADD $152, R7, R7
+	SUBS $1, R8
+	BNE loop2
+	MOVD 112(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R1, R1
+	MOVD 120(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R2, R2
+	MOVD 128(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R3, R3
+	SUBS $1, R6
+	BNE loop1
 	RET

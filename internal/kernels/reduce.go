@@ -28,6 +28,15 @@ func Dot[T Float](s *Set, x, y []T) T {
 	return Dot(s, x[:h], y[:h]) + Dot(s, x[h:], y[h:])
 }
 
+// Product returns the product of x, computed pairwise.
+func Product[T Float](s *Set, x []T) T {
+	if len(x) <= sumLeaf {
+		return tableOf[T](s).product(x)
+	}
+	h := half(len(x))
+	return Product(s, x[:h]) * Product(s, x[h:])
+}
+
 // Max returns the greatest element of x: NaN if any is, and -Inf if x is empty.
 func Max[T Float](s *Set, x []T) T {
 	f, best := tableOf[T](s).max, T(math.Inf(-1))
@@ -95,6 +104,17 @@ func dotGo[T Float](x, y []T) T {
 	return T(sum)
 }
 
+func productGo[T Float](x []T) T {
+	result := T(1)
+	for ; len(x) >= 8; x = x[8:] { // a single chain would wait for each multiplication
+		result *= x[0] * x[1] * (x[2] * x[3]) * (x[4] * x[5] * (x[6] * x[7]))
+	}
+	for _, v := range x {
+		result *= v
+	}
+	return result
+}
+
 func maxGo[T Float](x []T) T {
 	best := T(math.Inf(-1))
 	for _, v := range x {
@@ -115,5 +135,14 @@ func sumColumnsGo[T Float](dst, x []T, rows, stride int) {
 	clear(dst)
 	for i := range rows {
 		addGo(dst, dst, x[i*stride:][:len(dst)])
+	}
+}
+
+func productColumnsGo[T Float](dst, x []T, rows, stride int) {
+	copy(dst, x)
+	for i := 1; i < rows; i++ {
+		for j, v := range x[i*stride:][:len(dst)] {
+			dst[j] *= v
+		}
 	}
 }

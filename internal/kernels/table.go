@@ -9,9 +9,9 @@ type table[T Float] struct {
 	fill      func(dst []T, v T)
 	fromBytes func(dst []T, x []uint8, scale T)
 
-	sum, max, min func(x []T) T
-	dot           func(x, y []T) T
-	sumColumns    func(dst, x []T, rows, stride int)
+	sum, product, max, min     func(x []T) T
+	dot                        func(x, y []T) T
+	sumColumns, productColumns func(dst, x []T, rows, stride int)
 
 	rowMax, rowSum, rowDot, rowExp, rowScale, rowShift, rowSoftmaxGrad func(*rowBlock[T])
 	rowMoments, rowNormalize, rowNormSums, rowNormGrad                 func(*rowBlock[T])
@@ -55,6 +55,7 @@ type table[T Float] struct {
 	columnTriangle, columnMax, columnExp, columnNormalize, columnDot, columnSoftmaxGrad func(*columnBlock[T])
 
 	selectRoutines[T]
+	sliceRoutines[T]
 	convertRoutines[T]
 	channelRoutines[T]
 	cellRoutines[T]
@@ -92,7 +93,9 @@ func portableTable[T Float]() table[T] {
 	return table[T]{
 		unary: portableUnary[T](), binary: portableBinary[T](), fill: fillGo[T], fromBytes: fromBytesGo[T],
 		sum: sumGo[T], max: maxGo[T], min: minGo[T], dot: dotGo[T], sumColumns: sumColumnsGo[T],
-		rowMax: rowMaxGo[T], rowSum: rowSumGo[T], rowDot: rowDotGo[T], rowExp: rowExpGo[T],
+		product: productGo[T], productColumns: productColumnsGo[T],
+		sliceRoutines: sliceRoutines[T]{putTerms: putTermsGo[T]},
+		rowMax:        rowMaxGo[T], rowSum: rowSumGo[T], rowDot: rowDotGo[T], rowExp: rowExpGo[T],
 		rowScale: rowScaleGo[T], rowShift: rowShiftGo[T], rowSoftmaxGrad: rowSoftmaxGradGo[T],
 		rowMoments: rowMomentsGo[T], rowNormalize: rowNormalizeGo[T],
 		rowNormSums: rowNormSumsGo[T], rowNormGrad: rowNormGradGo[T],

@@ -24,6 +24,10 @@ type scratch[T Float] struct {
 	totals        buffer[float64]
 	centres, sums buffer[T] // the channel kernels
 
+	terms    [128]term[T]
+	small    laneProducts[T]
+	laneRuns [mostLaneRuns]laneRun
+
 	conv      convScratch[T]
 	windows   windowRun[T]
 	attention attentionScratch[T]

@@ -15,6 +15,7 @@ func reductions(g *generator) {
 		})
 	}
 	over("sum", 0, (*fn).Add)
+	over("product", 1, (*fn).Mul)
 	over("max", math.Inf(-1), (*fn).Max)
 	over("min", math.Inf(1), (*fn).Min)
 	g.routine("dot", "(x, y []float32) (result float32)", func(f *fn) {
@@ -25,6 +26,7 @@ func reductions(g *generator) {
 		g.routine(name, "(dst, x []float32, rows, stride int)", func(f *fn) { foldColumns(f, start, combine, widths) })
 	}
 	columns("sumColumns", 0, (*fn).Add, 8, 4, 2, 1)
+	columns("productColumns", 1, (*fn).Mul, 8, 4, 2, 1)
 	columns("maxColumns", math.Inf(-1), (*fn).Max, 4, 2, 1)
 	columns("minColumns", math.Inf(1), (*fn).Min, 4, 2, 1)
 }

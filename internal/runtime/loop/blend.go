@@ -72,63 +72,41 @@ func Blend(env *op.Env, dst, x, indices, weights array.Array, axis int, back boo
 	return err
 }
 
-const (
-	// longSlice is the length from which two kernel calls for each tap beat a Go loop.
-	longSlice = 48
-	// cachedBlock is how many elements pass through several kernels at a time, within the first cache.
-	cachedBlock = 1024
-)
-
 func blend[T kernels.Float](env *op.Env, z sides, to, from array.Array, places []int64, w array.Array, back bool) {
-	b := blending[T]{z, w.Shape[1], places, elements[T](w)}
-	dst, x, spare := elements[T](to), elements[T](from), op.ScratchOf[T](env, cachedBlock)
+	b, dst, x := blending[T]{z, w.Shape[1], places, elements[T](w)}, elements[T](to), elements[T](from)
 	if back {
-		eachSpan(env, z.n, z.inner, func(s span) {
-			for row := s.row; row < s.row+s.rows; row++ {
-				b.spread(env.Kernels, dst[(row*z.n+s.first)*z.inner:(row*z.n+s.end)*z.inner], x[row*z.m*z.inner:],
-					s.first, spare)
+		eachSpan(env, z.n, z.inner, func(s span) { b.spread(env, dst, x, s) })
+	} else {
+		eachSpan(env, z.m, z.inner, func(s span) { b.sum(env, dst, x, s) })
+	}
+}
+
+// termsOf starts a list of terms for the rows of a span. A row of dst and of x has so many slices of a size.
+func termsOf[T kernels.Float](env *op.Env, dst, x []T, dstSlices, xSlices, size int, s span) kernels.Terms[T] {
+	return kernels.NewTerms(env.Kernels, env.Workspace,
+		kernels.Dense(dst[s.row*dstSlices*size:], s.rows, dstSlices*size),
+		kernels.Dense(x[s.row*xSlices*size:], s.rows, xSlices*size), size)
+}
+
+// sum fills a span of dst with its weighted sums.
+func (b *blending[T]) sum(env *op.Env, dst, x []T, s span) {
+	if b.inner >= shortRun {
+		terms := termsOf(env, dst, x, b.m, b.n, b.inner, s)
+		for i := s.first; i < s.end; i++ {
+			for t := i * b.taps; t < (i+1)*b.taps; t++ {
+				terms.Put(i*b.inner, int(b.places[t])*b.inner, b.weights[t], t > i*b.taps)
 			}
-		})
+		}
+		terms.Flush()
 		return
 	}
-	eachSpan(env, z.m, z.inner, func(s span) {
-		part := b
-		part.places, part.weights = places[s.first*b.taps:s.end*b.taps], b.weights[s.first*b.taps:]
-		for row := s.row; row < s.row+s.rows; row++ {
-			switch sums, line := dst[(row*z.m+s.first)*z.inner:], x[row*z.n*z.inner:]; {
-			case z.inner >= longSlice:
-				part.sumLong(env.Kernels, sums, line, spare)
-			case b.taps == 2:
-				sumPairs(sums, line, part.places, part.weights, z.inner)
-			default:
-				sumShort(sums, line, part.places, part.weights, b.taps, z.inner)
-			}
+	places, weights := b.places[s.first*b.taps:s.end*b.taps], b.weights[s.first*b.taps:]
+	for row := s.row; row < s.row+s.rows; row++ {
+		if sums, line := dst[(row*b.m+s.first)*b.inner:], x[row*b.n*b.inner:]; b.taps == 2 {
+			sumPairs(sums, line, places, weights, b.inner)
+		} else {
+			sumShort(sums, line, places, weights, b.taps, b.inner)
 		}
-	})
-}
-
-func (b *blending[T]) sumLong(set *kernels.Set, dst, x, spare []T) {
-	for i := range len(b.places) / b.taps {
-		for lo := 0; lo < b.inner; lo += len(spare) {
-			to := dst[i*b.inner+lo:][:min(len(spare), b.inner-lo)]
-			for t := i * b.taps; t < (i+1)*b.taps; t++ {
-				from := x[int(b.places[t])*b.inner+lo:][:len(to)]
-				if t == i*b.taps {
-					kernels.Binary(set, kernels.Mul, to, from, b.weights[t:t+1])
-				} else {
-					addMultiple(set, to, from, b.weights[t:t+1], spare)
-				}
-			}
-		}
-	}
-}
-
-// addMultiple adds x times a number to dst.
-func addMultiple[T kernels.Float](set *kernels.Set, dst, x, number, spare []T) {
-	for lo := 0; lo < len(dst); lo += len(spare) {
-		n := min(len(spare), len(dst)-lo)
-		kernels.Binary(set, kernels.Mul, spare[:n], x[lo:][:n], number)
-		kernels.Binary(set, kernels.Add, dst[lo:][:n], dst[lo:][:n], spare[:n])
 	}
 }
 
@@ -165,9 +143,28 @@ func sumShort[T kernels.Float](dst, x []T, places []int64, weights []T, taps, si
 	}
 }
 
-// spread fills dst, which is the slices of one line from the first on, with their shares of g.
-func (b *blending[T]) spread(set *kernels.Set, dst, g []T, first int, spare []T) {
-	clear(dst)
+// spread fills a span of dst with its shares of g.
+func (b *blending[T]) spread(env *op.Env, dst, g []T, s span) {
+	clear(dst[(s.row*b.n+s.first)*b.inner : ((s.row+s.rows-1)*b.n+s.end)*b.inner])
+	if b.inner < shortRun {
+		for row := s.row; row < s.row+s.rows; row++ {
+			b.spreadShort(dst[(row*b.n+s.first)*b.inner:(row*b.n+s.end)*b.inner], g[row*b.m*b.inner:], s.first)
+		}
+		return
+	}
+	terms := termsOf(env, dst, g, b.n, b.m, b.inner, s)
+	for i := range b.m {
+		for t := i * b.taps; t < (i+1)*b.taps; t++ {
+			if at := int(b.places[t]); at >= s.first && at < s.end {
+				terms.Put(at*b.inner, i*b.inner, b.weights[t], true)
+			}
+		}
+	}
+	terms.Flush()
+}
+
+// spreadShort adds their shares of g to dst, which is the slices of one line from the first on.
+func (b *blending[T]) spreadShort(dst, g []T, first int) {
 	for i := range b.m {
 		from := g[i*b.inner:][:b.inner]
 		for t := i * b.taps; t < (i+1)*b.taps; t++ {
@@ -176,10 +173,6 @@ func (b *blending[T]) spread(set *kernels.Set, dst, g []T, first int, spare []T)
 				continue
 			}
 			to, weight := dst[at:][:len(from)], b.weights[t]
-			if len(to) >= longSlice {
-				addMultiple(set, to, from, b.weights[t:t+1], spare)
-				continue
-			}
 			for k, v := range from {
 				to[k] += weight * v
 			}

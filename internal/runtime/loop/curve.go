@@ -216,3 +216,6 @@ func (k *calculator[T]) slope(c Curve, dst, g, x []T) {
 		k.binary(kernels.Mul, dst, g, k.binary(kernels.Add, a, a, b))
 	}
 }
+
+// cachedBlock is how many elements pass through several kernels at a time, within the first cache.
+const cachedBlock = 1024

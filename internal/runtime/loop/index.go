@@ -118,6 +118,15 @@ func pickSlices[T any](dst, x []T, places []int64, size int) {
 		for i, place := range places {
 			dst[i] = x[place]
 		}
+	case 2:
+		for i, place := range places {
+			*(*[2]T)(dst[2*i:]) = [2]T(x[2*place:])
+		}
+	case 3:
+		for i, place := range places {
+			to, from := (*[3]T)(dst[3*i:]), (*[3]T)(x[3*place:])
+			to[0], to[1], to[2] = from[0], from[1], from[2]
+		}
 	case 4:
 		for i, place := range places {
 			*(*[4]T)(dst[4*i:]) = [4]T(x[4*place:])
@@ -157,6 +166,10 @@ func scatter[T array.Number](env *op.Env, to, from array.Array, places []int64, 
 	lo, hi := op.Range(env)
 	dst, updates := elements[T](to), elements[T](from)
 	crowded := to.DType == array.Float32 && isCrowded(env, places, n)
+	if to.DType == array.Float32 && !crowded && inner >= shortRun {
+		scatterRuns(env, elements[float32](to), elements[float32](from), places, sides{n, len(places), inner})
+		return
+	}
 	for outer := lo / n; outer*n < hi; outer++ {
 		first, last := max(lo-outer*n, 0), min(hi-outer*n, n)
 		if whole := hi/n - outer; !crowded && inner == 1 && len(places) < shortList && first == 0 && whole > 0 {
@@ -199,6 +212,19 @@ func scatter[T array.Number](env *op.Env, to, from array.Array, places []int64, 
 			}
 		}
 	}
+}
+
+// scatterRuns is scatter for slices that fill a vector, and sums that are short.
+func scatterRuns(env *op.Env, dst, updates []float32, places []int64, z sides) {
+	eachSpan(env, z.n, z.inner, func(s span) {
+		terms := termsOf(env, dst, updates, z.n, z.m, z.inner, s)
+		for j, place := range places {
+			if at := int(place); at >= s.first && at < s.end {
+				terms.Put(at*z.inner, j*z.inner, 1, true)
+			}
+		}
+		terms.Flush()
+	})
 }
 
 // isCrowded reports whether some place may have a block of updates. Places share their counters.

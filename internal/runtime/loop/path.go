@@ -1,9 +1,6 @@
 package loop
 
 import (
-	"encoding/binary"
-	"math/bits"
-
 	"github.com/pdev/pdev/internal/kernels"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
@@ -113,14 +110,28 @@ func follow[T uint8 | uint32 | uint64](env *op.Env, p Path, z sides, dst, x []T)
 	eachSpan(env, z.m, z.inner, func(s span) {
 		for i := s.first; i < s.end; {
 			l := p.leg(i, s.end, z.n)
-			copyLeg(dst[(s.row*z.m+i)*z.inner:], x[s.row*z.n*z.inner:], l, z, s.rows)
+			copyLeg(env.Kernels, dst[(s.row*z.m+i)*z.inner:], x[s.row*z.n*z.inner:], l, z, s.rows)
 			i += l.count
 		}
 	})
 }
 
 // copyLeg copies one leg of each of so many rows.
-func copyLeg[T uint8 | uint32 | uint64](dst, x []T, l leg, z sides, rows int) {
+func copyLeg[T uint8 | uint32 | uint64](set *kernels.Set, dst, x []T, l leg, z sides, rows int) {
+	if l.count == z.m && l.step > 1 && l.count*l.step == z.n { // the leg runs on evenly through the rows
+		l.count, rows = l.count*rows, 1
+	}
+	if array.SizeOf[T]() == 4 && l.step != 1 {
+		done := kernels.PickSlices(set, array.SliceOf[float32](array.BytesOf(dst)),
+			array.SliceOf[float32](array.BytesOf(x)), kernels.Slices{
+				Rows: rows, Count: l.count, Size: z.inner, From: l.from * z.inner, Stride: l.step * z.inner,
+				DstRow: z.m * z.inner, XRow: z.n * z.inner,
+			})
+		if done == l.count {
+			return
+		}
+		dst, l.from, l.count = dst[done*z.inner:], l.from+done*l.step, l.count-done
+	}
 	size := l.count * z.inner
 	if size < shortRun && rows > size { // a column at a time
 		for j := range size {
@@ -132,37 +143,12 @@ func copyLeg[T uint8 | uint32 | uint64](dst, x []T, l leg, z sides, rows int) {
 		switch to, from := dst[row*z.m*z.inner:][:size], (row*z.n+l.from)*z.inner; {
 		case l.step == 1 || l.count == 1:
 			copy(to, x[from:])
-		case z.inner == 1 && l.step == -1:
-			copyReversed(to, x[from+1-size:])
 		case z.inner == 1 && l.step >= 0:
 			copyStrided(to, x[from:], size, 1, l.step)
 		default:
 			copySlices(to, x, from, l.step*z.inner, z.inner)
 		}
 	}
-}
-
-//go:noinline
-func copyReversed[T uint8 | uint32 | uint64](dst, x []T) {
-	x, done := x[:len(dst)], 0
-	if array.SizeOf[T]() == 4 {
-		done = reversePairs(array.BytesOf(dst), array.BytesOf(x)) / 4
-	}
-	for i := done; i < len(dst); i++ {
-		dst[i] = x[len(x)-1-i]
-	}
-}
-
-// reversePairs moves elements of four bytes two at a time, and returns how many bytes that covers.
-func reversePairs(dst, x []byte) (done int) {
-	for end := len(x); end >= 32; done, end = done+32, end-32 {
-		to, from := (*[32]byte)(dst[done:done+32]), (*[32]byte)(x[end-32:end])
-		binary.NativeEndian.PutUint64(to[0:], bits.RotateLeft64(binary.NativeEndian.Uint64(from[24:]), 32))
-		binary.NativeEndian.PutUint64(to[8:], bits.RotateLeft64(binary.NativeEndian.Uint64(from[16:]), 32))
-		binary.NativeEndian.PutUint64(to[16:], bits.RotateLeft64(binary.NativeEndian.Uint64(from[8:]), 32))
-		binary.NativeEndian.PutUint64(to[24:], bits.RotateLeft64(binary.NativeEndian.Uint64(from[0:]), 32))
-	}
-	return done
 }
 
 // copySlices fills dst with slices of x that lie a stride apart.

@@ -12,7 +12,16 @@ type plane struct{ rows, cols, rowStride, colStride, dstStride int }
 func (p plane) copy(s *kernels.Set, dst, src []byte, width int) {
 	switch width { // the kernels move floats bit for bit, so they serve integers too
 	case 4:
-		copyFloats(s, array.SliceOf[float32](dst), array.SliceOf[float32](src), p)
+		to, from := array.SliceOf[float32](dst), array.SliceOf[float32](src)
+		if p.colStride == 1 && p.dstStride == p.cols && p.rowStride > p.cols {
+			done := kernels.PickSlices(s, to, from,
+				kernels.Slices{Rows: 1, Count: p.rows, Size: p.cols, Stride: p.rowStride})
+			if done == p.rows {
+				return
+			}
+			to, from, p.rows = to[done*p.cols:], from[done*p.rowStride:], p.rows-done
+		}
+		copyFloats(s, to, from, p)
 	case 8:
 		copyFloats(s, array.SliceOf[float64](dst), array.SliceOf[float64](src), p)
 	default:

@@ -169,13 +169,6 @@ func (r *reduction) foldColumns(dst, x array.Array, rows, stride int) {
 }
 
 func foldFloatColumns[T kernels.Float](r *reduction, dst, x []T, rows, stride int) {
-	if r.f == kernels.Mul { // which FoldRows does not take
-		copy(dst, x)
-		for i := 1; i < rows; i++ {
-			kernels.Binary(r.env.Kernels, r.f, dst, dst, x[i*stride:][:len(dst)])
-		}
-		return
-	}
 	block := kernels.Matrix[T]{Data: x, Rows: rows, Cols: len(dst), Stride: stride}
 	kernels.FoldRows(r.env.Kernels, r.env.Workspace, r.f, dst, block)
 }
@@ -215,35 +208,13 @@ func foldFloats[T kernels.Float](r *reduction, dst, x []T) {
 		case kernels.Add:
 			dst[i] = kernels.Sum(s, row)
 		case kernels.Mul:
-			dst[i] = product(s, row, elements[T](r.spare))
+			dst[i] = kernels.Product(s, row)
 		case kernels.Maximum:
 			dst[i] = kernels.Max(s, row)
 		default:
 			dst[i] = kernels.Min(s, row)
 		}
 	}
-}
-
-// product multiplies the halves of x with each other, until so few elements are left that a loop is faster.
-func product[T kernels.Float](s *kernels.Set, x, spare []T) T {
-	if half := len(x) / 2; half > len(spare) {
-		return product(s, x[:half], spare) * product(s, x[half:], spare)
-	}
-	result := T(1)
-	for half := len(x) / 2; half >= 2*worthAKernel; half /= 2 {
-		if len(x)%2 == 1 {
-			result *= x[2*half]
-		}
-		kernels.Binary(s, kernels.Mul, spare[:half], x[:half], x[half:][:half])
-		x = spare[:half]
-	}
-	for ; len(x) >= 8; x = x[8:] {
-		result *= x[0] * x[1] * (x[2] * x[3]) * (x[4] * x[5] * (x[6] * x[7]))
-	}
-	for _, v := range x {
-		result *= v
-	}
-	return result
 }
 
 func foldIntegers[T integer](f kernels.BinaryOp, dst, x []T) {

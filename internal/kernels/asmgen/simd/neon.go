@@ -20,7 +20,7 @@ func NEON() *Target {
 	return &Target{
 		Name: "NEON", Arch: "arm64", Lanes: 4, Vectors: 32, integers: neonIntegers,
 		SignedDots: true, countedTail: true, tiedFMA: true, extremaPassNaN: true, constantCopies: 4,
-		assemble: assembleNEON,
+		permutesBytes: true, assemble: assembleNEON,
 	}
 }
 
@@ -249,6 +249,7 @@ var neonEncodings = map[op]encoding{
 	opLessEqual: threeVectors(0x6e20e400, "fcmge", "4s"),
 	opAddScaled: {0x4f801000, "fmla v%d.4s, v%d.4s, v%d.s[0]"},
 	opAddDots:   {0x4f80e000, "sdot v%d.4s, v%d.16b, v%d.4b[0]"},
+	opPermute:   {0x4e000000, "tbl v%d.16b, {v%d.16b}, v%d.16b"},
 	opSqrt:      {0x6ea1f800, "fsqrt v%d.4s, v%d.4s"},
 	opToFloat:   {0x4e21d800, "scvtf v%d.4s, v%d.4s"},
 	opToInt:     {0x4ea1b800, "fcvtzs v%d.4s, v%d.4s"},

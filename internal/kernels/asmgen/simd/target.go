@@ -18,6 +18,8 @@ type Target struct {
 	integers, masks int // registers; with no mask registers, a mask is a vector
 	// countedTail says that partial loads and stores take a count, not a mask.
 	countedTail bool
+	// permutesBytes says that opPermute takes the number of each byte, and not of each lane.
+	permutesBytes bool
 	// tiedFMA says that a multiply-add can overwrite only its addend.
 	tiedFMA bool
 	// embeddedBroadcast says that a multiply-add can take one element of memory for all lanes.
@@ -135,6 +137,7 @@ const (
 	opSwap   // exchanges neighbouring groups of imm lanes
 	opZipLow // in each group of four lanes, interleaves the low halves of a and b, imm lanes at a time
 	opZipHigh
+	opPermute // the lanes of a that b, from LoadOrder, names
 
 	opNarrow        // the lanes of a and then of b, as bfloat16
 	opShuffleHalves // the halves of a's lanes that b's halves number

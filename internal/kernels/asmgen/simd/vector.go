@@ -190,6 +190,18 @@ func (f *Func) Fold(x Vec, combine func(f *Func, a, b Vec) Vec) Vec {
 	return x
 }
 
+// LoadOrder loads an int32 for each lane, which is the number of a lane, for Permute.
+func (f *Func) LoadOrder(at Address) Vec {
+	order := f.load(opLoad, at)
+	if f.permutesBytes {
+		return f.AddBits(f.MulBits(order, f.Bits(0x04040404)), f.Bits(0x03020100))
+	}
+	return order
+}
+
+// Permute gives each lane the lane of x that the order names.
+func (f *Func) Permute(x, order Vec) Vec { return f.op(opPermute, x, order) }
+
 // ZipQuads interleaves the low halves, and the high halves, of each group of four lanes of a and b.
 func (f *Func) ZipQuads(a, b Vec) (low, high Vec) {
 	return f.opWith(opZipLow, 1, a, b), f.opWith(opZipHigh, 1, a, b)

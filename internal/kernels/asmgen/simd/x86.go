@@ -289,6 +289,8 @@ func (x *x86) arithmetic(in *instruction) {
 		}
 	case opSwap:
 		x.swap(in.imm, dst, a)
+	case opPermute:
+		x.VPERMPS(a, b, dst)
 	case opZipLow:
 		[...]variadic{1: x.VUNPCKLPS, 2: x.VUNPCKLPD}[in.imm](b, a, dst)
 	case opZipHigh:
