@@ -158,14 +158,10 @@ func evalMatMul[T kernels.Float](o matMulOp, env *Env, in []Buffer, out *Buffer)
 	viewFactor(&a, &in[0], o.TransposeA)
 	viewFactor(&b, &in[1], o.TransposeB)
 	k, product := a.Cols, array.Floats[T](out)
-	// A kernel's tile would be mostly empty for so few results, which are each a sum over two contiguous runs.
-	const longDot, fewDots = 32, 16
-	byDots := !o.TransposeA && (o.TransposeB || n == 1) && k >= longDot && o.epilogue == (op.Epilogue{}) &&
-		!env.Kernels.Bfloat16()
+	plain := o.epilogue == (op.Epilogue{})
 	if o.isOneProduct(in[1].Shape, out.Shape) {
 		a.Rows = len(product) / n
-		if byDots && n == 1 {
-			multiplyByDots(env.Kernels, product[lo:hi], a.Data[lo*k:], b.Data, 1, k)
+		if plain && multiplyThin(env, product, a, b, lo, hi) {
 			return
 		}
 		if inBlocks(a.Rows, k, n) {
@@ -179,10 +175,10 @@ func evalMatMul[T kernels.Float](o matMulOp, env *Env, in []Buffer, out *Buffer)
 		return
 	}
 	lefts, rights, batch := a.Data, b.Data, batchAxes(out.Shape)
-	const tinyProduct = 128 // multiply-adds that take less time than a call of a kernel
-	if m*n*k <= tinyProduct && o.epilogue == (op.Epilogue{}) && !env.Kernels.Bfloat16() &&
-		len(lefts) == len(product)/n*k && len(rights) == len(product)/m*k {
-		multiplyTiny(product, &a, &b, lo, hi)
+	const fewDots = 16
+	byDots := plain && suitsDots(env, &a, &b) && (n == 1 || m*n <= fewDots)
+	if plain && !byDots &&
+		multiplySmall(env, product, &a, &b, batchAxes(in[0].Shape), batchAxes(in[1].Shape), batch, lo, hi) {
 		return
 	}
 	for lo < hi {
@@ -190,7 +186,7 @@ func evalMatMul[T kernels.Float](o matMulOp, env *Env, in []Buffer, out *Buffer)
 		rows := min(m-top, hi-lo)
 		a.Data = lefts[broadcastSource(index, batch, batchAxes(in[0].Shape))*m*k:]
 		b.Data = rights[broadcastSource(index, batch, batchAxes(in[1].Shape))*k*n:]
-		if byDots && (n == 1 || m*n <= fewDots) {
+		if byDots {
 			multiplyByDots(env.Kernels, product[lo*n:][:rows*n], a.Data[top*k:], b.Data, n, k)
 		} else {
 			kernels.Gemm(env.Kernels, env.Workspace, kernels.Dense(product[lo*n:][:rows*n], rows, n),
@@ -200,45 +196,13 @@ func evalMatMul[T kernels.Float](o matMulOp, env *Env, in []Buffer, out *Buffer)
 	}
 }
 
-// multiplyByDots multiplies rows of k elements with each of n columns, which are stored as rows too.
-func multiplyByDots[T kernels.Float](set *kernels.Set, product, rows, columns []T, n, k int) {
-	for ; len(product) > 0; product, rows = product[n:], rows[k:] {
-		for j := range n {
-			product[j] = kernels.Dot(set, rows[:k], columns[j*k:][:k])
-		}
-	}
-}
-
-// multiplyTiny computes the rows lo to hi-1 of the products of two stacks of matrices.
-func multiplyTiny[T kernels.Float](product []T, a, b *kernels.Matrix[T], lo, hi int) {
-	m, k, n := a.Rows, a.Cols, b.Cols
-	aDown, aRight, bDown, bRight := k, 1, n, 1
-	if a.Transposed {
-		aDown, aRight = 1, m
-	}
-	if b.Transposed {
-		bDown, bRight = 1, k
-	}
-	for row, index, i := lo, lo/m, lo%m; row < hi; row++ {
-		left, right := a.Data[index*m*k:][:m*k], b.Data[index*k*n:][:k*n]
-		for j := range n {
-			var sum T
-			for p, q, end := i*aDown, j*bRight, i*aDown+k*aRight; p < end; p, q = p+aRight, q+bDown {
-				sum += left[p] * right[q]
-			}
-			product[row*n+j] = sum
-		}
-		i++
-		if i == m {
-			index, i = index+1, 0
-		}
-	}
-}
-
 // viewFactor makes m the first matrix of a factor, with the others behind it.
 func viewFactor[T kernels.Float](m *kernels.Matrix[T], factor *Buffer, transposed bool) {
 	m.Rows, m.Cols = matrixSides(factor.Shape, transposed)
 	m.Data, m.Stride, m.Transposed = array.Floats[T](factor), factor.Shape[len(factor.Shape)-1], transposed
+	if transposed && m.Rows == 1 { // a column lies in memory as a row does, which needs no packing
+		m.Stride, m.Transposed = m.Cols, false
+	}
 }
 
 // broadcastSource maps an index in the shape to into the shape that was broadcast to it.
