@@ -29,7 +29,31 @@ func MaxPoolGrad[T Float](s *Set, w *Workspace, dx, up, x, mask []T, g Geometry)
 	if mask != nil && address(mask) == address(x) {
 		p.windows.rectified, mask = 1, nil
 	}
-	p.scatter(s, tableOf[T](s).poolMaxGrad, poolMaxGradGo[T], mask)
+	t := tableOf[T](s)
+	reach := min(g.Window[0], g.Size[0]) * p.windows.rowStride
+	if !p.hasFewChannels() || reach > 1<<24 { // up to which a float32 counts exactly
+		p.scatter(s, t.poolMaxGrad, mask)
+		return
+	}
+	places := scratchOf[T](w).row.take(reach + p.out[1]*g.Channels)
+	places, winners := places[:reach], places[reach:]
+	for i := range places {
+		places[i] = T(i)
+	}
+	p.scatter(s, func(r *windowRun[T]) { r.addToWinners(t, places, winners) }, mask)
+}
+
+// addToWinners is poolMaxGrad with one store for each window and channel. It finds where as the tangent does,
+// in an image whose elements are their own places. Comparisons in Go would mostly be mispredicted.
+func (r *windowRun[T]) addToWinners(t *table[T], places, winners []T) {
+	up, dx := r.y[:r.count*r.channels], r.dx
+	r.y, r.dx = winners, places
+	t.poolMaxTangent(r)
+	for i, place := range winners[:len(up)] {
+		if at := int(place); r.rectified == 0 || !(r.x[at] <= 0) {
+			dx[at] += up[i]
+		}
+	}
 }
 
 // MaxPoolTangent stores in y the element of dx that [MaxPoolGrad] would choose in each
@@ -56,7 +80,11 @@ func AvgPoolGrad[T Float](s *Set, w *Workspace, dx, up, mask []T, g Geometry) {
 	require(mask == nil || len(mask) == len(dx), "AvgPoolGrad: the lengths differ")
 	p := startPool(w, &g, up, dx)
 	p.dx = dx
-	p.scatter(s, tableOf[T](s).poolMeanGrad, poolMeanGradGo[T], mask)
+	if p.hasFewChannels() {
+		p.scatter(s, poolMeanGradGo[T], mask)
+	} else {
+		p.scatter(s, tableOf[T](s).poolMeanGrad, mask)
+	}
 }
 
 // pool hands the windows of some images to a routine, in runs of one shape.
@@ -128,18 +156,27 @@ func (p *pool[T]) runLines(routine func(*windowRun[T]), lines interval) {
 	}
 }
 
-// scatter runs a gradient's routine and releases p. Windows that tile the image write
-// each element once. Others add to an image that has just been cleared, and so is in cache.
-func (p *pool[T]) scatter(s *Set, routine, twin func(*windowRun[T]), mask []T) {
-	// Masked stores that overlap are slower than scalar ones.
-	if joined := p.Stride[1] == 1 && p.out[1] >= maxLanes; p.Channels < 3 && !joined {
-		routine = twin
-	}
+// tiles reports whether each pixel is in exactly one window.
+func (p *pool[T]) tiles() bool {
 	for axis, places := range p.out {
 		if p.Stride[axis] != p.Window[axis] || places*p.Window[axis]-p.Padding[axis] < p.Size[axis] {
-			p.windows.add = 1
+			return false
 		}
 	}
+	return true
+}
+
+// hasFewChannels reports whether a gradient is best stored one element at a time. Masked stores that
+// overlap are slower, and slower still if what they store is soon loaded again.
+func (p *pool[T]) hasFewChannels() bool {
+	joined := p.Stride[1] == 1 && p.out[1] >= maxLanes
+	return !joined && (p.Channels < 3 || p.Channels == 3 && !p.tiles())
+}
+
+// scatter runs a gradient's routine and releases p. Vectors for windows that tile the image write
+// each element once. Other routines add to an image that has just been cleared, and so is in cache.
+func (p *pool[T]) scatter(s *Set, routine func(*windowRun[T]), mask []T) {
+	p.windows.add = int(bit(!p.tiles() || p.hasFewChannels()))
 	size := p.Size[0] * p.windows.rowStride
 	for image := 0; image*size < len(p.dx); image++ {
 		dx := p.dx[image*size:][:size]

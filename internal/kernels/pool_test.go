@@ -30,7 +30,7 @@ func naiveWindows(g Geometry) (windows [][]int) {
 }
 
 func randomPool(r *rand.Rand) Geometry {
-	g := Geometry{Images: pick(r, 0, 1, 1, 2, 3), Channels: pick(r, 0, 1, 3, 8, 16, 19, 32, 119)}
+	g := Geometry{Images: pick(r, 0, 1, 1, 2, 3), Channels: pick(r, 0, 1, 2, 3, 8, 16, 19, 32, 119)}
 	tiled := r.IntN(2) == 0
 	for axis := range 2 {
 		g.Window[axis], g.Stride[axis] = 1+r.IntN(4), 1+r.IntN(4)
