@@ -100,9 +100,9 @@ func widen[T Float](t *table[T], w *Workspace, vectors [][]T, rows, least int) (
 func ChannelMoments[T Float](s *Set, w *Workspace, mean, squares []float64, x Matrix[T]) {
 	require(x.valid() && !x.Transposed && len(mean) == x.Cols && len(squares) == x.Cols,
 		"ChannelMoments: the sizes do not match")
-	clear(mean)
-	clear(squares)
 	if x.Rows == 0 || x.Cols == 0 {
+		clear(mean)
+		clear(squares)
 		return
 	}
 	if x.Stride == x.Cols && x.Cols < stripWidth && x.Rows*x.Cols <= 2*stripWidth {
@@ -111,8 +111,12 @@ func ChannelMoments[T Float](s *Set, w *Workspace, mean, squares []float64, x Ma
 	}
 	// Distances are taken from the mean of the first eighth, which is too near the true
 	// mean for the correction below to cancel more than three bits.
-	t, guess := tableOf[T](s), scratchOf[T](w).centres.take(x.Cols)
 	head := x.SliceRows(0, min(x.Rows, max(ceilDiv(x.Rows, 8), 16)))
+	if x.Rows <= shortColumn && (x.Stride != x.Cols || x.Cols >= stripWidth) {
+		shortMoments(s, w, mean, squares, x, head.Rows)
+		return
+	}
+	t, guess := tableOf[T](s), scratchOf[T](w).centres.take(x.Cols)
 	copy(guess, x.Data)
 	sumChannels(t, w, t.channelMoments, mean, squares, head, head, Affine[T]{Mean: guess})
 	for j := range guess {
@@ -122,6 +126,36 @@ func ChannelMoments[T Float](s *Set, w *Workspace, mean, squares []float64, x Ma
 	perRow := 1 / float64(x.Rows)
 	for j, sum := range mean {
 		mean[j], squares[j] = float64(guess[j])+sum*perRow, max(squares[j]-sum*sum*perRow, 0)
+	}
+}
+
+// shortColumn is the most rows for which the arithmetic on each column's totals is a large part of the work.
+const shortColumn = 128
+
+// shortMoments is ChannelMoments for short columns. Their sums need no float64, so all its steps take vectors.
+func shortMoments[T Float](s *Set, w *Workspace, mean, squares []float64, x Matrix[T], head int) {
+	const width = 256 // of a strip, which is still in the cache for the second pass
+	t, numbers := tableOf[T](s), scratchOf[T](w).sums.take(4*width)
+	for j := 0; j < x.Cols; j += width {
+		n := min(width, x.Cols-j)
+		guess, offset, sums := numbers[:n], numbers[width:][:n], numbers[2*width:][:2*n]
+		b := channelBlock[T]{first: sums[:n], second: sums[n:], mean: guess, x: x.Data[j:], stride: x.Stride}
+		measure := func(rows int) {
+			clear(sums)
+			b.rows = rows
+			t.channelMoments(b)
+			t.binary[Mul].scalarRight(offset, b.first, 1/T(rows))
+		}
+		copy(guess, b.x)
+		measure(head)
+		Binary(s, Add, guess, guess, offset)
+		measure(x.Rows)
+		Binary(s, Mul, b.first, b.first, offset)
+		Binary(s, Sub, b.second, b.second, b.first)
+		Unary(s, Relu, b.second, b.second)
+		inVectors(t.widen, convertGo, squares[j:j+n], b.second)
+		inVectors(t.widen, convertGo, mean[j:j+n], guess)
+		t.accumulate(mean[j:], offset)
 	}
 }
 
