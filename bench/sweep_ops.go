@@ -84,6 +84,10 @@ func opsOnAxes(c *eager.Context) map[string]func(*eager.Tensor, ...int) *eager.T
 	one := func(f func(*tensor, int) *tensor) func(*tensor, ...int) *tensor {
 		return func(x *tensor, axes ...int) *tensor { return f(x, axes[0]) }
 	}
+	differenceOfHalves := func(x *tensor, axis int) *tensor {
+		halves := c.Split(x, axis, x.Shape()[axis]/2, -1)
+		return c.Sub(halves[0], halves[1])
+	}
 	return map[string]func(*tensor, ...int) *tensor{
 		"Sum": c.Sum, "Mean": c.Mean, "Max": c.Max, "Min": c.Min, "LogSumExp": c.LogSumExp,
 		"Transpose": c.Transpose, "BroadcastTo": c.BroadcastTo,
@@ -106,14 +110,12 @@ func opsOnAxes(c *eager.Context) map[string]func(*eager.Tensor, ...int) *eager.T
 			return c.Resize(x, eager.ResizeOptions{Mode: eager.ResizeMode(args[0]), Antialias: args[2] == 1},
 				args[1], args[1])
 		},
-		"ArgSort":   one(func(x *tensor, axis int) *tensor { return c.ArgSort(x, axis, false) }),
-		"PowScalar": one(func(x *tensor, n int) *tensor { return c.Pow(x, eager.Scalar(float32(n))) }),
-		"Slice":     one(func(x *tensor, axis int) *tensor { return c.Slice(x, axis, 1, 1+x.Shape()[axis]/2) }),
-		"Pad":       one(func(x *tensor, axis int) *tensor { return c.Pad(x, axis, 1, 1) }),
-		"Split": one(func(x *tensor, axis int) *tensor {
-			halves := c.Split(x, axis, x.Shape()[axis]/2, -1)
-			return c.Sub(halves[0], halves[1])
-		}),
+		"ArgSort":    one(func(x *tensor, axis int) *tensor { return c.ArgSort(x, axis, false) }),
+		"PowScalar":  one(func(x *tensor, n int) *tensor { return c.Pow(x, eager.Scalar(float32(n))) }),
+		"Slice":      one(func(x *tensor, axis int) *tensor { return c.Slice(x, axis, 1, 1+x.Shape()[axis]/2) }),
+		"Pad":        one(func(x *tensor, axis int) *tensor { return c.Pad(x, axis, 1, 1) }),
+		"Split":      one(differenceOfHalves),
+		"SplitDense": one(differenceOfHalves), // for which the peer copies the halves too
 		"Moments": one(func(x *tensor, axis int) *tensor {
 			mean, variance, _ := c.Moments(x, axis, axis+1)
 			return c.Add(variance, mean)

@@ -57,6 +57,7 @@ PLAIN: dict[str, Callable[..., Tensor]] = {
     "SigmoidCrossEntropy": lambda x, y: F.binary_cross_entropy_with_logits(x, y, reduction="none"),
     "LogSoftmax": torch.log_softmax, "Moments": moments, "Transpose": Tensor.permute, "BroadcastTo": Tensor.expand,
     "Slice": lambda x, axis: x.narrow(axis, 1, x.shape[axis] // 2), "Split": difference_of_halves,
+    "SplitDense": lambda x, axis: torch.sub(*(half.contiguous() for half in x.chunk(2, axis))),
     "Pad": lambda x, axis: F.pad(x, (1, 1) if axis else (0, 0, 1, 1)),
     "Concat": lambda x, y, axis: torch.cat((x, y), axis), "Stack": lambda x, y, axis: torch.stack((x, y), axis),
     "LayerNorm": lambda x, gain, bias: F.layer_norm(x, gain.shape, gain, bias),
