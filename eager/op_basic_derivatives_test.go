@@ -120,6 +120,11 @@ func differentiableOps() map[string]pairFunc {
 			wide := c.Concat(0, y, c.Sin(y))
 			return c.GroupNorm(c.Stack(1, c.Concat(1, x, c.Sin(x)), c.Concat(1, c.Cos(x), x)), wide, wide, 2, 0.1)
 		},
+		"GroupNorm of many pixels": func(c *context, x, y *tensor) *tensor {
+			wide := c.Concat(0, y, c.Sin(y))
+			images := c.Stack(1, c.Concat(1, x, c.Sin(x)), c.Concat(1, c.Cos(x), x))
+			return c.Slice(c.GroupNorm(c.Pad(images, 1, 0, 31), wide, wide, 2, 0.1), 1, 0, 2)
+		},
 
 		"Sum":       reduced(eager.ReduceSum, false, 0),
 		"Mean":      reduced(eager.ReduceMean, true, -1),

@@ -72,7 +72,7 @@ func expectInPieces(t *testing.T, o eager.Op, inputs, outputs []*eager.Tensor) {
 
 func TestDenseOpsSplitWithoutAllocating(t *testing.T) {
 	unseen := []string{"MatMul", "Softmax", "LogSoftmax", "SoftmaxGrad", "SparseSoftmaxCrossEntropy",
-		"SparseSoftmaxCrossEntropyGrad",
+		"SparseSoftmaxCrossEntropyGrad", "GroupNorm", "GroupNormGrad",
 		"SigmoidCrossEntropy", "LayerNorm", "LayerNormGrad", "RMSNorm", "RMSNormGrad", "AdamStep", "SGDStep", "Assert",
 		"RandomUniform", "RandomNormal", "RandomUniformLike", "RandomNormalLike"}
 	names := slices.Clone(unseen)

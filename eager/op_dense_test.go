@@ -135,6 +135,7 @@ func denseCases(rows, width int) []denseCase {
 		}
 	}
 	layerNorm := func(c *eager.Context, in tensors) *eager.Tensor { return c.LayerNorm(in[0], in[1], in[2], 0.1) }
+	groupNorm := func(c *eager.Context, in tensors) *eager.Tensor { return c.GroupNorm(in[0], in[1], in[2], 2, 0.1) }
 	return []denseCase{
 		{"MatMul", product(false, false), [][]int{{rows, 3}, {3, width}}, 1},
 		{"MatMul linear", product(false, true), [][]int{{rows, 3}, {width, 3}}, 1},
@@ -163,6 +164,8 @@ func denseCases(rows, width int) []denseCase {
 			[][]int{{rows, width}, {rows, width}}, 2},
 		{"LayerNorm", layerNorm, [][]int{{rows, width}, {width}, {width}}, 1},
 		{"LayerNorm two axes", layerNorm, [][]int{{rows, 2, width}, {2, width}, {2, width}}, 1},
+		{"GroupNorm", groupNorm, [][]int{{rows, 2, 3, 6}, {6}, {6}}, 1},
+		{"GroupNorm of rows", groupNorm, [][]int{{rows, 6}, {6}, {6}}, 1},
 		{"RMSNorm", func(c *eager.Context, in tensors) *eager.Tensor {
 			return c.RMSNorm(in[0], in[1], 0.1)
 		}, [][]int{{rows, width}, {width}}, 1},

@@ -175,10 +175,15 @@ type standardRows struct {
 }
 
 func (o normalizer) standardize(c *Context, x *Tensor, lastAxes int) standardRows {
-	r := standardRows{c: c, centred: o.centred}
+	var axes []int
 	for axis := x.Rank() - lastAxes; axis < x.Rank(); axis++ {
-		r.axes = append(r.axes, axis)
+		axes = append(axes, axis)
 	}
+	return o.standardizeOver(c, x, axes)
+}
+
+func (o normalizer) standardizeOver(c *Context, x *Tensor, axes []int) standardRows {
+	r := standardRows{c: c, centred: o.centred, axes: axes}
 	x = r.centre(r.centre(x)) // the second time removes the rounding error of a large mean
 	r.scale = c.Rsqrt(c.AddScalar(r.mean(c.Square(x)), o.Eps))
 	r.unit = c.Mul(x, r.scale)

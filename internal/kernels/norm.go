@@ -78,7 +78,6 @@ func normalizeGrad[T Float](s *Set, w *Workspace, dx, dgain, dbias, g, x, gain [
 	clear(totals)
 	b, height := startRows[T](w, cols)
 	b.gain, b.dgain, b.dbias = gain, sums[:cols], sums[cols:]
-	perColumn := 1 / T(cols)
 	for start := 0; start < rows; start += run {
 		clear(sums)
 		for top, end := start, min(start+run, rows); top < end; top += height {
@@ -86,21 +85,26 @@ func normalizeGrad[T Float](s *Set, w *Workspace, dx, dgain, dbias, g, x, gain [
 			b.x, b.y = x[lo:hi], g[lo:hi]
 			b.measure(t, eps, centre)
 			b.run(t.rowNormSums)
-			if dx == nil {
-				continue
+			if dx != nil {
+				b.dst = dx[lo:hi]
+				b.finishGradient(t, centre)
 			}
-			for i := range b.rows {
-				b.level[i], b.slope[i] = b.first[i]*perColumn, b.second[i]*perColumn
-			}
-			if !centre {
-				clear(b.level[:b.rows])
-			}
-			b.dst = dx[lo:hi]
-			b.run(t.rowNormGrad)
 		}
 		t.accumulate(totals, sums)
 	}
 	t.round(dgain, totals[:len(dgain)])
 	t.round(dbias, totals[cols:][:len(dbias)])
 	b.release()
+}
+
+// finishGradient stores the gradient of the block's x in its dst, from the sums of rowNormSums.
+func (b *rowBlock[T]) finishGradient(t *table[T], centre bool) {
+	perColumn := 1 / T(b.cols)
+	for i := range b.rows {
+		b.level[i], b.slope[i] = b.first[i]*perColumn, b.second[i]*perColumn
+	}
+	if !centre {
+		clear(b.level[:b.rows])
+	}
+	b.run(t.rowNormGrad)
 }

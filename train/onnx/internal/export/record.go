@@ -33,6 +33,12 @@ func record(f *eager.Function, specs []eager.Spec) (*recording, error) {
 }
 
 func (r *recording) Apply(c *eager.Context, op eager.Op, in []*eager.Tensor) []*eager.Tensor {
+	// Only small images get this op, and their graph must be that of large ones.
+	if fused, ok := op.(eager.CompositeOp); ok && op.Name() == "GroupNorm" {
+		var out []*eager.Tensor
+		c.With(r, func() { out = fused.Composite(c, in) })
+		return out
+	}
 	s := &step{op, in, c.Apply(op, in...)}
 	for _, t := range s.out {
 		r.makers[t] = s
