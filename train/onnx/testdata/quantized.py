@@ -194,10 +194,16 @@ def in_floats(g: Graph) -> None:
         points = integers(U8, 19, (blocks * bits + 7) // 8) if packed else None
         g.case(".MatMulNBits", steady, integers(U8, 19, blocks, block * bits // 8),
                scales(19, blocks, about=0.1 / 2**bits), points, K=96, N=19, bits=bits, block_size=block, accuracy_level=4)
+    for kind in 0, 1:
+        g.case(".MatMulBnb4", g.input(floats(2, 7)), integers(U8, 32), scales(4, about=1), K=7, N=9, block_size=16,
+               quant_type=kind)
+    # The optimizer may give the weights' scales as the first, which are then not those of the rows.
+    g.case(".MatMulIntegerToFloat", g.input(integers(U8, 3, 8)), integers(I8, 8, 3), scales(3), scales())
+    g.case(".MatMulIntegerToFloat", g.input(integers(U8, 8)), integers(I8, 2, 8, 3), scales(), scales(2, 1, 3))
 
 
 def batches(g: Graph) -> None:
-    """Adds exact cases with depthwise filters, and with a batch of right factors."""
+    """Adds exact cases with depthwise filters, with a batch of right factors, and with the channels last."""
     for left, right in (U8, I8), (I8, I8), (U8, U8):
         images = g.input(integers(left, 2, 19, 3, 4))
         g.case("ConvInteger", images, integers(right, 19, 1, 2, 3), integers(left), integers(right), group=19,
@@ -206,6 +212,11 @@ def batches(g: Graph) -> None:
         g.case("MatMulInteger", a, b, integers(left), integers(right))
         g.case("QLinearMatMul", a, scales(), integers(left), g.op("Transpose", g.input(integers(right, 3, 2, 5, 7)),
                perm=[0, 1, 3, 2]), scales(), integers(right), scales(about=0.1), integers(left))
+    for dtype in U8, I8:
+        images, zero = g.input(integers(dtype, 2, 5, 4, 3)), integers(dtype)
+        g.case(".QLinearConv", images, scales(), zero, integers(I8, 16, 3, 2, 2), scales(16), I8(0), scales(about=0.2),
+               zero, channels_last=1, pads=[1, 0, 0, 1])
+        g.case(".NhwcMaxPool", images, kernel_shape=[2, 2], strides=[2, 1], dilations=[1, 1 + (dtype is I8)])
     terms = [g.op("DequantizeLinear", g.input(integers(U8, 3, *shape)), F32(0.25), U8(9)) for shape in [(2, 5), (5, 4)]]
     g.case("Add", g.op("MatMul", *terms), g.input(floats(3, 2, 4)))
 

@@ -25,6 +25,16 @@ var (
 	_ = defineInteger(microsoft+"GatherBlockQuantized", 1, "kkk?k",
 		"gather_axis:int quantize_axis:int block_size:int bits:int", noZero, gatherBlocks)
 	_ = limit(microsoft+"GatherBlockQuantized", oddBits)
+	_ = defineInteger(microsoft+"MatMulBnb4", 1, "xkk",
+		"K:int! N:int! block_size:int! quant_type:int! training_mode:int transB:int", noZero, matMulBnb4)
+	_ = limit(microsoft+"MatMulBnb4", func(n *node) []string {
+		if kind := n.Int("quant_type", 0); kind < 0 || kind >= int64(len(nibbleValues)) {
+			return []string{fmt.Sprint("attribute quant_type=", kind)}
+		} else if n.Int("transB", 1) != 1 {
+			return []string{"attribute transB"}
+		}
+		return nil
+	})
 )
 
 func oddBits(n *node) []string {
@@ -58,6 +68,39 @@ func matMulNBits(n *call) *value {
 	product := quantized.BlockProduct{Matrix: m}
 	product.Rounds = n.integer("accuracy_level", 0) == inBytes && !zeros.dtype().IsFloat() && !n.pass.Training
 	return n.withBias(n.blockProduct(n.in[0], n.in[1], scales, zeros, product), n.input(5))
+}
+
+// nibbleValues has what 4 bits stand for in the types FP4 and NF4 of bitsandbytes.
+var nibbleValues = [2][16]float32{
+	{
+		0, 1. / 192, 2. / 3, 1, 1. / 3, 1. / 2, 1. / 6, 1. / 4,
+		0, -1. / 192, -2. / 3, -1, -1. / 3, -1. / 2, -1. / 6, -1. / 4,
+	},
+	{
+		-1, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036, 0,
+		0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1,
+	},
+}
+
+// matMulBnb4 decodes its weights, which are no integers. They are [N, K], with the first of a byte's two in its upper
+// half, and their blocks run on from row to row.
+func matMulBnb4(n *call) *value {
+	weights, scales := n.in[1], n.in[2]
+	depth, cols, block := n.integer("K", 0), n.integer("N", 0), n.integer("block_size", 0)
+	if min(depth, cols, block) < 1 || max(depth, cols, block) > longestAxis || block%2 != 0 ||
+		weights.dtype() != eager.Uint8 || weights.size() != (depth*cols+1)/2 || scales.size() != (depth*cols-1)/block+1 {
+		failShape("the weights %v and scales %v are not %d columns of %d, in blocks of %d", weights.shape, scales.shape,
+			cols, depth, block)
+	}
+	values, pairs := &nibbleValues[n.integer("quant_type", 0)], make([]float32, 0, 2*256)
+	for b := range 256 {
+		pairs = append(pairs, values[b>>4], values[b&15])
+	}
+	blocks := n.bordered(weights.reshaped(weights.size()), 0, 0, scales.size()*block/2-weights.size(), nil)
+	decoded := newValue(n.Gather(eager.FromSlice(pairs, 256, 2), n.Cast(n.plain(blocks), eager.Int32), 0))
+	decoded = n.binary(n.Mul, decoded.reshaped(scales.size(), block), scales.reshaped(scales.size(), 1))
+	matrix := n.sliced(decoded.reshaped(decoded.size()), 0, 0, cols*depth).reshaped(cols, depth)
+	return matMulOp(n.taking(n.in[0], n.swapped(matrix)))
 }
 
 // split returns the first so many integers that the bytes along the last axis hold, as a byte each.

@@ -24,14 +24,16 @@ var (
 	})
 	_ = defineInteger("QLinearMatMul", 10, "kkkkkkkk", "", 7, func(n *call) *value {
 		a, b := n.codes(0, 1, 2), n.codes(3, 4, 5)
-		return n.requantized(n.matrixSums(a, b, false), nil, n.binary(n.Mul, byRow(a.scale), b.scale), 6)
+		return n.requantized(n.matrixSums(a, b, false), nil, n.sumScales(a, b, byRow(a.scale)), 6)
 	})
-	_ = defineInteger("QLinearConv", 10, "kkkkkkkk?k", convAttributes, 7, func(n *call) *value {
-		x, w := n.codes(0, 1, 2), n.codes(3, 4, 5)
-		sums := n.convSums(x, w)
-		return n.requantized(sums, byFilter(n.input(8), sums), n.binary(n.Mul, x.scale, byFilter(w.scale, sums)), 6)
-	})
+	_ = defineInteger("QLinearConv", 10, "kkkkkkkk?k", convAttributes, 7, qLinearConv)
 )
+
+func qLinearConv(n *call) *value {
+	x, w := n.codes(0, 1, 2), n.codes(3, 4, 5)
+	sums := n.convSums(x, w)
+	return n.requantized(sums, byFilter(n.input(8), sums), n.binary(n.Mul, x.scale, byFilter(w.scale, sums)), 6)
+}
 
 // integerProduct is an op that multiplies integers, with its inputs.
 type integerProduct struct {
@@ -98,6 +100,21 @@ func byFilter(v, images *value) *value {
 		return v
 	}
 	return perChannel(v, images)
+}
+
+// sumScales returns the scales of the sums of a product, given those of its left factor. Like the sums, they have
+// no axis in the place of a factor that is a vector.
+func (n *call) sumScales(a, b codes, left *value) *value {
+	scales := n.binary(n.Mul, left, b.scale)
+	switch last := scales.rank() - 1; {
+	case scales.size() == 1:
+		return scales.reshaped()
+	case b.x.rank() == 1:
+		return scales.without([]int{last})
+	case a.x.rank() == 1 && last > 0:
+		return scales.without([]int{last - 1})
+	}
+	return scales
 }
 
 // unpacked returns v as plain bytes if it is packed, and packedAs its tensor in a layout.

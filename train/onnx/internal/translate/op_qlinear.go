@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 // ONNX Runtime's quantizers write these ops. The products among them multiply integers. The rest are
@@ -26,6 +27,23 @@ var (
 	})
 	_ = defineInteger(microsoft+"QLinearConcat", 1, "kkk*", "axis:int!", 1, qLinearConcat)
 
+	_ = defineInteger(microsoft+"QLinearConv", 1, "kkkkkkkk?k", convAttributes+" channels_last:int", 7,
+		func(n *call) *value {
+			if n.flag("channels_last") {
+				return n.withChannelsLast(qLinearConv)
+			}
+			return qLinearConv(n)
+		})
+	_ = defineInteger(microsoft+"NhwcMaxPool", 1, "k", windowAttributes+"kernel_shape:ints! ceil_mode:int", 0,
+		func(n *call) *value {
+			return n.taking(n.held(n.in[0], n.node.typeOf(0))).withChannelsLast(func(n *call) *value {
+				if y := n.maxPoolOfBytes(); y != nil {
+					return y
+				}
+				return maxPool(n)[0]
+			})
+		})
+
 	_ = defineInteger(microsoft+"QGemm", 1, "kkkkkk?kkk", "alpha:float transA:int transB:int", 8, qGemm)
 	_ = defineInteger(microsoft+"MatMulIntegerToFloat", 1, "kkkk?kkk", "", noZero, func(n *call) *value {
 		return n.floatProduct(n.codes(0, 2, 4), n.codes(1, 3, 5), n.input(6))
@@ -46,6 +64,15 @@ var (
 		return n.flagged("do_rotary", "past_present_share_buffer")
 	})
 )
+
+// withChannelsLast applies an op on images to a first input that has its channels last, as the result has.
+func (n *call) withChannelsLast(apply func(*call) *value) *value {
+	in := slices.Clone(n.in)
+	in[0].needRank("the images", 3, array.MaxRank)
+	in[0] = n.moved(n.unpacked(in[0]), in[0].rank()-1, 1)
+	y := apply(n.taking(in...))
+	return n.moved(y, 1, y.rank()-1)
+}
 
 // standard applies a standard op with the node's own attributes, of which one may give the opset.
 func (n *call) standard(op string, in ...*value) []*value {
@@ -112,9 +139,10 @@ func qGemm(n *call) *value {
 	return n.requantized(sums, n.input(6), scales, 7)
 }
 
-// floatProduct returns the product of what some codes stand for, plus a bias that may be nil.
+// floatProduct returns the product of what some codes stand for, plus a bias that may be nil. The scales broadcast
+// as in the Mul that ONNX Runtime has fused, so a vector of either has one for each column.
 func (n *call) floatProduct(a, b codes, bias *value) *value {
-	return n.withBias(n.scaled(n.matrixSums(a, b, false), nil, n.binary(n.Mul, byRow(a.scale), b.scale)), bias)
+	return n.withBias(n.scaled(n.matrixSums(a, b, false), nil, n.sumScales(a, b, a.scale)), bias)
 }
 
 // qEmbedNorm has the inputs of [embedNorm], and then the scales and the zero points of its tables, gain and bias.

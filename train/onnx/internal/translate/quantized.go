@@ -16,7 +16,7 @@ var quantizedWeights = map[string][]int{
 	"QuantizeLinear": {0}, "DequantizeLinear": {0}, "MatMulInteger": {0, 1}, "ConvInteger": {1},
 	"QLinearMatMul": {0, 3}, "QLinearConv": {3, 8}, "QLinearAdd": {0, 3}, "QLinearMul": {0, 3}, "QGemm": {3, 6},
 	"DynamicQuantizeMatMul": {1, 4}, "MatMulIntegerToFloat": {1, 6}, "QAttention": {1, 2},
-	"DynamicQuantizeLSTM": {1, 2, 3}, "MatMulNBits": {1, 5}, "GatherBlockQuantized": {0},
+	"DynamicQuantizeLSTM": {1, 2, 3}, "MatMulNBits": {1, 5}, "MatMulBnb4": {1}, "GatherBlockQuantized": {0},
 }
 
 var quantizationSetting = regexp.MustCompile(`_(scales?|zero_points?)$`)
@@ -33,7 +33,7 @@ func Quantized(g *onnxfile.Graph) map[string]int {
 			t := stored[name]
 			switch {
 			case t == nil:
-			case n.Op == "MatMulNBits" && i == 1:
+			case (n.Op == "MatMulNBits" || n.Op == "MatMulBnb4") && i == 1:
 				sizes[name] = int(n.Int("K", 0) * n.Int("N", 0))
 			case slices.Contains(places, i):
 				sizes[name] = array.Size(t.Shape)
