@@ -51,8 +51,9 @@ type Cluster interface {
 	// tasks are in step afterwards however far each had come.
 	Agree(failure error) error
 
-	// Offer lets the other tasks fetch the bytes that read returns. All tasks get the same number.
-	Offer(read func() []byte) (offer int, err error)
+	// Offer lets the other tasks fetch bytes. read returns those from an offset on: at least count, if it has
+	// so many. All tasks get the same number.
+	Offer(read func(offset, count int) []byte) (offer int, err error)
 	// Fetch fills each piece from another task's offer. The others take no action: they answer while
 	// they are in their next collective, or close the cluster.
 	Fetch(pieces []Piece) error

@@ -91,7 +91,10 @@ func (v *Variable) divide(cluster collective.Cluster, part Buffer) error {
 	part = array.Clone(part)
 	offered := new(atomic.Pointer[Buffer])
 	offered.Store(&part)
-	offer, err := cluster.Offer(func() []byte { return array.Bytes(*offered.Load()) })
+	offer, err := cluster.Offer(func(offset, _ int) []byte {
+		bytes := array.Bytes(*offered.Load())
+		return bytes[min(offset, len(bytes)):]
+	})
 	if err != nil {
 		return err
 	}

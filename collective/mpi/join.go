@@ -138,7 +138,9 @@ func setOff(wait func() error) func() error {
 }
 
 // Offer implements [collective.Cluster].
-func (c *Cluster) Offer(read func() []byte) (offer int, err error) { return c.protocol.Offer(read) }
+func (c *Cluster) Offer(read func(offset, count int) []byte) (offer int, err error) {
+	return c.protocol.Offer(read)
+}
 
 // Fetch implements [collective.Cluster].
 func (c *Cluster) Fetch(pieces []collective.Piece) error { return c.protocol.Fetch(pieces) }

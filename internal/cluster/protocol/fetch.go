@@ -21,12 +21,12 @@ type offers struct {
 }
 
 type offer struct {
-	read      func() []byte
+	read      func(offset, count int) []byte
 	withdrawn int // by so many tasks
 }
 
 // Offer implements [collective.Cluster].
-func (c *Cluster) Offer(read func() []byte) (number int, err error) {
+func (c *Cluster) Offer(read func(offset, count int) []byte) (number int, err error) {
 	err = c.transport.Start(func() error {
 		err := c.meet(header{kind: offering}, nil)
 		if err == nil {
@@ -37,7 +37,7 @@ func (c *Cluster) Offer(read func() []byte) (number int, err error) {
 	return number, err
 }
 
-func (o *offers) add(read func() []byte) int {
+func (o *offers) add(read func(offset, count int) []byte) int {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
 	if o.open == nil {
@@ -89,14 +89,11 @@ func (o *offers) find(number, offset, count int) (_ []byte, ok bool) {
 	o.mutex.Lock()
 	found := o.open[number]
 	o.mutex.Unlock()
-	if found == nil {
+	if found == nil || offset < 0 {
 		return nil, false
 	}
-	all := found.read()
-	if offset < 0 || offset > len(all)-count {
-		return nil, false
-	}
-	return all[offset:][:count], true
+	bytes := found.read(offset, count)
+	return bytes[:min(count, len(bytes))], len(bytes) >= count
 }
 
 // A request has these words for each piece.

@@ -52,7 +52,10 @@ func scattersAndGathers(c collective.Cluster) error {
 func answersFetches(c collective.Cluster) error {
 	content := func(task int) []byte { return bytes.Repeat([]byte{byte(task), 1, 2}, 30_000) }
 	next := (c.Task() + 1) % c.Tasks()
-	offer, err := c.Offer(func() []byte { return content(c.Task()) })
+	offer, err := c.Offer(func(offset, _ int) []byte {
+		bytes := content(c.Task())
+		return bytes[min(offset, len(bytes)):]
+	})
 	if err != nil {
 		return err
 	}

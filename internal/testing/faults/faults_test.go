@@ -132,10 +132,10 @@ func (f *faulty) Agree(failure error) error {
 }
 
 // Offer strikes a task that is asked for its rows, and Fetch the one that is writing the file.
-func (f *faulty) Offer(read func() []byte) (int, error) {
-	return f.Cluster.Offer(func() []byte {
+func (f *faulty) Offer(read func(offset, count int) []byte) (int, error) {
+	return f.Cluster.Offer(func(offset, count int) []byte {
 		f.strike("save", 2*savedStep)
-		return read()
+		return read(offset, count)
 	})
 }
 
@@ -155,7 +155,7 @@ func (f *faulty) afterStep(step int, model nn.Sequential) error {
 	f.strike("gather", savedStep+1)
 	f.strike("update", savedStep+1)
 	if step == savedStep+1 && f.fault.Where != "save" {
-		return read() // which gathers a divided weight, and makes the update copy a whole one
+		return read(offset, count) // which gathers a divided weight, and makes the update copy a whole one
 	}
 	return nil
 }
