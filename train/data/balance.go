@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/format/spill"
 )
 
 // BalancedWeights returns a weight for each class with which all count equally in a loss, as
@@ -12,39 +13,27 @@ import (
 // occur and by the class's count. A class that does not occur has 1.
 //
 // It reads all rows. The labels are their last field, and those out of range are passed over.
-func BalancedWeights(ctx context.Context, d Dataset, classes int) ([]float64, error) {
-	const batch = 256
-	loader, err := NewLoader(ctx, d, LoaderConfig{Batch: batch, Plain: true})
+func BalancedWeights(ctx context.Context, d Dataset, classes int) (_ []float64, err error) {
+	_, fields, err := describe(d)
 	if err != nil {
 		return nil, err
 	}
-	defer loader.Close()
-	if fields := d.Fields(); classes < 1 || !fields[len(fields)-1].DType.IsInteger() {
+	if classes < 1 || !fields[len(fields)-1].DType.IsInteger() {
 		return nil, fmt.Errorf("data: balancing needs integer labels and a number of classes, not %v and %d",
 			fields[len(fields)-1].DType, classes)
 	}
-	weights, c := make([]float64, classes), eager.NewContext()
+	weights := make([]float64, classes)
+	if s := onDisk(d); s == nil {
+		err = countLabels(ctx, d, weights)
+	} else {
+		err = s.countLabels(ctx, weights)
+	}
+	if err != nil {
+		return nil, err
+	}
 	var total, present float64
-	for last := false; !last; {
-		b, err := loader.Next()
-		if err != nil {
-			return nil, err
-		}
-		labels, err := eager.ToSlice[int64](c.Cast(eager.Borrow(b.Fields[len(b.Fields)-1]), eager.Int64))
-		if err != nil {
-			return nil, err
-		}
-		for _, label := range labels {
-			if label < 0 || label >= int64(classes) {
-				continue
-			}
-			if weights[label] == 0 {
-				present++
-			}
-			weights[label]++
-			total++
-		}
-		last = b.Last
+	for _, count := range weights {
+		total, present = total+count, present+min(count, 1)
 	}
 	for class, count := range weights {
 		weights[class] = 1
@@ -53,4 +42,45 @@ func BalancedWeights(ctx context.Context, d Dataset, classes int) ([]float64, er
 		}
 	}
 	return weights, nil
+}
+
+func countLabels(ctx context.Context, d Dataset, counts []float64) error {
+	const batch = 256
+	loader, err := NewLoader(ctx, d, LoaderConfig{Batch: batch, Plain: true})
+	if err != nil {
+		return err
+	}
+	defer loader.Close()
+	for c := eager.NewContext(); ; {
+		b, err := loader.Next()
+		if err != nil {
+			return err
+		}
+		labels, err := eager.ToSlice[int64](c.Cast(eager.Borrow(b.Fields[len(b.Fields)-1]), eager.Int64))
+		for _, label := range labels {
+			if label >= 0 && label < int64(len(counts)) {
+				counts[label]++
+			}
+		}
+		if err != nil || b.Last {
+			return err
+		}
+	}
+}
+
+// countLabels has each task count those of its own rows.
+func (s *stored) countLabels(ctx context.Context, counts []float64) (err error) {
+	defer spill.Catch(&err)
+	mine := make([]float64, len(counts))
+	if s.own.length > 0 {
+		if err := countLabels(ctx, s.own, mine); err != nil {
+			return err
+		}
+	}
+	for _, theirs := range spill.Gather(s.rows.Store(), mine) {
+		for class, count := range theirs {
+			counts[class] += count
+		}
+	}
+	return nil
 }

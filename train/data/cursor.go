@@ -26,8 +26,8 @@ type cursor struct {
 
 	at      Position
 	order   []int
-	copy    *shuffled // in place of the order, for rows on disk
-	ordered int       // the epoch that those are for
+	copy    *dealt // in place of the order, for rows on disk
+	ordered int    // the epoch that those are for
 
 	varied   Dataset // the rows of one epoch; see [Varying]
 	variedAt int     // that epoch
@@ -37,11 +37,6 @@ type cursor struct {
 type part struct {
 	total, lo, hi int
 	spans         [][2]int // those that are read, counted from lo
-}
-
-// reads reports whether the row at a place of the batch is read.
-func (p *part) reads(place int) bool {
-	return slices.ContainsFunc(p.spans, func(span [2]int) bool { return span[0] <= place-p.lo && place-p.lo < span[1] })
 }
 
 func newPart(total int, cfg LoaderConfig) (part, error) {
@@ -116,34 +111,26 @@ func newCursor(ctx context.Context, d Dataset, cfg LoaderConfig) (*cursor, error
 			return nil, err
 		}
 	}
-	if !cfg.Shuffle {
-		return c, c.borrow()
-	}
-	if s := onDisk(d); s != nil {
-		c.copy = &shuffled{from: s, store: spill.NewStore(0)}
+	s, together := onDisk(d), cfg.Rows != nil || cfg.Spans != nil
+	if s != nil && (cfg.Shuffle || together && s.cluster() != nil) {
+		c.copy = &dealt{from: s, store: spill.NewStore(0)}
+		if together {
+			c.copy.cluster = s.cluster()
+		}
 		if err := c.deal(c.at); err != nil { // now, so that a disk which is too small stops a run before its first step
 			c.close()
 			return nil, err
 		}
 		return c, nil
 	}
+	if !cfg.Shuffle {
+		return c, c.borrow()
+	}
 	if err := array.Reserve(min(length, math.MaxInt/8)*8, "it"); err != nil {
 		return nil, fmt.Errorf("data: the order of %d shuffled rows does not fit in memory: %w", length, err)
 	}
 	c.order = make([]int, length)
 	return c, nil
-}
-
-// deal copies the rows that are yet to be read of an epoch.
-func (c *cursor) deal(from Position) error {
-	c.ordered = from.Epoch
-	return c.copy.deal(c.ctx, c.cfg.Seed, from.Epoch, func(place int) bool {
-		batch, p := place/c.cfg.Batch, &c.parts[0]
-		if batch == c.perEpoch-1 {
-			p = &c.parts[1]
-		}
-		return batch >= from.Batch && p.reads(place-batch*c.cfg.Batch)
-	})
 }
 
 func (c *cursor) close() {
@@ -189,8 +176,6 @@ func (c *cursor) fill(s *slot) (err error) {
 	rows := slices.Grow(s.Rows[:0], n)[:n]
 	s.Batch = Batch{Position: at, Last: which == 1, Total: p.total, Offset: p.lo, Rows: rows, Fields: s.buffers[which]}
 	switch {
-	case !c.cfg.Shuffle:
-		order.Sequence(rows, first)
 	case c.copy != nil:
 		if c.ordered != at.Epoch {
 			if err := c.deal(at); err != nil {
@@ -198,6 +183,8 @@ func (c *cursor) fill(s *slot) (err error) {
 			}
 		}
 		return c.copy.read(first, rows, s.Fields)
+	case !c.cfg.Shuffle:
+		order.Sequence(rows, first)
 	default:
 		if c.ordered != at.Epoch {
 			order.Permute(c.order, c.cfg.Seed, uint64(at.Epoch))

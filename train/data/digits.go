@@ -46,7 +46,7 @@ func Digits() (*Bundle, error) {
 	fields := b.Encoding.fields(Training)
 	split := func(i int) Dataset {
 		columns := []elements{slice[float32](images[i]), slice[int32](labels[i])}
-		return &memory{origin{b.Encoding, true}, len(labels[i]), fields, columns}
+		return &memory{origin{encoding: b.Encoding, training: true}, len(labels[i]), fields, columns}
 	}
 	b.Train, b.Test = split(0), split(1)
 	return b, nil

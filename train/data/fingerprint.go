@@ -7,6 +7,7 @@ import (
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/data/digest"
 	"github.com/pdev/pdev/internal/data/order"
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/runtime/array"
 )
 
@@ -14,10 +15,10 @@ import (
 // checkpoint or the tasks of a cluster can check that they have the same one.
 // It guards against mistakes, not against forgery.
 //
-// It covers the length, the fields and the rows as Read returns them: up to
-// 256 MB of rows, spread evenly, of a data set of this package, and 64 rows of
-// any other, whose reading may be slow. Rows that differ from one Read to the next
-// have no stable fingerprint; see [Varying], of which it also covers 16 varied rows.
+// It covers the length, the fields and the rows as Read returns them: all of those from [OpenStream] and
+// [FromBatches]; up to 256 MB, spread evenly, of another data set of this package; and 64 rows of any other,
+// whose reading may be slow. Rows that differ from one Read to the next have no stable fingerprint; see
+// [Varying], of which it also covers 16 varied rows.
 func Fingerprint(d Dataset) (string, error) { return FingerprintContext(context.Background(), d) }
 
 // FingerprintContext is [Fingerprint] that gives up, between reads, once ctx has ended.
@@ -25,6 +26,11 @@ func FingerprintContext(ctx context.Context, d Dataset) (string, error) {
 	if ctx == nil {
 		return "", errNoContext
 	}
+	return fingerprint(ctx, d, 256<<20)
+}
+
+func fingerprint(ctx context.Context, d Dataset, mostBytes int) (_ string, err error) {
+	defer spill.Catch(&err)
 	length, fields, err := describe(d)
 	if err != nil {
 		return "", err
@@ -39,10 +45,17 @@ func FingerprintContext(ctx context.Context, d Dataset) (string, error) {
 	run, runs := 1, 64
 	if builtIn(d) {
 		run = max(64<<10/max(rowBytes, 1), 1)
-		runs = max(256<<20/max(run*rowBytes, 64<<10), 1)
+		runs = max(mostBytes/max(run*rowBytes, 64<<10), 1)
 	}
 	all := (length + run - 1) / run
-	runs = min(runs, all)
+	if runs > all || originOf(d).stream {
+		runs = all
+	}
+	var mine digest.Sum // of the runs that begin among this task's rows
+	lo, hi, divided := 0, length, onDisk(d)
+	if divided != nil {
+		lo, hi = divided.first, divided.first+divided.own.length
+	}
 	var buffers []eager.Buffer
 	rows := make([]int, min(run, length))
 	for i := range runs {
@@ -50,6 +63,9 @@ func FingerprintContext(ctx context.Context, d Dataset) (string, error) {
 			return "", context.Cause(ctx)
 		}
 		first := (all/runs*i + all%runs*i/runs) * run
+		if first < lo || first >= hi {
+			continue
+		}
 		if n := min(run, length-first); buffers == nil || n != len(rows) {
 			rows = rows[:n]
 			if buffers, err = newBuffers(fields, n); err != nil {
@@ -60,8 +76,13 @@ func FingerprintContext(ctx context.Context, d Dataset) (string, error) {
 			return "", err
 		}
 		for _, b := range buffers {
-			sum.Add(bytesOf(b))
+			mine.Add(bytesOf(b))
 		}
+	}
+	if divided == nil {
+		sum.Append(mine)
+	} else {
+		sum.Append(spill.Gather(divided.rows.Store(), mine)...)
 	}
 	if varies(d) && length > 0 {
 		err = addVaried(sum, d, min(length, 16), fields)
@@ -70,7 +91,7 @@ func FingerprintContext(ctx context.Context, d Dataset) (string, error) {
 }
 
 // addVaried adds the first rows of one epoch, so that a run cannot resume with other transforms.
-func addVaried(sum digest.Sum, d Dataset, rows int, fields []eager.Spec) error {
+func addVaried(sum *digest.Sum, d Dataset, rows int, fields []eager.Spec) error {
 	buffers, err := newBuffers(fields, rows)
 	if err == nil {
 		d, err = forEpoch(d, 0, 0)

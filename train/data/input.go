@@ -19,6 +19,7 @@ type input struct {
 	name    string         // for errors; it is empty if this is the only input, which the caller names
 	file    *source.File   // nil for a folder
 	entries []source.Entry // of a folder or an archive
+	size    int64          // of a file
 	kind    string
 	parted  bool // the entries are the parts of a table
 }
@@ -43,6 +44,7 @@ func (in *input) look(fsys fs.FS, budget *source.Budget) error {
 		in.entries, err = source.Folder(fsys, in.path, budget)
 		return err
 	}
+	in.size = info.Size()
 	if in.file, err = source.Open(fsys, in.path, budget); err != nil {
 		return err
 	}
@@ -93,7 +95,7 @@ func (in *input) classify(fsys fs.FS, opts Options, budget *source.Budget) error
 func (in *input) classifyFile(member string, f *source.File, opts Options) error {
 	head := f.Peek(4 << 10)
 	open := func() (*source.File, error) { return f, nil }
-	in.kind, in.entries = holdsText, []source.Entry{{Name: member, Path: in.path, Open: open}}
+	in.kind, in.entries = holdsText, []source.Entry{{Name: member, Path: in.path, Open: open, Size: in.size}}
 	switch {
 	case picture.Is(head):
 		in.kind = holdsImages

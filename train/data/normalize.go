@@ -113,7 +113,7 @@ func (b *Bundle) normalize(o *Options) (err error) {
 		if *split == nil || e.Table != nil {
 			continue
 		}
-		setOrigin(*split, origin{e, o.Purpose == Training})
+		setOrigin(*split, origin{encoding: e, training: o.Purpose == Training})
 		if *split, err = e.Normalization.applyFirst(*split); err != nil {
 			return err
 		}
@@ -126,6 +126,7 @@ func (b *Bundle) normalize(o *Options) (err error) {
 type origin struct {
 	encoding *Encoding
 	training bool
+	stream   bool // it has no files, whose checksums would tell a change
 }
 
 func (o *origin) from() *origin { return o }

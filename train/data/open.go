@@ -97,7 +97,7 @@ func (o opener) open(name string, opts Options) (*Bundle, error) {
 		return nil, err
 	}
 	b.Test = b.absorb(scored, message.Printable(test)+": ")
-	setOrigin(b.Test, origin{b.Encoding, true})
+	setOrigin(b.Test, origin{encoding: b.Encoding, training: true})
 	return b, nil
 }
 
@@ -106,7 +106,7 @@ func (o *Options) toScore(e *Encoding) Options {
 	return Options{
 		Purpose: Scoring, Encoding: e, Task: e.Task, Test: TestNone,
 		Decimal: o.Decimal, DateOrder: o.DateOrder, Parquet: o.Parquet, charset: o.charset,
-		StreamAbove: o.StreamAbove, Context: o.Context,
+		StreamAbove: o.StreamAbove, Context: o.Context, Cluster: o.Cluster,
 	}
 }
 
@@ -230,7 +230,7 @@ func (o opener) readSplits(splits source.Splits, opts Options) (*Bundle, error) 
 	return b, nil
 }
 
-func (o opener) readFiles(files []source.Entry, opts Options) (*Bundle, error) {
+func (o opener) readFiles(files []source.Entry, opts Options) (_ *Bundle, err error) {
 	if len(files) == 0 {
 		return nil, source.ErrNoTraining
 	}
@@ -239,6 +239,11 @@ func (o opener) readFiles(files []source.Entry, opts Options) (*Bundle, error) {
 	}
 	if opts.Task == NextToken {
 		return openText(files, opts)
+	}
+	if len(files) == 1 {
+		opts.Cluster = nil
+	} else if opts.Cluster, err = source.Readers(opts.Cluster, files, opts.StreamAbove); err != nil {
+		return nil, err
 	}
 	return openTable(func(t tabular.Options, budget *source.Budget, store *spill.Store) (*tabular.Sheet, error) {
 		return tabular.Read(files, t, budget, store)

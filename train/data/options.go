@@ -8,6 +8,7 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
 
+	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/internal/data/tabular"
 )
 
@@ -82,6 +83,10 @@ type Options struct {
 	StreamAbove int64
 	// Context, if set, ends the reading of a large table when it ends.
 	Context context.Context
+	// Cluster, if set, has its tasks divide the parts of a large table, with the results of a lone process. Every task
+	// then makes the same calls of Open, and with rows that are streamed of [Split], [Fingerprint], [BalancedWeights]
+	// and a [Loader] that has Rows or Spans. Those rows stay with the task that read them, so keep the cluster open.
+	Cluster collective.Cluster
 
 	// Features encodes each column by what it holds, as the pdev command does: a missing
 	// value is information, dates become calendar features, sentences and codes of many

@@ -1,10 +1,9 @@
 package data
 
 import (
-	"context"
-	"encoding/binary"
 	"sync"
 
+	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/format/spill"
@@ -18,6 +17,9 @@ type stored struct {
 	width  int // the bytes of a row, with its fields end to end
 	rows   *spill.Array[byte]
 	spare  sync.Pool // of *[]byte, for Read
+	// own has the rows in this task's file, which begin at row first. It has all, unless tasks share the store.
+	own   *stored
+	first int
 }
 
 func newStored(fields []eager.Spec, store *spill.Store) *stored {
@@ -66,9 +68,21 @@ func (s *stored) addAll(d Dataset) (err error) {
 
 // finish follows the last row that is added.
 func (s *stored) finish() *stored {
-	s.rows.Flush()
-	return s
+	if s.rows.Flush(); s.cluster() == nil {
+		s.own = s
+		return s
+	}
+	shares := s.rows.Store().Held(s.length)
+	all := newStored(s.fields, s.rows.Store())
+	all.origin, all.length, all.own = s.origin, shares.Len(), s
+	all.first, _ = shares.Mine()
+	all.rows.Extend(s.rows)
+	all.rows.Join()
+	return all
 }
+
+// cluster returns the tasks that the rows are divided among, or nil.
+func (s *stored) cluster() collective.Cluster { return s.rows.Store().Cluster() }
 
 func bytesOfAll(fields [][]byte, buffers []eager.Buffer) [][]byte {
 	for _, b := range buffers {
@@ -117,60 +131,19 @@ func (s *stored) divide(choose func(*spill.Store) *spill.Set) (rest, held Datase
 	defer spill.Catch(&err)
 	scratch := spill.NewStore(0)
 	defer scratch.Close()
-	chosen, rows := choose(scratch), s.rows.Cursor()
-	parts := [2]*stored{newStored(s.fields, spill.NewStore(0)), newStored(s.fields, spill.NewStore(0))}
-	for row := range s.length {
+	chosen, rows := choose(scratch), s.own.rows.Cursor()
+	var parts [2]*stored
+	for i := range parts {
+		parts[i] = newStored(s.fields, spill.NewStore(0).Share(s.cluster()))
+		parts[i].origin = s.origin
+	}
+	for row := range s.own.length {
 		to := parts[0]
-		if chosen.Has(row) {
+		if chosen.Has(s.first + row) {
 			to = parts[1]
 		}
 		copy(to.rows.Grow(s.width), rows.From(row*s.width))
 		to.length++
 	}
-	parts[0].origin, parts[1].origin = s.origin, s.origin
 	return parts[0].finish(), parts[1].finish(), nil
-}
-
-// shuffled is a copy of stored rows in the order of an epoch. Making it and reading it both go through the disk
-// in large pieces, where fetching each row from its place would wait for the disk once a row.
-type shuffled struct {
-	from    *stored
-	store   *spill.Store
-	records *spill.Scatter // each a row's number and its bytes
-}
-
-const numberBytes = 8
-
-// deal makes the copy for an epoch, of the places that are wanted.
-func (s *shuffled) deal(ctx context.Context, seed uint64, epoch int, wanted func(place int) bool) (err error) {
-	defer spill.Catch(&err)
-	s.store.Reuse()
-	n, width := s.from.length, s.from.width
-	s.records = spill.NewScatter(s.store, n, numberBytes+width, 2*spill.Working())
-	placeOf, rows := order.Places(s.store, n, seed, uint64(epoch)), s.from.rows.Cursor()
-	for row := range n {
-		if row&0xffff == 0 && ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		if place := placeOf(row); wanted(place) {
-			record := s.records.Put(place)
-			binary.LittleEndian.PutUint64(record, uint64(row))
-			copy(record[numberBytes:], rows.From(row*width))
-		}
-	}
-	return nil
-}
-
-// read writes the rows from a place on, and their numbers, which are -1 for those that were not wanted.
-func (s *shuffled) read(first int, rows []int, dst []eager.Buffer) (err error) {
-	defer spill.Catch(&err)
-	fields := bytesOfAll(make([][]byte, 0, 4), dst)
-	for i := range rows {
-		rows[i] = -1
-		if record := s.records.Get(first + i); record != nil {
-			rows[i] = int(binary.LittleEndian.Uint64(record))
-			s.from.unpack(fields, i, record[numberBytes:])
-		}
-	}
-	return nil
 }

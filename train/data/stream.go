@@ -44,9 +44,15 @@ func OpenStream(rows Stream, opts Options) (*Bundle, error) {
 	if err := opts.refuseFolderOptions(); err != nil {
 		return nil, err
 	}
-	return openTable(func(o tabular.Options, budget *source.Budget, store *spill.Store) (*tabular.Sheet, error) {
+	opts.Cluster = nil // a stream cannot be divided
+	b, err := openTable(func(o tabular.Options, budget *source.Budget, store *spill.Store) (*tabular.Sheet, error) {
 		return tabular.ReadStream(rows, o, budget, store)
 	}, opts, source.ProcessBudget())
+	if err != nil {
+		return nil, err
+	}
+	originOf(b.Train).stream, originOf(b.Test).stream = true, true
+	return b, nil
 }
 
 // FromBatches returns a data set of all rows of some batches, each of which is what [FromBuffers] takes. It reads
@@ -76,5 +82,6 @@ func FromBatches(batches iter.Seq2[[]eager.Buffer, error]) (_ Dataset, err error
 	if all == nil {
 		return nil, errors.New("data: there are no batches")
 	}
+	all.stream = true
 	return all.finish(), nil
 }

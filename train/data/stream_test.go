@@ -158,3 +158,28 @@ func TestFromBatches(t *testing.T) {
 	_, err := FromBatches(batches([]float32{1, 2, 3, 4}, []float32{5, 6}))
 	expect.Error(t, err, "the first had")
 }
+
+// counter is a stream of the numbers below 9,000, with one of them changed.
+type counter struct{ row, changed int }
+
+func (*counter) Columns() ([]string, error) { return []string{"x", "y"}, nil }
+func (*counter) Err() error                 { return nil }
+func (c *counter) Next() bool               { c.row++; return c.row < 9000 }
+
+func (c *counter) Scan(dest ...any) error {
+	*dest[0].(*any), *dest[1].(*any) = c.row, c.row%2 == 0 != (c.row == c.changed)
+	return nil
+}
+
+func TestAStreamIsComparedWhole(t *testing.T) {
+	const sample = 64 << 10 // the first 8,192 rows
+	for _, above := range []int64{0, 1} {
+		seen := map[string]bool{}
+		for _, changed := range []int{0, 8990} {
+			b := expect.Must(OpenStream(&counter{changed: changed}, Options{Test: TestNone, StreamAbove: above}))
+			rest, _, err := b.Split(0.01, 1)
+			seen[expect.Must(fingerprint(t.Context(), expect.Must(rest, err), sample))] = true
+		}
+		wantEqual(t, "fingerprints", len(seen), 2)
+	}
+}

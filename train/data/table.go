@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"slices"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/data/order"
@@ -66,8 +67,9 @@ func openTable(read sheetReader, opts Options, budget *source.Budget) (b *Bundle
 	}
 	store := spill.NewStore(min(budget.Left()/4, cmp.Or(opts.StreamAbove, math.MaxInt64))).Until(opts.Context)
 	defer store.Close()
+	defer store.End(&err)
 	defer spill.Catch(&err)
-	s, err := read(opts.forTable(), budget, store)
+	s, err := read(opts.forTable(), budget, store.Share(opts.Cluster))
 	if err != nil {
 		return nil, err
 	}
@@ -94,6 +96,7 @@ func openTable(read sheetReader, opts Options, budget *source.Budget) (b *Bundle
 	}
 	size := s.Size(rows.Len())
 	fits := size <= cmp.Or(opts.StreamAbove, budget.Left()/3) && budget.Take(size, 1) == nil
+	fits = !slices.Contains(spill.Gather(store, fits), false)
 	for i, split := range []*Dataset{&b.Train, &b.Test} {
 		if rows := [...]*spill.Set{train, test}[i]; rows != nil && rows.Len() > 0 {
 			if *split, err = encodeRows(s, rows, b.Encoding.fields(opts.Purpose), fits); err != nil {
@@ -101,7 +104,9 @@ func openTable(read sheetReader, opts Options, budget *source.Budget) (b *Bundle
 			}
 		}
 	}
-	b.Streamed = !fits
+	if b.Streamed = !fits; b.Streamed {
+		s.Imputed, s.Unseen = store.Sum(s.Imputed), store.Sum(s.Unseen)
+	}
 	b.Notes, b.Imputed, b.Unseen = append(s.Notes, b.Notes...), s.Imputed, s.Unseen
 	return b, nil
 }
@@ -159,11 +164,13 @@ func (b *Bundle) splitTable(s *tabular.Sheet, rows *spill.Set, opts *Options) (t
 	return train, test, nil
 }
 
-// encodeRows returns some of a table's rows as a data set, which is in memory if it fits.
+// encodeRows returns some of a table's rows as a data set, which is in memory if it fits. Otherwise each task
+// encodes and keeps those that it has read.
 func encodeRows(s *tabular.Sheet, rows *spill.Set, fields []eager.Spec, fits bool) (Dataset, error) {
-	room, disk := 0, newStored(fields, spill.NewStore(0))
-	if fits {
-		room = rows.Len()
+	var disk *stored
+	room := rows.Len()
+	if !fits {
+		room, rows, disk = 0, s.Own(rows), newStored(fields, spill.NewStore(0).Share(s.Store.Cluster()))
 	}
 	encoded := s.NewRows(room)
 	sofar := func(length int) Dataset {

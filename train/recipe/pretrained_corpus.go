@@ -43,25 +43,33 @@ func (p *published) readCorpus(ctx context.Context, s Source) (*data.Bundle, err
 func (p *published) encodeCorpus(ctx context.Context, b *data.Bundle, s Source, files []source.Entry) (
 	rows *exampleRun, fingerprint string, err error,
 ) {
-	rows = p.examples.begin()
-	all, sum := 0, digest.New()
-	work := tokenizing{ctx: ctx, use: func(e example) {
-		if all++; len(e.text.IDs) > p.length {
+	rows = p.examples.begin(len(files))
+	work := tokenizing{ctx: ctx, among: rows.byTexts, use: func(e example) {
+		if rows.read++; len(e.text.IDs) > p.length {
 			e.text.IDs, rows.cut = e.text.IDs[:p.length], rows.cut+1
 		}
 		if len(e.text.IDs) > 1 && (e.counted == nil || slices.Contains(e.counted[1:len(e.text.IDs)], true)) {
 			rows.add(e)
 		}
 	}}
-	for _, file := range files {
-		content, err := p.encodeFile(work, s, file)
+	contents := make([]string, len(files))
+	err = rows.byFiles.Weighed(source.Sizes(files)).Do(func(i int) (err error) {
+		contents[i], err = p.encodeFile(work, s, files[i])
 		if errors.Is(err, table.ErrNoRows) && len(files) > 1 || errors.Is(err, source.ErrEmptyPart) {
-			continue
-		} else if err != nil {
-			return nil, "", err
+			contents[i], err = "", nil
 		}
-		addText(sum, content)
-		b.Parts = append(b.Parts, data.Part{Name: file.Name, Checksum: content})
+		return err
+	}, func(i int) []any { return []any{&contents[i]} })
+	if err != nil {
+		return nil, "", err
+	}
+	rows.end()
+	all, sum := rows.read, digest.New()
+	for i, content := range contents {
+		if content != "" {
+			addText(sum, content)
+			b.Parts = append(b.Parts, data.Part{Name: files[i].Name, Checksum: content})
+		}
 	}
 	if rows.cut > 0 {
 		b.Notes = append(b.Notes, cutNote(rows.cut, all, p.length))
@@ -136,7 +144,7 @@ func (p *published) encodeColumn(work tokenizing, s Source, file source.Entry, s
 			return "", err
 		}
 	}
-	return fingerprintOf(column), work.flush()
+	return fingerprintOf(store, column), work.flush()
 }
 
 // encodeWindows cuts a text's tokens into rows of the length.

@@ -50,11 +50,10 @@ func (e example) checksum() int32 {
 // exampleStore has the examples of all splits, in memory or on disk. A row of a data set is the number of one, so
 // that rows have a fixed size.
 type exampleStore struct {
-	store   *spill.Store
-	words   *spill.Array[int32] // of each example its target, and then its lists, each after its length
-	starts  *spill.Array[int]   // of each example among those, and of the next
-	targets *spill.Array[float64]
-	tokens  int
+	store  *spill.Store
+	words  *spill.Array[int32] // of each example its target, and then its lists, each after its length
+	starts *spill.Array[int]   // of each example among those, and of the next
+	tokens int
 }
 
 // newTextStore leaves most of the memory to the model.
@@ -63,25 +62,26 @@ func (s Source) newTextStore() *spill.Store {
 }
 
 func newExampleStore(store *spill.Store) *exampleStore {
-	s := &exampleStore{
-		store: store, words: spill.NewArray[int32](store), starts: spill.NewArray[int](store),
-		targets: spill.NewArray[float64](store),
-	}
+	s := &exampleStore{store: store, words: spill.NewArray[int32](store), starts: spill.NewArray[int](store)}
 	s.starts.Append(0)
 	return s
 }
 
-func (s *exampleStore) meanLength() int { return max(s.tokens/s.targets.Len(), 1) }
+func (s *exampleStore) len() int        { return s.starts.Len() - 1 }
+func (s *exampleStore) meanLength() int { return max(s.tokens/s.len(), 1) }
 
 // load returns the examples that have these numbers.
 func (s *exampleStore) load(numbers []int32) (rows examples, err error) {
 	defer spill.Catch(&err)
-	rows = make(examples, len(numbers))
+	all, starts := make([][]int32, len(numbers)), make([]int, len(numbers))
 	for i, number := range numbers {
 		var span [2]int
 		s.starts.Read(span[:], int(number))
-		words := make([]int32, span[1]-span[0])
-		s.words.Read(words, span[0])
+		all[i], starts[i] = make([]int32, span[1]-span[0]), span[0]
+	}
+	s.words.ReadAll(all, starts)
+	rows = make(examples, len(numbers))
+	for i, words := range all {
 		e := &rows[i]
 		e.target, words = math.Float32frombits(uint32(words[0])), words[1:]
 		var counted []int32
@@ -96,16 +96,51 @@ func (s *exampleStore) load(numbers []int32) (rows examples, err error) {
 	return rows, nil
 }
 
-// exampleRun is the examples of some files, which follow one another in the store.
+// exampleRun is the examples of some files, which follow one another in the store once it has ended.
 type exampleRun struct {
-	*exampleStore
-	first  int
-	hashes *spill.Array[uint32] // the checksum of each
-	cut    int                  // how many had too many tokens
+	to *exampleStore
+	// A cluster's tasks divide either the files, and then each keeps the words of its own; or else, if those are
+	// too few, only the tokenizing. One of these is the shared store, and the other is not shared.
+	byFiles, byTexts *spill.Store
+
+	words   *spill.Array[int32]
+	sizes   *spill.Array[int] // of each example's words
+	targets *spill.Array[float64]
+	hashes  *spill.Array[uint32] // the checksum of each
+	first   int
+	tokens  int
+	read    int // the examples, also those that were dropped
+	cut     int // how many had too many tokens
 }
 
-func (s *exampleStore) begin() *exampleRun {
-	return &exampleRun{exampleStore: s, first: s.targets.Len(), hashes: spill.NewArray[uint32](s.store)}
+func (s *exampleStore) begin(files int) *exampleRun {
+	r := &exampleRun{
+		to: s, byFiles: s.store, byTexts: spill.NewStore(0), first: s.len(),
+		words: spill.NewArray[int32](s.store), sizes: spill.NewArray[int](s.store),
+		targets: spill.NewArray[float64](s.store), hashes: spill.NewArray[uint32](s.store),
+	}
+	if files < s.store.Tasks() {
+		r.byFiles, r.byTexts = r.byTexts, r.byFiles
+	}
+	return r
+}
+
+// end follows the last add.
+func (r *exampleRun) end() {
+	if r.words.Flush(); r.byFiles.Cluster() != nil {
+		r.words.Join()
+		r.sizes.Join()
+		r.targets.Join()
+		r.hashes.Join()
+	}
+	r.read, r.cut = r.byFiles.Sum(r.read), r.byFiles.Sum(r.cut)
+	end := r.to.words.Len()
+	for _, size := range r.sizes.All() {
+		end += size
+		r.to.starts.Append(end)
+	}
+	r.to.words.Extend(r.words)
+	r.to.tokens += r.byFiles.Sum(r.tokens)
 }
 
 func (r *exampleRun) add(e example) {
@@ -115,12 +150,13 @@ func (r *exampleRun) add(e example) {
 			counted[i] = 1
 		}
 	}
+	start := r.words.Len()
 	r.words.Append(int32(math.Float32bits(e.target)))
 	for _, list := range [][]int32{e.text.IDs, e.text.Types, e.partner.IDs, e.partner.Types, counted} {
 		r.words.Append(int32(len(list)))
 		copy(r.words.Grow(len(list)), list)
 	}
-	r.starts.Append(r.words.Len())
+	r.sizes.Append(r.words.Len() - start)
 	r.targets.Append(float64(e.target))
 	r.hashes.Append(uint32(e.checksum()))
 	r.tokens += len(e.text.IDs)
@@ -129,11 +165,11 @@ func (r *exampleRun) add(e example) {
 // dataset returns some of the examples, or with nil all. Its fields are an example's number; a checksum of its
 // tokens, by which checkpoints and tasks know the data; and its target.
 func (r *exampleRun) dataset(rows *spill.Set, task data.Task) (data.Dataset, error) {
-	if r.targets.Len() > math.MaxInt32 {
+	if r.to.len() > math.MaxInt32 {
 		return nil, errors.New("the data has more than the limit of 2,147,483,647 texts")
 	}
 	if rows == nil {
-		rows = spill.Every(r.store, r.hashes.Len())
+		rows = spill.Every(r.to.store, r.hashes.Len())
 	}
 	return data.FromBatches(func(yield func([]eager.Buffer, error) bool) {
 		for block := range rows.Blocks() {
@@ -141,7 +177,7 @@ func (r *exampleRun) dataset(rows *spill.Set, task data.Task) (data.Dataset, err
 			numbers, sums, classes, amounts := make([]int32, n), make([]int32, n), make([]int32, n), make([]float32, n)
 			for i, row := range block {
 				numbers[i], sums[i] = int32(r.first+row), int32(r.hashes.At(row))
-				amounts[i] = float32(r.targets.At(r.first + row))
+				amounts[i] = float32(r.targets.At(row))
 				classes[i] = int32(amounts[i])
 			}
 			fields := make([]eager.Buffer, 3)
@@ -161,6 +197,7 @@ func (r *exampleRun) dataset(rows *spill.Set, task data.Task) (data.Dataset, err
 // tokenizing makes examples on all cores, some megabytes of text at a time, and passes them on in order.
 type tokenizing struct {
 	ctx   context.Context
+	among *spill.Store // whose tasks all add the same jobs, and divide them
 	use   func(example)
 	jobs  []func() (example, error)
 	bytes int
@@ -177,16 +214,21 @@ func (t *tokenizing) add(bytes int, job func() (example, error)) error {
 }
 
 func (t *tokenizing) flush() error {
-	rows := make(examples, len(t.jobs))
-	err := onAllCores(t.ctx, len(rows), func(i int) (err error) {
-		rows[i], err = t.jobs[i]()
+	rows, jobs, shares := make(examples, len(t.jobs)), t.jobs, t.among.Even(len(t.jobs))
+	t.jobs, t.bytes = nil, 0
+	lo, hi := shares.Mine()
+	err := onAllCores(t.ctx, hi-lo, func(i int) (err error) {
+		rows[lo+i], err = jobs[lo+i]()
 		return err
 	})
-	for i := 0; err == nil && i < len(rows); i++ {
-		t.use(rows[i])
+	if err != nil {
+		return err
 	}
-	t.jobs, t.bytes = nil, 0
-	return err
+	shares.Tell(func(i int) []any { return []any{&rows[i].text, &rows[i].partner, &rows[i].counted, &rows[i].target} })
+	for _, e := range rows {
+		t.use(e)
+	}
+	return nil
 }
 
 // onAllCores calls each for every number below count, and returns the error of the lowest that fails.

@@ -70,7 +70,7 @@ func (p *published) readMultiLabel(
 		return nil, errors.New("the table has changed while it was read")
 	}
 	if p.sets.numbers == nil {
-		classes, err := classesOf(cells)
+		classes, err := classesOf(cells, store)
 		if err == nil {
 			err = p.load(ctx, pretrained.MultiLabel, classes)
 		}
@@ -81,12 +81,17 @@ func (p *published) readMultiLabel(
 	}
 	// The numbers of the sets pass through unchanged, as amounts with no scale do.
 	texts.Scheme = &tabular.Scheme{Regression: true, Table: &tabular.Encoding{Label: tabular.Column{Name: label}}}
-	texts.Labels, err = p.sets.number(cells, p.model.Labels, store)
+	store.Even(store.Tasks()).InTurn(func(int) {
+		texts.Labels, err = p.sets.number(cells, p.model.Labels, store)
+	}, &p.sets.numbers, &p.sets.targets)
+	if err == nil {
+		texts.Labels.Join()
+	}
 	return texts, err
 }
 
 // classesOf returns the names of several columns, or the sorted names that one column lists.
-func classesOf(cells *tabular.Texts) ([]string, error) {
+func classesOf(cells *tabular.Texts, store *spill.Store) ([]string, error) {
 	const mostClasses = 1 << 14 // more are no classes, but a column of text
 	if len(cells.Names) > 1 {
 		return cells.Names, nil
@@ -99,6 +104,9 @@ func classesOf(cells *tabular.Texts) ([]string, error) {
 		if len(seen) > mostClasses {
 			break
 		}
+	}
+	for _, theirs := range spill.Gather(store, seen) {
+		maps.Copy(seen, theirs)
 	}
 	if len(seen) == 0 || len(seen) > mostClasses {
 		return nil, fmt.Errorf("the column %s must list from 1 to %d classes; check --label",
@@ -140,7 +148,7 @@ func (l *labelSets) number(cells *tabular.Texts, outputs []string, store *spill.
 				err = fmt.Errorf("the table has more than the limit of %d sets of labels", mostSets)
 			}
 			if err != nil {
-				return nil, fmt.Errorf("row %d: %w", i+1, err)
+				return nil, fmt.Errorf("row %d: %w", cells.First+i+1, err)
 			}
 			l.numbers[strings.Clone(key)], l.targets = len(l.targets), append(l.targets, targets)
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/pdev/pdev/internal/data/digest"
 	"github.com/pdev/pdev/internal/data/order"
@@ -53,12 +54,19 @@ func (s *Source) textSplits() (splits source.Splits, scoresTest bool, err error)
 type splitReader func(files []source.Entry, b *data.Bundle) (*exampleRun, data.Holdout, error)
 
 func (p *published) readSplits(s Source, read splitReader) (b *data.Bundle, err error) {
-	defer spill.Catch(&err)
 	splits, scoresTest, err := s.textSplits()
 	if err != nil {
 		return nil, err
 	}
-	b, p.examples = &data.Bundle{Notes: splits.Notes}, newExampleStore(s.newTextStore())
+	readers, err := source.Readers(s.Cluster, slices.Concat(splits.Train, splits.Validation, splits.Test), s.StreamAbove)
+	if err != nil {
+		return nil, err
+	}
+	store := s.newTextStore()
+	defer store.End(&err)
+	defer spill.Catch(&err)
+	b, p.examples = &data.Bundle{Notes: splits.Notes}, newExampleStore(store.Share(readers))
+	read = checkingCopies(read, store)
 	rows, usual, err := read(splits.Train, b)
 	if err == nil {
 		usual.Seed = s.Seed
@@ -75,20 +83,36 @@ func (p *published) readSplits(s Source, read splitReader) (b *data.Bundle, err 
 			}
 		}
 	}
-	b.AllRows, b.Streamed = b.AllRows && !scoresTest, p.examples.store.Spilled()
+	b.AllRows, b.Streamed = b.AllRows && !scoresTest, store.Spilled() && readers == nil
 	return b, err
 }
 
-// addText adds to a fingerprint, which identifies texts whatever the model and the length.
-func addText(sum digest.Sum, text string) { fmt.Fprint(sum, len(text), ":", text) }
+// checkingCopies refuses a file of which each task has tokenized some, if they have not read the same.
+func checkingCopies(read splitReader, store *spill.Store) splitReader {
+	return func(files []source.Entry, b *data.Bundle) (*exampleRun, data.Holdout, error) {
+		rows, usual, err := read(files, b)
+		for i := 0; err == nil && rows.byTexts == store && i < len(b.Parts); i++ {
+			sums := spill.Gather(store, b.Parts[i].Checksum)
+			if other := slices.IndexFunc(sums, func(sum string) bool { return sum != sums[0] }); other > 0 {
+				err = source.DifferentCopies(b.Parts[i].Name, 0, other)
+			}
+		}
+		return rows, usual, err
+	}
+}
 
-// fingerprintOf is that of all cells of some columns.
-func fingerprintOf(columns ...*spill.Texts) string {
+// addText adds to a fingerprint, which identifies texts whatever the model and the length.
+func addText(sum *digest.Sum, text string) { fmt.Fprint(sum, len(text), ":", text) }
+
+// fingerprintOf is that of all cells of some columns, of which each task of the store has some rows.
+func fingerprintOf(store *spill.Store, columns ...*spill.Texts) string {
 	sum := digest.New()
 	for _, column := range columns {
+		var mine digest.Sum
 		for text := range column.All() {
-			addText(sum, text)
+			addText(&mine, text)
 		}
+		sum.Append(spill.Gather(store, mine)...)
 	}
 	return sum.String()
 }
@@ -126,7 +150,7 @@ func (p *published) holdOut(b *data.Bundle, rows *exampleRun, s Source, usual da
 			"give --test a path of other rows, or none, or last if the last fifth is new")
 	}
 	n := rows.hashes.Len()
-	test := order.Tested(rows.store, h.Rows, n, n/5, h.Seed)
+	test := order.Tested(rows.to.store, h.Rows, n, n/5, h.Seed)
 	b.InOrder = h.Rows == data.TestLast || h.Rows == testFirst
 	if s.Purpose != data.Training && s.Test == "" && known != nil && known.Fingerprint != h.Fingerprint {
 		if untrained, note := notes.Trained.Untrained(rows.hashes); note != "" {

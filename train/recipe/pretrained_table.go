@@ -61,11 +61,13 @@ func (p *published) readTable(ctx context.Context, s Source) (*data.Bundle, erro
 		s.Task = cmp.Or(s.Task, p.encoding().Task)
 	}
 	n, multiLabel := &p.origin.Notes, p.isMultiLabel(s)
-	return p.readSplits(s, func(files []source.Entry, b *data.Bundle) (_ *exampleRun, usual data.Holdout, _ error) {
-		store := s.newTextStore().Until(s.Context)
+	return p.readSplits(s, func(files []source.Entry, b *data.Bundle) (_ *exampleRun, usual data.Holdout, err error) {
+		rows, store := p.examples.begin(len(files)), s.newTextStore().Until(s.Context)
 		defer store.Close()
+		defer store.End(&err)
+		defer spill.Catch(&err)
+		store.Share(rows.byFiles.Cluster())
 		var texts *tabular.Texts
-		var err error
 		if multiLabel {
 			texts, err = p.readMultiLabel(ctx, s, files, known, store)
 		} else {
@@ -79,7 +81,7 @@ func (p *published) readTable(ctx context.Context, s Source) (*data.Bundle, erro
 				return nil, usual, err
 			}
 			n.Version, n.Text, n.Label, n.Numeric = notesVersion, texts.Names, "", false
-			usual.Rows, usual.Fingerprint = data.TestNone, fingerprintOf(texts.Columns...)
+			usual.Rows, usual.Fingerprint = data.TestNone, fingerprintOf(store, texts.Columns...)
 			if texts.Scheme != nil {
 				n.Label, n.Numeric = texts.Scheme.Table.Label.Name, texts.Scheme.Table.NumericClasses
 				usual.Rows = []string{testFirst, data.TestRandom, data.TestLast}[texts.Order+1]
@@ -87,8 +89,7 @@ func (p *published) readTable(ctx context.Context, s Source) (*data.Bundle, erro
 			b.Encoding, b.Columns = p.encoding(), []string{"text: " + message.QuoteList(texts.Names)}
 			known, s.Task = *n, b.Encoding.Task // for the other splits
 		}
-		rows, err := p.encodeTable(cmp.Or(s.Context, ctx), b, texts)
-		return rows, usual, err
+		return rows, usual, p.encodeTable(cmp.Or(s.Context, ctx), b, texts, rows)
 	})
 }
 
@@ -146,21 +147,20 @@ func (p *published) encoding() *data.Encoding {
 const Similarity data.Task = "similarity"
 
 // encodeTable tokenizes a table's rows, and adds what there is to say of them to the bundle.
-func (p *published) encodeTable(ctx context.Context, b *data.Bundle, texts *tabular.Texts) (*exampleRun, error) {
+func (p *published) encodeTable(ctx context.Context, b *data.Bundle, texts *tabular.Texts, rows *exampleRun) error {
 	m, columns := p.model, texts.Columns
 	if (texts.Scheme != nil) != m.Task.HasLabels() || texts.Scheme == nil && len(columns) != 2 {
-		return nil, fmt.Errorf("the table's columns are not those of %v; check --text and --label", m.Task)
+		return fmt.Errorf("the table's columns are not those of %v; check --text and --label", m.Task)
 	}
 	var classes []int
 	for _, name := range cmp.Or(texts.Scheme, &tabular.Scheme{}).Classes {
 		classes = append(classes, classIn(m.Labels, name))
 		if slices.Contains(classes, -1) {
-			return nil, fmt.Errorf("%s is not one of the model's classes, %s",
+			return fmt.Errorf("%s is not one of the model's classes, %s",
 				message.Quote(name), message.QuoteList(m.Labels))
 		}
 	}
-	rows := p.examples.begin()
-	work := tokenizing{ctx: ctx, use: func(e example) {
+	work := tokenizing{ctx: ctx, among: rows.byTexts, use: func(e example) {
 		if rows.add(e); e.text.Cut || e.partner.Cut {
 			rows.cut++
 		}
@@ -171,9 +171,9 @@ func (p *published) encodeTable(ctx context.Context, b *data.Bundle, texts *tabu
 		switch {
 		case texts.Scheme == nil:
 		case texts.Scheme.Regression:
-			target = float32((texts.Labels.At(i) - p.origin.Mean) / cmp.Or(p.origin.Scale, 1))
+			target = float32((texts.Labels.At(texts.First+i) - p.origin.Mean) / cmp.Or(p.origin.Scale, 1))
 		default:
-			target = float32(classes[int(texts.Labels.At(i))])
+			target = float32(classes[int(texts.Labels.At(texts.First+i))])
 		}
 		row := []string{readFirst(i)}
 		if len(columns) == 2 {
@@ -182,21 +182,24 @@ func (p *published) encodeTable(ctx context.Context, b *data.Bundle, texts *tabu
 		err := work.add(len(row[0])+len(row[len(row)-1]), func() (example, error) {
 			e, err := p.encodeRow(row)
 			if e.target = target; err != nil {
-				err = fmt.Errorf("row %d: %w", i+1, err)
+				err = fmt.Errorf("row %d: %w", texts.First+i+1, err)
 			}
 			return e, err
 		})
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
-	err := work.flush()
+	if err := work.flush(); err != nil {
+		return err
+	}
+	rows.end()
 	b.Notes, b.Dropped = append(b.Notes, texts.Notes...), b.Dropped+texts.Dropped
 	b.Parts = append(b.Parts, texts.Parts...)
 	if rows.cut > 0 {
 		b.Notes = append(b.Notes, cutNote(rows.cut, rows.hashes.Len(), cmp.Or(p.length, m.MaxLength)))
 	}
-	return rows, err
+	return nil
 }
 
 // encodeRow tokenizes a text, or a pair.

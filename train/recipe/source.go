@@ -45,7 +45,7 @@ func (r *Run) openRows(ctx context.Context) error {
 		}
 	}()
 	s := r.source()
-	s.Context = ctx
+	s.Context, s.Cluster = ctx, r.Cluster
 	if r.Cluster != nil { // whose tasks may all be on this machine
 		s.StreamAbove = max(source.ProcessBudget().Left()/3/int64(r.Cluster.Tasks()), 1)
 	}

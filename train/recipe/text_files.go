@@ -41,7 +41,7 @@ func filesOf(path string) (files []source.Entry, parted bool, err error) {
 	info, err := os.Stat(path)
 	if err == nil && !info.IsDir() {
 		open := func() (*source.File, error) { return source.Open(source.Host{}, path, budget) }
-		return []source.Entry{{Name: path, Path: path, Open: open}}, false, nil
+		return []source.Entry{{Name: path, Path: path, Open: open, Size: info.Size()}}, false, nil
 	}
 	if err == nil || source.IsPattern(source.Host{}, slashed) {
 		files, err = source.Parts(source.Host{}, slashed, true, budget)
@@ -108,17 +108,9 @@ func (t TextFiles) check() (bytes int64, err error) {
 	}
 	files, err := t.files()
 	for _, file := range files {
-		bytes += sizeOf(file.Path)
+		bytes += file.Size
 	}
 	return bytes, err
-}
-
-func sizeOf(path string) int64 {
-	info, err := os.Stat(path)
-	if err != nil { // which opening it reports
-		return 0
-	}
-	return info.Size()
 }
 
 func (t TextFiles) charset() (encoding.Encoding, error) {
@@ -141,7 +133,7 @@ func (t TextFiles) each(read *int64, use func(texts []string) error) error {
 	}
 	for _, file := range files {
 		var failure error
-		before, size := *read, sizeOf(file.Path)
+		before, size := *read, file.Size
 		err := t.eachIn(file, func(texts []string, progress int64) error {
 			*read = before + min(progress, size)
 			failure = use(texts)

@@ -19,15 +19,14 @@ const identifier = "identifier"
 
 // fitInputs encodes the inputs. The kind of target has been decided.
 func (s *Sheet) fitInputs(rows, train *spill.Set, opts Options) (err error) {
-	e := s.Scheme
-	kinds := make([]string, len(s.inputs))
-	for i, j := range s.inputs {
-		kinds[i] = s.forced[j]
+	kinds, numbers := make([]string, len(s.inputs)), make([]Column, len(s.inputs))
+	lo, hi := s.Store.Even(len(s.inputs)).Mine() // as divide has them
+	for i := lo; i < hi; i++ {
+		kinds[i] = s.forced[s.inputs[i]]
 		if kinds[i] == "" && opts.Features {
-			kinds[i] = s.kindOf(j, rows)
+			kinds[i] = s.kindOf(s.inputs[i], rows)
 		}
 	}
-	numbers := make([]Column, len(s.inputs))
 	err = eachColumn(len(s.inputs), func(i int) error {
 		if opts.Features && kinds[i] == kindNumber {
 			numbers[i].Name = s.Names[s.inputs[i]]
@@ -38,33 +37,39 @@ func (s *Sheet) fitInputs(rows, train *spill.Set, opts Options) (err error) {
 	if err != nil {
 		return err
 	}
-	var kept []int
-	var identifiers []string
-	for i, j := range s.inputs {
-		c := Column{Name: s.Names[j]}
-		switch present := train.Any(s.columns[j].Has); {
-		case !present:
+	fitted, err := divide(s, s.inputs, func(i, j int) (c Column, err error) {
+		switch c.Name = s.Names[j]; {
+		case !train.Any(s.columns[j].Has):
 			s.note("column %s is empty in the training rows, and is left out", message.Quote(c.Name))
-			continue
 		case !opts.Features:
 			c = s.fitPlain(j, train)
 		case kinds[i] == identifier:
-			identifiers = append(identifiers, c.Name)
-			continue
+			c.Kind = identifier
 		case kinds[i] == kindNumber:
 			c = numbers[i]
 		case kinds[i] == kindDate:
-			how := table.DateOrder{Forced: opts.DateOrder}
-			if c.DateOrder, err = s.ReadDates(s.columns[j], j, s.lines, how); err != nil {
-				return err
+			c.DateOrder, err = s.ReadDates(s.columns[j], j, s.lines, table.DateOrder{Forced: opts.DateOrder})
+			if err == nil {
+				c.fitDate(s.columns[j].Cells, train)
 			}
-			c.fitDate(s.columns[j].Cells, train)
 		case kinds[i] == kindWords:
 			c.fitWords(s.columns[j], train)
 		default:
 			s.fitCategory(&c, j, train)
 		}
-		kept, e.Table.Inputs = append(kept, j), append(e.Table.Inputs, c)
+		return c, err
+	})
+	if err != nil {
+		return err
+	}
+	var kept []int
+	var identifiers []string
+	for i, c := range fitted {
+		if c.Kind == identifier {
+			identifiers = append(identifiers, c.Name)
+		} else if c.Kind != "" {
+			kept, s.Scheme.Table.Inputs = append(kept, s.inputs[i]), append(s.Scheme.Table.Inputs, c)
+		}
 	}
 	for _, name := range identifiers {
 		s.note("column %s has another value in nearly every row, like an identifier, and is left out; "+

@@ -14,7 +14,7 @@ import (
 // Fingerprint identifies the values that the encoding uses, however they are spelled and
 // wherever their columns stand. Models keep it, so it may never give another result.
 func (s *Sheet) Fingerprint(rows *spill.Set) string {
-	return s.fingerprint(rows, func(_ digest.Sum, c *table.Column) func(float64) float32 {
+	return s.fingerprint(rows, func(_ *digest.Sum, c *table.Column) func(float64) float32 {
 		return table.PerValue(c, func(text string) float32 {
 			return float32(hashText(table.Fold(text)) >> 40) // as many bits as a float32 holds
 		})
@@ -23,7 +23,7 @@ func (s *Sheet) Fingerprint(rows *spill.Set) string {
 
 // FirstFingerprint is the one that encodings of version 1 have. It numbers the texts as they come.
 func (s *Sheet) FirstFingerprint(rows *spill.Set) string {
-	return s.fingerprint(rows, func(sum digest.Sum, c *table.Column) func(float64) float32 {
+	return s.fingerprint(rows, func(sum *digest.Sum, c *table.Column) func(float64) float32 {
 		numbers := map[string]float32{}
 		for text := range textsOf(c, rows) {
 			if text = table.Fold(text); numbers[text] == 0 && len(numbers) <= table.MaxValues { // as no file had then
@@ -36,20 +36,21 @@ func (s *Sheet) FirstFingerprint(rows *spill.Set) string {
 }
 
 // textCoder returns the function that gives a number for each cell of a column of text.
-type textCoder func(sum digest.Sum, c *table.Column) func(cell float64) float32
+type textCoder func(sum *digest.Sum, c *table.Column) func(cell float64) float32
 
 // fingerprint sums the cells as float32, which hides the digits that a spreadsheet drops.
 func (s *Sheet) fingerprint(rows *spill.Set, coder textCoder, missingText float32) string {
-	sum := digest.New()
+	sum, own := digest.New(), s.Own(rows)
 	var cells []float32
 	for _, j := range append(slices.Clone(s.inputs), s.label) {
+		var mine digest.Sum
 		c := s.columns[j]
 		var code func(float64) float32
 		missing := float32(math.Inf(1))
 		if c.Values != nil {
 			code, missing = coder(sum, c), missingText
 		}
-		for _, block := range c.Cells.Blocks(rows) {
+		for _, block := range c.Cells.Blocks(own) {
 			cells = slices.Grow(cells[:0], len(block))[:len(block)]
 			for i, v := range block {
 				switch {
@@ -61,8 +62,9 @@ func (s *Sheet) fingerprint(rows *spill.Set, coder textCoder, missingText float3
 					cells[i] = code(v)
 				}
 			}
-			sum.Add(array.BytesOf(cells))
+			mine.Add(array.BytesOf(cells))
 		}
+		sum.Append(spill.Gather(s.Store, mine)...)
 	}
 	return sum.String()
 }
@@ -70,6 +72,7 @@ func (s *Sheet) fingerprint(rows *spill.Set, coder textCoder, missingText float3
 // RowHashes returns a hash of each row's inputs, and one of its label. Models keep some, so
 // it may never give another result.
 func (s *Sheet) RowHashes(rows *spill.Set) (inputs, labels *spill.Array[uint32]) {
+	rows = s.Own(rows)
 	return s.rowHashes(rows, s.inputs), s.rowHashes(rows, []int{s.label})
 }
 
@@ -99,5 +102,6 @@ func (s *Sheet) rowHashes(rows *spill.Set, columns []int) *spill.Array[uint32] {
 			}
 		}
 	}
+	all.Join()
 	return all
 }

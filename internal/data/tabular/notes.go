@@ -22,32 +22,34 @@ func (s *Sheet) NoteEmptyRow() {
 
 // NoteUnseen names the first text of each column that the encoding lacks.
 func (s *Sheet) NoteUnseen() {
-	for i, j := range s.inputs {
+	_ = s.visit(s.inputs, func(i, j int) error {
 		c := s.columns[j]
 		if len(s.Scheme.Table.Inputs[i].Values) == 0 {
-			continue
+			return nil
 		}
 		match := table.PerValue(c, s.matcher(i).match)
 		if row := c.Cells.Index(func(v float64) bool { return !math.IsNaN(v) && match(v) == unseen }); row >= 0 {
 			s.note("%v", s.Errorf(s.lines.At(row), j, "%s was not seen in training, "+
 				"so it is encoded as none of the column's values", message.Quote(c.Value(c.Cells.At(row)))))
 		}
-	}
+		return nil
+	})
 }
 
 // NoteExtremes names the first number of each column that the encoding limits.
 func (s *Sheet) NoteExtremes() {
-	for i, j := range s.inputs {
+	_ = s.visit(s.inputs, func(i, j int) error {
 		c, cells := &s.Scheme.Table.Inputs[i], s.columns[j].Cells
 		if c.Kind != kindNumber || c.Low == c.High {
-			continue
+			return nil
 		}
 		if row := cells.Index(func(v float64) bool { return v < c.Low || v > c.High }); row >= 0 {
 			s.note("%v", s.Errorf(s.lines.At(row), j,
 				"%g is far beyond the training rows' values, and is read as %.6g",
 				cells.At(row), math.Min(math.Max(cells.At(row), c.Low), c.High)))
 		}
-	}
+		return nil
+	})
 }
 
 // Describe tells what became of the columns, a line for each way.

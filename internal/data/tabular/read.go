@@ -87,15 +87,19 @@ func readSheet(s *Sheet, opts Options, budget *source.Budget) (_ *Sheet, err err
 			s.label = last
 		}
 	}
+	var plain []int // the spelling of the others follows their kind
 	for j, c := range s.columns {
-		if c == nil || j != s.label && (opts.Features || opts.Known != nil) { // whose kind decides how it is spelled
-			continue
+		if c != nil && c.Values != nil && (j == s.label || !opts.Features && opts.Known == nil) {
+			plain = append(plain, j)
 		}
-		table.RespellDates(c.Values)
+	}
+	_ = s.visit(plain, func(_, j int) error {
+		table.RespellDates(s.columns[j].Values)
 		if plan[j] == table.Detect {
 			s.mergeSpellings(j)
 		}
-	}
+		return nil
+	})
 	if opts.Known != nil {
 		return s, s.prepareKnown(opts)
 	}
@@ -107,20 +111,18 @@ func readSheet(s *Sheet, opts Options, budget *source.Budget) (_ *Sheet, err err
 
 // prepareKnown brings the columns of a file to the form that fitting left its own in.
 func (s *Sheet) prepareKnown(opts Options) error {
-	for i, j := range s.inputs {
+	return s.visit(s.inputs, func(i, j int) (err error) {
 		switch c, cells := &opts.Known.Table.Inputs[i], s.columns[j]; {
 		case c.Kind == kindDate:
 			how := table.DateOrder{Forced: opts.DateOrder, Usual: c.DateOrder, Alone: s.independent}
-			if _, err := s.ReadDates(cells, j, s.lines, how); err != nil {
-				return err
-			}
+			_, err = s.ReadDates(cells, j, s.lines, how)
 		case c.Numeric:
 			cells.AsText()
 		case len(c.Values) > 0:
 			table.RespellDates(cells.Values)
 		}
-	}
-	return nil
+		return err
+	})
 }
 
 // planNew says how to read each column of a table that has no encoding yet.

@@ -1,8 +1,10 @@
 package tabular
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"golang.org/x/text/encoding"
 
@@ -74,24 +76,42 @@ func Read(files []source.Entry, opts Options, budget *source.Budget, store *spil
 func parseAll(files []source.Entry, opts Options, budget *source.Budget, store *spill.Store) (
 	s *Sheet, name string, err error,
 ) {
+	type parsed struct {
+		table    *table.Table
+		checksum string   // empty if it has no rows, as some of a large table's parts do
+		header   []string // of such a part
+	}
+	all, shares := make([]parsed, len(files)), store.Weighed(source.Sizes(files))
+	mine := 0
+	err = shares.Do(func(i int) (err error) {
+		sum := digest.New()
+		all[i].table, err = parse(files[i], opts, budget, store, sum)
+		if lone, ok := errors.AsType[*table.LoneHeaderError](err); ok {
+			all[i].header = lone.Cells
+		}
+		if errors.Is(err, table.ErrNoRows) && len(files) > 1 || errors.Is(err, source.ErrEmptyPart) {
+			return nil
+		}
+		fmt.Fprint(sum, files[i].Keys)
+		all[i].checksum, mine = sum.String(), mine+1
+		return source.InFile(files[i].Name, err)
+	}, func(i int) []any {
+		all[i].table = cmp.Or(all[i].table, &table.Table{Store: store})
+		return []any{&all[i].checksum, &all[i].header, all[i].table.Outline()}
+	})
+	if err != nil {
+		return nil, "", err
+	}
 	s = &Sheet{label: -1}
 	var filled []source.Entry
 	var tables []*table.Table
-	rowless := make([]error, len(files))
 	for i, file := range files {
-		sum := digest.New()
-		t, err := parse(file, opts, budget, store, sum)
-		if errors.Is(err, table.ErrNoRows) && len(files) > 1 || errors.Is(err, source.ErrEmptyPart) {
-			rowless[i] = err
-			continue // as some of a large table's parts have
-		} else if err != nil {
-			return nil, "", source.InFile(file.Name, err)
+		if all[i].checksum == "" {
+			continue
+		} else if file.Name != "" {
+			s.Parts = append(s.Parts, Part{file.Name, all[i].checksum})
 		}
-		if file.Name != "" {
-			fmt.Fprint(sum, file.Keys)
-			s.Parts = append(s.Parts, Part{file.Name, sum.String()})
-		}
-		filled, tables = append(filled, file), append(tables, t)
+		filled, tables = append(filled, file), append(tables, all[i].table)
 	}
 	switch {
 	case len(tables) == 0:
@@ -100,9 +120,9 @@ func parseAll(files []source.Entry, opts Options, budget *source.Budget, store *
 		s.Table = tables[0]
 		return s, files[0].Name, nil
 	}
-	s.Table, err = table.Join(filled, tables)
+	s.Table, err = table.Join(filled, tables, store.Held(mine))
 	for i := 0; err == nil && i < len(files); i++ {
-		err = source.InFile(files[i].Name, s.CheckRowless(rowless[i]))
+		err = source.InFile(files[i].Name, s.CheckRowless(all[i].header))
 	}
 	return s, "", err
 }
@@ -128,6 +148,36 @@ func (s *Sheet) Labelled() (rows *spill.Set, dropped int, err error) {
 		return nil, 0, fmt.Errorf("no row has a value in the label's column, %s; choose another label", name)
 	}
 	return rows, s.lines.Len() - rows.Len(), nil
+}
+
+// Own returns those of some rows that this task has read.
+func (s *Sheet) Own(rows *spill.Set) *spill.Set {
+	lo, hi := s.Rows.Mine()
+	if hi-lo == s.Rows.Len() {
+		return rows
+	}
+	return rows.Filter(func(_, row int) bool { return lo <= row && row < hi })
+}
+
+// divide has one task do the job of each of some columns, on all rows, so that the result is that of a lone
+// process. The others get its notes, the column as it leaves it, and element k of the results.
+func divide[T any](s *Sheet, columns []int, job func(k, j int) (T, error)) (results []T, err error) {
+	results = make([]T, len(columns))
+	notes := append([][]string{s.Notes}, make([][]string, len(columns))...)
+	err = s.Store.Even(len(columns)).Do(func(k int) (err error) {
+		s.Notes = nil
+		results[k], err = job(k, columns[k])
+		notes[k+1] = s.Notes
+		return err
+	}, func(k int) []any { return []any{&results[k], &notes[k+1], s.columns[columns[k]].Variables()} })
+	s.Notes = slices.Concat(notes...)
+	return results, err
+}
+
+// visit is divide for jobs that have no results.
+func (s *Sheet) visit(columns []int, job func(k, j int) error) error {
+	_, err := divide(s, columns, func(k, j int) (bool, error) { return false, job(k, j) })
+	return err
 }
 
 func (s *Sheet) note(text string, args ...any) { s.Notes = append(s.Notes, fmt.Sprintf(text, args...)) }

@@ -52,12 +52,12 @@ func (s *Sheet) followsInputs(rows *spill.Set, counts map[float64]int) (ordered,
 		rank, _ := slices.BinarySearch(values, v)
 		return float64(rank)
 	})
-	var byLine, byValue, columns float64 // in the variance that chance gives one degree of freedom
-	for _, j := range s.inputs[:min(len(s.inputs), 400)] {
+	type explained struct{ ByLine, ByValue, Columns float64 } // in the variance that chance gives one degree of freedom
+	all, _ := divide(s, s.inputs[:min(len(s.inputs), 400)], func(_, j int) (e explained, _ error) {
 		c := s.columns[j]
 		m := momentsOf(c.Cells, rows)
 		if c.Values != nil || !(m.deviation > 0) || s.isCounter(j) {
-			continue
+			return e, nil
 		}
 		sums, ns := make([]float64, len(values)), make([]float64, len(values))
 		for row, v := range c.Cells.Pick(rows) {
@@ -68,12 +68,17 @@ func (s *Sheet) followsInputs(rows *spill.Set, counts map[float64]int) (ordered,
 			}
 		}
 		for i, sum := range sums {
-			byValue += sum * sum / max(ns[i], 1)
+			e.ByValue += sum * sum / max(ns[i], 1)
 		}
 		if r := correlation(c.Cells, ranks, rows); !math.IsNaN(r) {
-			byLine += float64(r*r*m.n) - 1
+			e.ByLine = float64(r*r*m.n) - 1
 		}
-		columns++
+		e.Columns = 1
+		return e, nil
+	})
+	var byLine, byValue, columns float64
+	for _, e := range all {
+		byLine, byValue, columns = byLine+e.ByLine, byValue+e.ByValue, columns+e.Columns
 	}
 	chance := columns * float64(len(values)-1)
 	ordered = byLine > 0.4*(byValue-chance)

@@ -15,8 +15,11 @@ import (
 
 // Texts is the rows of a table for a model that takes text as it is: one column or two, and perhaps a label.
 type Texts struct {
-	Names   []string
+	Names []string
+	// Columns has the rows that this task has read, which are all unless the store is shared. First is the number
+	// of the first of them.
 	Columns []*spill.Texts
+	First   int
 	// Scheme has the label's name, and its classes or its scale. It is nil if there is no label.
 	Scheme *Scheme
 	// Labels has each row's class, or its amount in the file's units.
@@ -113,6 +116,7 @@ func (s *Sheet) readTexts(opts Options, budget *source.Budget) (*Texts, error) {
 	if err != nil {
 		return nil, err
 	}
+	texts.First, _ = s.Store.Held(texts.Columns[0].Len()).Mine()
 	for _, j := range s.inputs {
 		texts.Names = append(texts.Names, s.Names[j])
 	}

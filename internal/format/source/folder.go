@@ -18,6 +18,7 @@ type Entry struct {
 	Open func() (*File, error)
 	Path string // if it has one of its own
 	Keys []Key  // of a table's part
+	Size int64  // on disk, if it has a Path
 }
 
 // Host is the operating system's files. It takes any path, where os.DirFS takes only those below its root.

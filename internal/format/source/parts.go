@@ -36,14 +36,14 @@ func IsPattern(fsys fs.FS, name string) bool {
 // files of plain text are parts too.
 func Parts(fsys fs.FS, name string, texts bool, budget *Budget) (parts []Entry, err error) {
 	var names []string
-	root := name
+	root, l := name, lister{fsys, map[string]string{}}
 	if IsPattern(fsys, name) {
-		root, names, err = match(fsys, name)
+		root, names, err = l.match(name)
 	} else {
-		names, err = partsIn(fsys, name, texts)
+		names, err = l.partsIn(name, texts)
 	}
 	if !errors.Is(err, ErrNoParts) {
-		err = cmp.Or(checkNoLog(fsys, root, names), err, checkNoCopies(names))
+		err = cmp.Or(l.checkNoLog(root, names), err, checkNoCopies(names))
 	}
 	slices.SortFunc(names, compareNames)
 	for _, name := range names {
@@ -54,7 +54,11 @@ func Parts(fsys fs.FS, name string, texts bool, budget *Budget) (parts []Entry, 
 			}
 			return f, err
 		}
-		parts = append(parts, Entry{Name: name, Path: path.Join(root, name), Open: open, Keys: keysOf(name)})
+		part := Entry{Name: name, Path: path.Join(root, name), Open: open, Keys: keysOf(name)}
+		if info, err := fs.Stat(fsys, part.Path); err == nil { // or else opening it fails
+			part.Size = info.Size()
+		}
+		parts = append(parts, part)
 	}
 	return parts, err
 }
@@ -107,13 +111,20 @@ func isBookkeeping(e fs.DirEntry) bool {
 		slices.Contains([]string{"dataset_info.json", "dataset_infos.json", "dataset_dict.json"}, name)
 }
 
+// lister lists folders, and notes the kind of each that is a table with a log.
+type lister struct {
+	fs.FS
+	logs map[string]string
+}
+
 // list returns a folder's files and folders, with links followed, as the hub's cache needs.
-func list(fsys fs.FS, dir string) (files, folders []string, err error) {
-	entries, err := fs.ReadDir(fsys, dir)
+func (l lister) list(dir string) (files, folders []string, err error) {
+	entries, err := fs.ReadDir(l.FS, dir)
+	l.logs[dir] = l.logAmong(dir, entries)
 	for _, e := range slices.DeleteFunc(entries, isBookkeeping) {
 		isDir := e.IsDir()
 		if e.Type()&fs.ModeSymlink != 0 {
-			info, err := fs.Stat(fsys, path.Join(dir, e.Name()))
+			info, err := fs.Stat(l.FS, path.Join(dir, e.Name()))
 			isDir = err == nil && info.IsDir()
 		}
 		if isDir {
@@ -128,12 +139,12 @@ func list(fsys fs.FS, dir string) (files, folders []string, err error) {
 const deepest = 32 // folders, which ends a loop of links
 
 // partsIn walks a folder, and those in it. Unless one is alone, it must be named for a key or a split, or "data".
-func partsIn(fsys fs.FS, root string, texts bool) (names []string, err error) {
+func (l lister) partsIn(root string, texts bool) (names []string, err error) {
 	var walk func(dir string, depth int) error
 	var unnamed string // the first folder that is not
 	var unfinished error
 	walk = func(dir string, depth int) error {
-		files, folders, err := list(fsys, path.Join(root, dir))
+		files, folders, err := l.list(path.Join(root, dir))
 		if err != nil {
 			return err
 		}
@@ -141,7 +152,7 @@ func partsIn(fsys fs.FS, root string, texts bool) (names []string, err error) {
 			return ErrNoParts
 		}
 		here := path.Join(root, dir)
-		unfinished = cmp.Or(unfinished, checkFinished(fsys, here), checkCommitted(fsys, here, files))
+		unfinished = cmp.Or(unfinished, checkFinished(l.FS, here), checkCommitted(l.FS, here, files))
 		for _, file := range files {
 			names = append(names, path.Join(dir, file))
 		}
@@ -181,13 +192,13 @@ func partsIn(fsys fs.FS, root string, texts bool) (names []string, err error) {
 }
 
 // match returns the files that a pattern matches, from the folder before its first wildcard.
-func match(fsys fs.FS, pattern string) (root string, names []string, err error) {
+func (l lister) match(pattern string) (root string, names []string, err error) {
 	root, _ = path.Split(pattern[:strings.IndexAny(pattern, "*?[")])
 	steps := strings.Split(path.Clean(pattern[len(root):]), "/")
 	root = path.Clean(root)
 	var walk func(dir string, steps []string, depth int) error
 	walk = func(dir string, steps []string, depth int) error {
-		files, folders, err := list(fsys, path.Join(root, dir))
+		files, folders, err := l.list(path.Join(root, dir))
 		if err != nil {
 			return err
 		} else if depth > deepest {

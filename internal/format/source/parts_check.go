@@ -15,59 +15,50 @@ import (
 
 // This file refuses files that are each readable, and together are not their table's rows.
 
-// logs has what marks a table whose folder also keeps deleted, outdated or uncommitted files.
-var logs = [...]struct{ pattern, kind string }{
-	{"_delta_log", "a Delta table"},
-	{"metadata/*.metadata.json*", "an Iceberg table"},
-	{".hoodie*", "a Hudi table"},
-	{"_spark_metadata", "the output of a Spark stream"},
+// logAmong returns the kind of table that a folder's entries show, if it also keeps deleted, outdated or
+// uncommitted files.
+func (l lister) logAmong(dir string, entries []fs.DirEntry) (kind string) {
+	isIcebergs := func(e fs.DirEntry) bool { return strings.Contains(e.Name(), ".metadata.json") }
+	for _, e := range entries {
+		switch name := e.Name(); {
+		case name == "_delta_log":
+			return "a Delta table"
+		case name == "_spark_metadata":
+			return "the output of a Spark stream"
+		case strings.HasPrefix(name, ".hoodie"):
+			return "a Hudi table"
+		case name == "metadata":
+			if within, _ := fs.ReadDir(l.FS, path.Join(dir, name)); slices.ContainsFunc(within, isIcebergs) {
+				return "an Iceberg table"
+			}
+		}
+	}
+	return ""
 }
 
-// checkNoLog looks in the folders of the parts, and above the root as far as that may be a part of a table.
-func checkNoLog(fsys fs.FS, root string, names []string) error {
-	folders := map[string]bool{".": true}
+// checkNoLog looks at the folders of the parts, and above the root as far as that may be a part of a table.
+func (l lister) checkNoLog(root string, names []string) error {
+	folders, above := []string{path.Clean(root)}, path.Clean(root)
 	for _, name := range names {
-		for dir := path.Dir(name); !folders[dir]; dir = path.Dir(dir) {
-			folders[dir] = true
+		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+			folders = append(folders, path.Join(root, dir))
 		}
 	}
-	if _, onHost := fsys.(Host); onHost {
-		if absolute, err := filepath.Abs(root); err == nil {
-			root = filepath.ToSlash(absolute)
-		}
+	if absolute, err := filepath.Abs(root); err == nil && l.FS == (Host{}) {
+		above = filepath.ToSlash(absolute)
 	}
-	var all []string
-	for dir := path.Clean(root); strings.Contains(path.Base(dir), "=") || path.Base(dir) == "data"; {
-		dir = path.Dir(dir)
-		all = append(all, dir)
+	for strings.Contains(path.Base(above), "=") || path.Base(above) == "data" {
+		above = path.Dir(above)
+		_, _, _ = l.list(above) // one that cannot be listed shows no log
+		folders = append(folders, above)
 	}
-	for dir := range folders {
-		all = append(all, path.Join(root, dir))
-	}
-	slices.Sort(all)
-	for _, dir := range all {
-		if kind := logIn(fsys, dir); kind != "" {
+	for _, dir := range folders {
+		if kind := l.logs[dir]; kind != "" {
 			return fmt.Errorf("%s is %s, whose files may hold deleted and outdated rows, and pdev does not read "+
 				"its log; write its current rows to a new folder of Parquet files", message.Quote(dir), kind)
 		}
 	}
 	return nil
-}
-
-func logIn(fsys fs.FS, dir string) (kind string) {
-	listed := map[string][]fs.DirEntry{}
-	for _, log := range logs {
-		within, pattern := path.Split(log.pattern)
-		if _, ok := listed[within]; !ok {
-			listed[within], _ = fs.ReadDir(fsys, path.Join(dir, within)) // most have no such folder
-		}
-		for _, e := range listed[within] {
-			if matches, _ := path.Match(pattern, e.Name()); matches {
-				return log.kind
-			}
-		}
-	}
-	return ""
 }
 
 // checkFinished refuses the folder of a Hadoop or Spark job that has yet to move some parts to their place.

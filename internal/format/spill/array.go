@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sort"
 	"unsafe"
+
+	"github.com/pdev/pdev/collective"
 )
 
 // Element is what an array may hold: nothing that has a pointer.
@@ -25,9 +27,14 @@ type Array[T Element] struct {
 }
 
 type page[T Element] struct {
-	end    int   // the index after its last element
-	held   []T   // nil if it is in the file
-	offset int64 // there
+	place
+	held []T // nil if it is in a file
+}
+
+type place struct {
+	End    int // the index after a page's last element
+	Task   int // whose file has it
+	Offset int64
 }
 
 // NewArray returns an empty array.
@@ -79,11 +86,11 @@ func (a *Array[T]) flush() {
 		return
 	}
 	a.flushed, a.cursor = a.Len(), nil
-	p := page[T]{end: a.flushed}
+	p := page[T]{place: place{End: a.flushed, Task: a.store.task}}
 	if a.store.hold(cap(a.tail) * sizeOf[T]()) {
 		p.held, a.tail = a.tail, nil
 	} else {
-		p.offset, a.tail = a.store.write(bytesOf(a.tail)), a.tail[:0]
+		p.Offset, a.tail = a.store.write(bytesOf(a.tail)), a.tail[:0]
 	}
 	a.pages = append(a.pages, p)
 }
@@ -98,7 +105,7 @@ func (a *Array[T]) Flush() {
 func (a *Array[T]) Extend(more *Array[T]) {
 	a.Flush()
 	for _, p := range more.pages {
-		p.end += a.flushed
+		p.End += a.flushed
 		a.pages = append(a.pages, p)
 	}
 	a.flushed += more.flushed
@@ -107,30 +114,43 @@ func (a *Array[T]) Extend(more *Array[T]) {
 // locate returns the page that has element i, and the index of its first.
 func (a *Array[T]) locate(i int) (p page[T], first int) {
 	if i >= a.flushed {
-		return page[T]{end: a.Len(), held: a.tail}, a.flushed
+		return page[T]{place{End: a.Len()}, a.tail}, a.flushed
 	}
-	k := sort.Search(len(a.pages), func(k int) bool { return a.pages[k].end > i })
+	k := sort.Search(len(a.pages), func(k int) bool { return a.pages[k].End > i })
 	if k > 0 {
-		first = a.pages[k-1].end
+		first = a.pages[k-1].End
 	}
 	return a.pages[k], first
 }
 
 // Read copies the elements from i on. It reads no more of the file than those, so it suits any order.
-func (a *Array[T]) Read(dst []T, i int) {
+func (a *Array[T]) Read(dst []T, i int) { a.store.fetch(a.readOwn(nil, dst, i)) }
+
+// ReadAll is Read for several runs, of which it fetches at once those that other tasks have.
+func (a *Array[T]) ReadAll(dst [][]T, firsts []int) {
+	var others []collective.Piece
+	for k, i := range firsts {
+		others = a.readOwn(others, dst[k], i)
+	}
+	a.store.fetch(others)
+}
+
+// readOwn appends what is left to fetch.
+func (a *Array[T]) readOwn(others []collective.Piece, dst []T, i int) []collective.Piece {
 	if i < 0 || i+len(dst) > a.Len() {
 		panic("spill: reading beyond an array")
 	}
 	for len(dst) > 0 {
 		p, first := a.locate(i)
-		n := min(len(dst), p.end-i)
+		n := min(len(dst), p.End-i)
 		if p.held != nil {
 			copy(dst, p.held[i-first:])
 		} else {
-			a.store.read(bytesOf(dst[:n]), p.offset+int64((i-first)*sizeOf[T]()))
+			others = a.store.read(others, bytesOf(dst[:n]), p.Task, p.Offset+int64((i-first)*sizeOf[T]()))
 		}
 		dst, i = dst[n:], i+n
 	}
+	return others
 }
 
 // Cursor reads an array a page at a time, so it is quick if the indices rise.
@@ -139,12 +159,15 @@ type Cursor[T Element] struct {
 	page   []T
 	first  int
 	buffer []T
+	ahead  int // the most elements that it fetches at once
 }
 
 // Cursor returns a new cursor.
-func (a *Array[T]) Cursor() *Cursor[T] { return &Cursor[T]{array: a} }
+func (a *Array[T]) Cursor() *Cursor[T] {
+	return &Cursor[T]{array: a, ahead: Working() / 4 / sizeOf[T]()}
+}
 
-// From returns the elements from i to the end of its page. They are valid until the next call.
+// From returns the elements from i to the end of its page, or of a later one. They are valid until the next call.
 func (c *Cursor[T]) From(i int) []T {
 	if uint(i-c.first) >= uint(len(c.page)) {
 		c.turn(i)
@@ -154,10 +177,18 @@ func (c *Cursor[T]) From(i int) []T {
 
 func (c *Cursor[T]) turn(i int) {
 	p, first := c.array.locate(i)
+	// A fetch waits for all tasks, so a cursor that keeps going asks for ever more.
+	for more := min(2*len(c.page), c.ahead); p.held == nil && p.Task != c.array.store.task && p.End < c.array.flushed; {
+		next, _ := c.array.locate(p.End)
+		if next.End-first > more {
+			break
+		}
+		p.End = next.End
+	}
 	c.page, c.first = p.held, first
 	if p.held == nil {
-		c.buffer = slices.Grow(c.buffer[:0], p.end-first)[:p.end-first]
-		c.array.store.read(bytesOf(c.buffer), p.offset)
+		c.buffer = slices.Grow(c.buffer[:0], p.End-first)[:p.End-first]
+		c.array.Read(c.buffer, first)
 		c.page = c.buffer
 	}
 }
@@ -175,7 +206,7 @@ func (c *Cursor[T]) Gather(dst []T, indices []int) []T {
 
 func (a *Array[T]) own() *Cursor[T] {
 	if a.cursor == nil {
-		a.cursor = a.Cursor()
+		a.cursor = &Cursor[T]{array: a} // of which thousands may be in use
 	}
 	return a.cursor
 }

@@ -5,6 +5,9 @@
 // uses arrays is the same, and gives the same results, whether or not the data fits. [Texts], [Set] and
 // [Scatter] are built on arrays.
 //
+// The tasks of a cluster may share a store ([Store.Share]). All run the same code, and can read any array, but
+// each works on its [Shares] and keeps only the pages that it has written.
+//
 // A disk may fail at any access, and checking each would bury the code that uses them. So a failure
 // unwinds the stack as a panic, and a function that uses a store defers [Catch] to make that its error.
 package spill

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/internal/system/heap"
@@ -28,6 +29,9 @@ func Working() int { return int(min(16<<20, device.Memory()/24)) }
 type Store struct {
 	pageBytes atomic.Int64
 	ctx       context.Context // or nil
+
+	cluster     collective.Cluster // nil unless it is shared
+	task, offer int
 
 	mu   sync.Mutex
 	room int64    // the memory that pages may still take
@@ -50,7 +54,7 @@ func (s *Store) Until(ctx context.Context) *Store {
 	return s
 }
 
-// ended is the failure of a store whose context has ended.
+// ended is the failure of a store whose context has ended, or whose cluster has failed.
 type ended struct{ cause error }
 
 func (s *Store) checkContext() {
@@ -145,10 +149,21 @@ var (
 
 func release(resident *atomic.Int64) { allResident.Add(-resident.Swap(0)) }
 
-func (s *Store) read(page []byte, offset int64) {
+// read fills some bytes from this task's file, or appends them to the pieces that are to be fetched.
+func (s *Store) read(others []collective.Piece, bytes []byte, task int, offset int64) []collective.Piece {
 	s.checkContext()
-	_, err := s.file.ReadAt(page, offset)
+	if task != s.task {
+		return append(others, collective.Piece{Bytes: bytes, Task: task, Offer: s.offer, Offset: int(offset)})
+	}
+	_, err := s.file.ReadAt(bytes, offset)
 	s.check(err)
+	return others
+}
+
+func (s *Store) fetch(pieces []collective.Piece) {
+	if len(pieces) > 0 {
+		stopAt(s.cluster.Fetch(pieces))
+	}
 }
 
 // Folder returns where temporary files go. Without TMPDIR that is /var/tmp, since /tmp is often memory.

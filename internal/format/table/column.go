@@ -39,6 +39,7 @@ type Column struct {
 	seen         tally
 	decimalComma bool           // in the file that is being read
 	typed        bool           // likewise: its cells are strings of JSON or Parquet
+	unconverted  []*spill.Texts // the cells of text that each task has read, if there are several tasks
 	known        []string       // the spellings of a missing cell that are values here
 	spelled      map[string]int // the index of each spelling seen, and of each value's identity
 	hasNA        bool           // some cell is naCell
@@ -52,6 +53,12 @@ const MostListed = 100_000
 
 // naCell is the missing cell that says "NA", among text.
 const naCell = 0x7ff8_0000_0000_4e41
+
+// Variables lists, for [spill.Store.Exchange], all that changes with the cells.
+func (c *Column) Variables() []any {
+	c.readOverflow = nil
+	return []any{c.Cells, &c.Values, &c.overflow, &c.hasNA, &c.valueBytes}
+}
 
 // Has reports whether a row has a value.
 func (c *Column) Has(row int) bool { return !math.IsNaN(c.Cells.At(row)) }
@@ -73,10 +80,13 @@ func (c *Column) TextSize() int {
 
 // Value returns the text of a cell that is not missing. It is quick if the rows rise.
 func (c *Column) Value(cell float64) string {
-	if i := int(cell); i >= len(c.Values) {
-		return c.readOverflow(i - len(c.Values))
+	if int(cell) < len(c.Values) {
+		return c.Values[int(cell)]
 	}
-	return c.Values[int(cell)]
+	if c.readOverflow == nil {
+		c.readOverflow = c.overflow.Reader()
+	}
+	return c.readOverflow(int(cell) - len(c.Values))
 }
 
 // PerValue returns the function that gives what f makes of a cell's text. It calls f just once for a listed value.
@@ -101,8 +111,7 @@ func (c *Column) add(text string) (index int, listed bool) {
 		return len(c.Values) - 1, true
 	}
 	if c.overflow == nil {
-		c.overflow = spill.NewTexts(c.Cells.Store())
-		c.readOverflow = c.overflow.Reader()
+		c.overflow, c.readOverflow = spill.NewTexts(c.Cells.Store()), nil
 	}
 	c.overflow.Append(text)
 	return len(c.Values) + c.overflow.Len() - 1, false

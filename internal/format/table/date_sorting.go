@@ -2,7 +2,6 @@ package table
 
 import (
 	"io"
-	"maps"
 	"math"
 	"slices"
 )
@@ -10,30 +9,35 @@ import (
 // SortedByDate returns a column by whose dates the rows are sorted, or -1, and whether the newest
 // come first. It looks at all columns, used or not, and at numbers where counted says so.
 func (t *Table) SortedByDate(counted func(column int) bool) (column int, newestFirst bool) {
-	trends := map[int]*dateTrend{} // of the columns that may yet be sorted
-	rows := 0
-	wanted := func(j int) bool { return rows == 0 || trends[j] != nil }
-	for _, p := range t.files() {
-		_ = p.rows(wanted, func(_ int, cells []string) error { // Read has reported any bad row
-			for j := 0; rows == 0 && j < len(cells); j++ {
-				trends[j] = &dateTrend{counted: counted(j)}
-			}
+	trends, rows := make([]dateTrend, len(t.Names)), 0
+	var open []int // the columns that may yet be sorted
+	for j := range trends {
+		open, trends[j].counted = append(open, j), counted(j)
+	}
+	files, shares := t.files()
+	shares.InTurn(func(i int) {
+		if len(open) == 0 {
+			return
+		}
+		wanted := func(j int) bool { _, found := slices.BinarySearch(open, j); return found }
+		_ = files[i].rows(wanted, func(_ int, cells []string) error { // Read has reported any bad row
 			rows++
-			maps.DeleteFunc(trends, func(j int, d *dateTrend) bool { return !d.add(cells[j]) })
-			if len(trends) == 0 {
+			if open = slices.DeleteFunc(open, func(j int) bool { return !trends[j].add(cells[j]) }); len(open) == 0 {
 				return io.EOF
 			}
 			return nil
 		})
-		if rows > 0 && len(trends) == 0 {
-			break
+	}, &rows, &open, func() (state []any) {
+		for _, j := range open {
+			state = append(state, &trends[j].dates, &trends[j].readings)
 		}
-	}
+		return state
+	})
 	const fewestRows = 10 // with fewer, the order may be chance
-	for _, j := range slices.Sorted(maps.Keys(trends)) {
+	for _, j := range open {
 		for _, r := range trends[j].readings {
-			if n := trends[j].dates; !r.noDate && n >= max(fewestRows, rows/2) && (r.up.sorted(n) || r.down.sorted(n)) {
-				return j, r.down.sorted(n)
+			if n := trends[j].dates; !r.NoDate && n >= max(fewestRows, rows/2) && (r.Up.sorted(n) || r.Down.sorted(n)) {
+				return j, r.Down.sorted(n)
 			}
 		}
 	}
@@ -50,24 +54,24 @@ type dateTrend struct {
 
 // trend follows dates in both directions: the oldest first, and the newest first.
 type trend struct {
-	up, down climb
-	noDate   bool
+	Up, Down climb
+	NoDate   bool
 }
 
 // climb counts the values that pass all earlier ones, and those that are behind one of them.
 type climb struct {
-	highest     float64
-	steps, late int
+	Highest     float64
+	Steps, Late int
 }
 
 func (c *climb) add(v float64, first bool) {
 	switch {
 	case first:
-		c.highest = v
-	case v > c.highest:
-		c.highest, c.steps = v, c.steps+1
-	case v < c.highest:
-		c.late++
+		c.Highest = v
+	case v > c.Highest:
+		c.Highest, c.Steps = v, c.Steps+1
+	case v < c.Highest:
+		c.Late++
 	}
 }
 
@@ -77,11 +81,11 @@ const rowsPerLateRow = 20
 // sorted reports whether so many values have climbed.
 func (c climb) sorted(count int) bool {
 	const fewestSteps = 2 // with fewer, the order may be chance
-	return c.steps >= fewestSteps && c.late*rowsPerLateRow <= count && (c.late == 0 || c.steps >= rowsPerLateRow)
+	return c.Steps >= fewestSteps && c.Late*rowsPerLateRow <= count && (c.Late == 0 || c.Steps >= rowsPerLateRow)
 }
 
 // hopeless reports that so many values have too many late ones for more to be worth reading.
-func (c climb) hopeless(count int) bool { return c.late > 100+2*count/rowsPerLateRow }
+func (c climb) hopeless(count int) bool { return c.Late > 100+2*count/rowsPerLateRow }
 
 // add reports whether the cells so far are dates that may be sorted.
 func (t *dateTrend) add(cell string) bool {
@@ -94,12 +98,12 @@ func (t *dateTrend) add(cell string) bool {
 	}
 	for i := range t.readings {
 		r, v := &t.readings[i], d.days[i%2]*secondsPerDay+float64(i/2)*d.seconds
-		r.noDate = r.noDate || !ok || math.IsNaN(v) || d.timeOnly
-		r.up.add(v, t.dates == 0)
-		r.down.add(-v, t.dates == 0)
+		r.NoDate = r.NoDate || !ok || math.IsNaN(v) || d.timeOnly
+		r.Up.add(v, t.dates == 0)
+		r.Down.add(-v, t.dates == 0)
 	}
 	t.dates++
 	return slices.ContainsFunc(t.readings[:], func(r trend) bool {
-		return !r.noDate && (!r.up.hopeless(t.dates) || !r.down.hopeless(t.dates))
+		return !r.NoDate && (!r.Up.hopeless(t.dates) || !r.Down.hopeless(t.dates))
 	})
 }

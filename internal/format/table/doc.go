@@ -10,7 +10,8 @@
 // values in memory, fill a [Grid], and are then read in the same two passes. So are
 // several files that [Join] has made one table of.
 //
-// Text and cells are kept in a store of package spill, so a table may be larger than memory.
+// Text and cells are kept in a store of package spill, so a table may be larger than memory. If tasks share
+// that store, each parses, surveys and converts only its own files.
 //
 // Where a file can be read in two ways, the error names the line, the column
 // and the cause. Whatever is skipped is told in [Table.Notes].

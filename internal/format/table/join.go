@@ -2,11 +2,11 @@ package table
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/format/spill"
 	"github.com/pdev/pdev/internal/message"
 )
 
@@ -23,8 +23,9 @@ type part struct {
 // Join returns the rows of several files as one table. Each may be saved in its own way, and have
 // the columns in its own order. The keys of its folders are further columns. The table's lines
 // then also tell the file, which Errorf names.
-func Join(files []source.Entry, tables []*Table) (*Table, error) {
+func Join(files []source.Entry, tables []*Table, parsed spill.Shares) (*Table, error) {
 	t, _ := tables[0].withKeys(files[0].Keys)
+	t.parsed = parsed
 	for i, file := range files {
 		other, values := tables[i].withKeys(file.Keys)
 		p := part{tables[i], file.Name, make([]int, len(t.Names)), map[int]string{}}
@@ -61,14 +62,10 @@ func Join(files []source.Entry, tables []*Table) (*Table, error) {
 	return t, nil
 }
 
-// CheckRowless takes the [ErrNoRows] of a file that was to be joined to t. It refuses a line that was taken for
+// CheckRowless takes the only line of a file that was to be joined to t. It refuses one that was taken for
 // a header and is not that of t, since it may be a row.
-func (t *Table) CheckRowless(err error) error {
-	header, ok := errors.AsType[*loneHeader](err)
-	if !ok {
-		return nil
-	}
-	for _, cell := range header.cells {
+func (t *Table) CheckRowless(header []string) error {
+	for _, cell := range header {
 		if _, err := t.Find(cell); err != nil && !isRowNames(cell) {
 			return fmt.Errorf("it looks like a header alone, but %s is no column of the other files, so it may be "+
 				"a row; give all files the same header", message.Quote(cell))
@@ -90,16 +87,16 @@ func (t *Table) withKeys(keys []source.Key) (named *Table, values []string) {
 	return named, values
 }
 
-// files returns the parts of any table.
-func (t *Table) files() []part {
+// files returns the parts of any table, and those of which each task can read the rows.
+func (t *Table) files() ([]part, spill.Shares) {
 	if t.parts != nil {
-		return t.parts
+		return t.parts, t.parsed
 	}
 	whole := part{Table: t, places: make([]int, len(t.Names))}
 	for j := range whole.places {
 		whole.places[j] = j
 	}
-	return []part{whole}
+	return []part{whole}, t.Store.Even(1)
 }
 
 // rows is [Table.rows] with the cells in the whole table's order. Those that are not wanted may be left out.

@@ -12,7 +12,8 @@ import (
 // Read returns the line of each row, and the columns; those skipped are nil.
 // decimal is the decimal mark, '.' or ',', or 0 to detect it.
 func (t *Table) Read(plan []As, decimal byte, budget *source.Budget) (*spill.Array[int], []*Column, error) {
-	r := &reading{Table: t, files: t.files(), columns: make([]*Column, len(plan)), budget: budget}
+	r := &reading{Table: t, columns: make([]*Column, len(plan)), budget: budget}
+	r.files, r.shares = t.files()
 	r.told, r.marks = map[string]int{}, map[byte]marks{}
 	for j, as := range plan {
 		if as != Skip {
@@ -40,10 +41,11 @@ func (t *Table) Read(plan []As, decimal byte, budget *source.Budget) (*spill.Arr
 		r.marks[p.body.separator] = r.addMarks(r.marks[p.body.separator], i)
 	}
 	r.lines = spill.NewArray[int](t.Store)
-	for i := range r.files {
-		if err := r.convertFile(i, decimal); err != nil {
-			return nil, nil, err
-		}
+	if err := r.shares.EachMine(func(i int) error { return r.convertFile(i, decimal) }); err != nil {
+		return nil, nil, err
+	}
+	if err := r.join(); err != nil {
+		return nil, nil, err
 	}
 	for _, j := range r.wanted {
 		c := r.columns[j]
@@ -53,7 +55,7 @@ func (t *Table) Read(plan []As, decimal byte, budget *source.Budget) (*spill.Arr
 				return nil, nil, err
 			}
 		}
-		c.spelled = nil
+		c.spelled, c.unconverted = nil, nil
 	}
 	return r.lines, r.columns, nil
 }
@@ -62,6 +64,7 @@ func (t *Table) Read(plan []As, decimal byte, budget *source.Budget) (*spill.Arr
 type reading struct {
 	*Table
 	files   []part
+	shares  spill.Shares // of those
 	wanted  []int
 	columns []*Column
 	seen    []map[int]*tally // in each file, of the wanted columns that it spells
@@ -81,40 +84,56 @@ func (r *reading) isTyped(i, column int) bool {
 
 // survey is the first pass. It counts the kinds of cell in each column.
 func (r *reading) survey() error {
-	rows := 0
-	for i, p := range r.files {
-		var spelled []int
-		for _, j := range r.wanted {
-			switch c, seen := p.gridColumn(j), &r.columns[j].seen; {
-			case c.fault != nil:
-				return r.Errorf(r.line(i, c.faultAt), j, "%v", c.fault)
-			case c.numbers != nil:
-				seen.count[whole], seen.count[point] = seen.count[whole]+c.wholes, seen.count[point]+c.fractions
-			default:
-				spelled = append(spelled, j)
-			}
+	type counted struct {
+		rows    int
+		spelled []int // the columns that it does not have as numbers
+		seen    []tally
+	}
+	all, rows := make([]counted, len(r.files)), 0
+	err := r.shares.Do(func(i int) error {
+		p, f := r.files[i], &all[i]
+		if err := r.checkFaults(i, r.wanted); err != nil {
+			return err
 		}
+		f.spelled = slices.DeleteFunc(slices.Clone(r.wanted), func(j int) bool { return p.gridColumn(j).numbers != nil })
 		const perTally = 300
-		if err := r.budget.Take(int64(len(spelled)), perTally); err != nil {
+		if err := r.budget.Take(int64(len(f.spelled)), perTally); err != nil {
 			return err
 		}
 		first := slices.Index(p.places, 0)
 		p.end = p.footer(first >= 0 && r.columns[first] != nil && r.columns[first].as == Numbers)
-		seen := make([]tally, len(spelled))
-		err := p.rows(r.among(spelled), func(line int, cells []string) error {
-			for k, j := range spelled {
-				seen[k].add(r.line(i, line), cells[j])
+		f.seen = make([]tally, len(f.spelled))
+		return p.rows(r.among(f.spelled), func(line int, cells []string) error {
+			for k, j := range f.spelled {
+				f.seen[k].add(r.line(i, line), cells[j])
 			}
-			rows++
+			f.rows++
 			return nil
 		})
-		if err != nil {
-			return err
+	}, func(i int) []any {
+		f := &all[i]
+		return []any{&r.files[i].Notes, &f.rows, &f.spelled, func() (tallies []any) {
+			f.seen = append(f.seen, make([]tally, len(f.spelled)-len(f.seen))...)
+			for k := range f.seen {
+				tallies = append(tallies, f.seen[k].variables())
+			}
+			return tallies
+		}}
+	})
+	if err != nil {
+		return err
+	}
+	for i, p := range r.files {
+		r.seen, rows = append(r.seen, map[int]*tally{}), rows+all[i].rows
+		for k, j := range all[i].spelled {
+			r.seen[i][j] = &all[i].seen[k]
 		}
-		r.seen = append(r.seen, map[int]*tally{})
-		for k, j := range spelled {
-			r.columns[j].seen.merge(&seen[k])
-			r.seen[i][j] = &seen[k]
+		for _, j := range r.wanted {
+			if c, seen := p.gridColumn(j), &r.columns[j].seen; r.seen[i][j] == nil {
+				seen.count[whole], seen.count[point] = seen.count[whole]+c.wholes, seen.count[point]+c.fractions
+			} else {
+				seen.merge(r.seen[i][j])
+			}
 		}
 		for k := 0; p.name != "" && k < len(p.Notes); k++ {
 			r.noteOfPart(p.name, p.Notes[k])
@@ -122,6 +141,16 @@ func (r *reading) survey() error {
 	}
 	if rows == 0 {
 		return ErrNoRows
+	}
+	return nil
+}
+
+// checkFaults refuses the first of some columns that cannot be read in file i.
+func (r *reading) checkFaults(i int, columns []int) error {
+	for _, j := range columns {
+		if c := r.files[i].gridColumn(j); c.fault != nil {
+			return r.Errorf(r.line(i, c.faultAt), j, "%v", c.fault)
+		}
 	}
 	return nil
 }
@@ -162,6 +191,9 @@ func (r *reading) decide(j int) error {
 		return r.strayWord(j, &c.seen, c.as == Numbers)
 	case c.as == Text || c.as == Known || words > 0 || c.as == Detect && numbers == 0 && c.seen.count[blank] > 0:
 		c.spelled = map[string]int{}
+		for task := 0; r.Store.Cluster() != nil && task < r.Store.Tasks(); task++ {
+			c.unconverted = append(c.unconverted, spill.NewTexts(r.Store))
+		}
 	}
 	return nil
 }
@@ -219,14 +251,49 @@ func (r *reading) convertFile(i int, decimal byte) (err error) {
 	return r.files[i].rows(r.among(parsed), func(line int, cells []string) error {
 		line = r.line(i, line)
 		for _, j := range parsed {
-			c := r.columns[j]
-			v, err := r.convert(c, j, line, cells[j], r.budget)
-			if err != nil {
+			if texts := r.columns[j].unconverted; texts != nil {
+				texts[r.Store.Task()].Append(cells[j])
+			} else if err := r.appendCell(j, line, cells[j]); err != nil {
 				return err
 			}
-			c.Cells.Append(v)
 		}
 		r.lines.Append(line)
 		return nil
 	})
+}
+
+func (r *reading) appendCell(j, line int, cell string) error {
+	c := r.columns[j]
+	v, err := r.convert(c, j, line, cell, r.budget)
+	c.Cells.Append(v)
+	return err
+}
+
+// join makes whole columns of the rows that each task has read. Texts are numbered in the order of their first
+// rows, so one task converts all of a column of those.
+func (r *reading) join() error {
+	r.Rows = r.Store.Held(r.lines.Len())
+	r.lines.Join()
+	var texts []int
+	for _, j := range r.wanted {
+		if c := r.columns[j]; c.unconverted == nil {
+			c.Cells.Join()
+		} else {
+			texts = append(texts, j)
+			r.Store.Exchange(func(task int) []any { return []any{&c.unconverted[task]} })
+		}
+	}
+	return r.Store.Even(len(texts)).Do(func(k int) error {
+		j, c := texts[k], r.columns[texts[k]]
+		for _, cells := range c.unconverted {
+			for cell := range cells.All() {
+				line := r.lines.At(c.Cells.Len())
+				c.typed = r.isTyped(line%len(r.files), j)
+				if err := r.appendCell(j, line, cell); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}, func(k int) []any { return r.columns[texts[k]].Variables() })
 }

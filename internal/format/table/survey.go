@@ -35,6 +35,17 @@ func (t *tally) merge(later *tally) {
 	}
 }
 
+func (t *tally) variables() []any {
+	return []any{&t.count, func() (firsts []any) {
+		for k, count := range t.count {
+			if count > 0 {
+				firsts = append(firsts, &t.first[k].line, &t.first[k].cell)
+			}
+		}
+		return firsts
+	}}
+}
+
 func (t *tally) numbers() (n int) {
 	for _, count := range t.count[whole:] {
 		n += count

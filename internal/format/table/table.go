@@ -16,11 +16,11 @@ import (
 // ErrNoRows is the error of a table that has a header at most.
 var ErrNoRows = errors.New("the table has no rows of data")
 
-// loneHeader is ErrNoRows with the cells that were taken for the header.
-type loneHeader struct{ cells []string }
+// LoneHeaderError is ErrNoRows with the cells that were taken for the header.
+type LoneHeaderError struct{ Cells []string }
 
-func (*loneHeader) Error() string { return ErrNoRows.Error() }
-func (*loneHeader) Unwrap() error { return ErrNoRows }
+func (*LoneHeaderError) Error() string { return ErrNoRows.Error() }
+func (*LoneHeaderError) Unwrap() error { return ErrNoRows }
 
 // Table is a file whose layout is known.
 type Table struct {
@@ -43,10 +43,13 @@ type Table struct {
 	Notes []string
 	// Store has the cells, and gets the columns that are read.
 	Store *spill.Store
+	// Rows tells, after Read, which of them each task has read.
+	Rows spill.Shares
 
 	everyRow bool
-	end      int    // the line on which Read found the data to end
-	parts    []part // the files, if it joins several
+	end      int          // the line on which Read found the data to end
+	parts    []part       // the files, if it joins several
+	parsed   spill.Shares // of those, by each task
 
 	header []string // as in the file
 	body   scanner  // at the first row of data
@@ -57,6 +60,22 @@ type Table struct {
 	grid   *Grid            // has the cells in place of body, unless the file is CSV
 	exact  map[string][]int // the columns by name
 	folded map[string][]int // and by the name's key
+}
+
+// Outline lists, for [spill.Store.Exchange], what a task needs of a file that another has parsed. Only that one
+// can read its rows.
+func (t *Table) Outline() []any {
+	grid := cmp.Or(t.grid, &Grid{})
+	return []any{&t.Names, &t.Headerless, &t.RowNames, &t.body.separator, &grid.unit, func() (types []any) {
+		for j := 0; grid.unit != "" && j < len(t.Names); j++ {
+			if j == len(grid.columns) {
+				t.grid, grid.columns = grid, append(grid.columns, &gridColumn{})
+			}
+			c := grid.columns[j]
+			types = append(types, &c.hasStrings, &c.hasOthers, &c.wholes, &c.fractions)
+		}
+		return types
+	}}
 }
 
 // Hints is what a caller knows of a file, which settles where its header and rows are.
@@ -136,7 +155,7 @@ func layoutOf(text string, hints Hints) (*Table, error) {
 	case hints.EveryRow && header >= 0 && scanErr == nil:
 		t.body = records[header].after
 	case first == len(records):
-		return nil, cmp.Or[error](scanErr, &loneHeader{records[first-1].cells})
+		return nil, cmp.Or[error](scanErr, &LoneHeaderError{records[first-1].cells})
 	case hints.EveryRow && first == 0:
 		t.body = start
 	default:
