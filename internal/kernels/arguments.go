@@ -75,6 +75,18 @@ type windowRun[T Float] struct {
 	scale                       T   // of a sum, to make it a mean
 }
 
+// butterflies is the argument of a Fourier transform's routines: count transforms of radix complex numbers, in
+// which each number is a run of elements. Distances count elements. The routines change from, to and turn.
+type butterflies[T Float] struct {
+	re, im, toRe, toIm     []T
+	roots                  []T // the matrix of a transform, in pairs
+	turns                  []T // what each output is then multiplied by, in pairs
+	radix, count, run      int // at least 1
+	from, to, turn         int // where the first begins in the inputs, the outputs and the turns
+	step, toStep, turnStep int // to the next transform
+	leg, toLeg             int // to a transform's next input and output
+}
+
 // stripQueries is the most queries whose scores attention holds at a time.
 const stripQueries = 64
 

@@ -124,6 +124,9 @@ func boundsCases() map[string]boundsCase {
 			GRUCell(s, state(0), gates(2), state(3))
 			GRUCellGrad(s, gates(4), state(5), gates(2), state(3))
 		},
+		"Fourier": func(s *Set, w *Workspace, n int, x slices) {
+			Fourier(s, w, x[0][n:], x[1][n:], Transform{Length: max(n, 1), Inverse: n%2 == 0})
+		},
 		"Rotate": func(s *Set, _ *Workspace, n int, x slices) {
 			Rotate(s, x[0][n:], x[1][n:], x[2][2*n:], x[3][2*n:], n%3 == 0)
 		},

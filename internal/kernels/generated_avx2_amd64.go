@@ -305,6 +305,8 @@ func useAVX2(t *table[float32]) {
 	t.pickLanes = pickLanesAVX2
 	t.putTerms = putTermsAVX2
 	t.multiplyLanes = multiplyLanesAVX2
+	t.butterflies = butterfliesAVX2
+	t.butterflies4 = butterflies4AVX2
 }
 
 //go:noescape
@@ -1083,3 +1085,9 @@ func putTermsAVX2(dst []float32, x []float32, terms []term[float32], size int)
 
 //go:noescape
 func multiplyLanesAVX2(p *laneProducts[float32])
+
+//go:noescape
+func butterfliesAVX2(b *butterflies[float32])
+
+//go:noescape
+func butterflies4AVX2(b *butterflies[float32])

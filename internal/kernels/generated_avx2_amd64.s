@@ -55072,3 +55072,484 @@ loop3:
 	JNE         loop1
 	VZEROUPPER
 	RET
+
+// func butterfliesAVX2(b *butterflies[float32])
+// Requires: AVX, FMA3
+TEXT ·butterfliesAVX2(SB), NOSPLIT, $0-8
+	MOVQ    b+0(FP), AX
+	MOVQ    160(AX), BX
+	ANDQ    $+7, BX
+	IMUL3Q  $+4, BX, BX
+	LEAQ    constants<>+0(SB), CX
+	SUBQ    BX, CX
+	VMOVUPS 32(CX), Y0
+	MOVQ    152(AX), BX
+
+loop1:
+	MOVQ $+0, CX
+	MOVQ 160(AX), DX
+	CMPQ DX, $+16
+	JLT  done3
+
+loop2:
+	MOVQ   96(AX), SI
+	MOVQ   120(AX), DI
+	MOVQ   184(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, DI
+	MOVQ   176(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   CX, R8
+	MOVQ   144(AX), R9
+
+loop4:
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	MOVQ   168(AX), R10
+	IMUL3Q $+4, R10, R10
+	ADDQ   CX, R10
+	MOVQ   144(AX), R11
+
+loop5:
+	MOVQ         (AX), R12
+	ADDQ         R10, R12
+	VMOVUPS      (R12), Y5
+	VMOVUPS      32(R12), Y6
+	MOVQ         24(AX), R12
+	ADDQ         R10, R12
+	VMOVUPS      (R12), Y7
+	VMOVUPS      32(R12), Y8
+	VBROADCASTSS (SI), Y9
+	VBROADCASTSS 4(SI), Y10
+	VMOVAPS      Y1, Y11
+	VFMADD231PS  Y9, Y5, Y11
+	VMOVAPS      Y2, Y12
+	VFMADD231PS  Y9, Y6, Y12
+	VMOVAPS      Y11, Y1
+	VFNMADD231PS Y10, Y7, Y1
+	VMOVAPS      Y12, Y2
+	VFNMADD231PS Y10, Y8, Y2
+	VFMADD213PS  Y3, Y10, Y5
+	VFMADD213PS  Y4, Y10, Y6
+	VMOVAPS      Y5, Y3
+	VFMADD231PS  Y9, Y7, Y3
+	VMOVAPS      Y6, Y4
+	VFMADD231PS  Y9, Y8, Y4
+	ADDQ         $+8, SI
+	MOVQ         216(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop5
+	VBROADCASTSS (DI), Y5
+	VBROADCASTSS 4(DI), Y6
+	MOVQ         48(AX), R10
+	ADDQ         R8, R10
+	VMULPS       Y5, Y1, Y7
+	VMULPS       Y5, Y2, Y8
+	VFNMADD231PS Y6, Y3, Y7
+	VFNMADD231PS Y6, Y4, Y8
+	VMOVUPS      Y7, (R10)
+	VMOVUPS      Y8, 32(R10)
+	MOVQ         72(AX), R10
+	ADDQ         R8, R10
+	VMULPS       Y6, Y1, Y1
+	VMULPS       Y6, Y2, Y2
+	VFMADD231PS  Y5, Y3, Y1
+	VFMADD231PS  Y5, Y4, Y2
+	VMOVUPS      Y1, (R10)
+	VMOVUPS      Y2, 32(R10)
+	ADDQ         $+8, DI
+	MOVQ         224(AX), R10
+	IMUL3Q       $+4, R10, R10
+	ADDQ         R10, R8
+	DECQ         R9
+	JNE          loop4
+	ADDQ         $+64, CX
+	ADDQ         $-16, DX
+	CMPQ         DX, $+16
+	JGE          loop2
+
+done3:
+	CMPQ DX, $+8
+	JLT  done7
+
+loop6:
+	MOVQ   96(AX), SI
+	MOVQ   120(AX), DI
+	MOVQ   184(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, DI
+	MOVQ   176(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   CX, R8
+	MOVQ   144(AX), R9
+
+loop8:
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	MOVQ   168(AX), R10
+	IMUL3Q $+4, R10, R10
+	ADDQ   CX, R10
+	MOVQ   144(AX), R11
+
+loop9:
+	MOVQ         (AX), R12
+	ADDQ         R10, R12
+	VMOVUPS      (R12), Y3
+	MOVQ         24(AX), R12
+	ADDQ         R10, R12
+	VMOVUPS      (R12), Y4
+	VBROADCASTSS (SI), Y5
+	VBROADCASTSS 4(SI), Y6
+	VMOVAPS      Y1, Y7
+	VFMADD231PS  Y5, Y3, Y7
+	VMOVAPS      Y7, Y1
+	VFNMADD231PS Y6, Y4, Y1
+	VFMADD213PS  Y2, Y6, Y3
+	VMOVAPS      Y3, Y2
+	VFMADD231PS  Y5, Y4, Y2
+	ADDQ         $+8, SI
+	MOVQ         216(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop9
+	VBROADCASTSS (DI), Y3
+	VBROADCASTSS 4(DI), Y4
+	MOVQ         48(AX), R10
+	ADDQ         R8, R10
+	VMULPS       Y3, Y1, Y5
+	VFNMADD231PS Y4, Y2, Y5
+	VMOVUPS      Y5, (R10)
+	MOVQ         72(AX), R10
+	ADDQ         R8, R10
+	VMULPS       Y4, Y1, Y1
+	VFMADD231PS  Y3, Y2, Y1
+	VMOVUPS      Y1, (R10)
+	ADDQ         $+8, DI
+	MOVQ         224(AX), R10
+	IMUL3Q       $+4, R10, R10
+	ADDQ         R10, R8
+	DECQ         R9
+	JNE          loop8
+	ADDQ         $+32, CX
+	ADDQ         $-8, DX
+	CMPQ         DX, $+8
+	JGE          loop6
+
+done7:
+	CMPQ   DX, $+0
+	JLE    skip10
+	MOVQ   96(AX), DX
+	MOVQ   120(AX), SI
+	MOVQ   184(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, SI
+	MOVQ   176(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   CX, DI
+	MOVQ   144(AX), R8
+
+loop11:
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	MOVQ   168(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   CX, R9
+	MOVQ   144(AX), R10
+
+loop12:
+	MOVQ         (AX), R11
+	ADDQ         R9, R11
+	VMASKMOVPS   (R11), Y0, Y3
+	MOVQ         24(AX), R11
+	ADDQ         R9, R11
+	VMASKMOVPS   (R11), Y0, Y4
+	VBROADCASTSS (DX), Y5
+	VBROADCASTSS 4(DX), Y6
+	VMOVAPS      Y1, Y7
+	VFMADD231PS  Y5, Y3, Y7
+	VMOVAPS      Y7, Y1
+	VFNMADD231PS Y6, Y4, Y1
+	VFMADD213PS  Y2, Y6, Y3
+	VMOVAPS      Y3, Y2
+	VFMADD231PS  Y5, Y4, Y2
+	ADDQ         $+8, DX
+	MOVQ         216(AX), R11
+	IMUL3Q       $+4, R11, R11
+	ADDQ         R11, R9
+	DECQ         R10
+	JNE          loop12
+	VBROADCASTSS (SI), Y3
+	VBROADCASTSS 4(SI), Y4
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	VMULPS       Y3, Y1, Y5
+	VFNMADD231PS Y4, Y2, Y5
+	VMASKMOVPS   Y5, Y0, (R9)
+	MOVQ         72(AX), R9
+	ADDQ         DI, R9
+	VMULPS       Y4, Y1, Y1
+	VFMADD231PS  Y3, Y2, Y1
+	VMASKMOVPS   Y1, Y0, (R9)
+	ADDQ         $+8, SI
+	MOVQ         224(AX), R9
+	IMUL3Q       $+4, R9, R9
+	ADDQ         R9, DI
+	DECQ         R8
+	JNE          loop11
+	ADDQ         $+32, CX
+
+skip10:
+	MOVQ 168(AX), CX
+	MOVQ 192(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 168(AX)
+	MOVQ 176(AX), CX
+	MOVQ 200(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 176(AX)
+	MOVQ 184(AX), CX
+	MOVQ 208(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 184(AX)
+	DECQ BX
+	JNE  loop1
+	VZEROUPPER
+	RET
+
+// func butterflies4AVX2(b *butterflies[float32])
+// Requires: AVX, FMA3
+TEXT ·butterflies4AVX2(SB), NOSPLIT, $0-8
+	MOVQ    b+0(FP), AX
+	MOVQ    160(AX), BX
+	ANDQ    $+7, BX
+	IMUL3Q  $+4, BX, BX
+	LEAQ    constants<>+0(SB), CX
+	SUBQ    BX, CX
+	VMOVUPS 32(CX), Y0
+	MOVQ    152(AX), BX
+
+loop1:
+	MOVQ $+0, CX
+	MOVQ 160(AX), DX
+	CMPQ DX, $+8
+	JLT  done3
+
+loop2:
+	MOVQ         168(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         216(AX), DI
+	IMUL3Q       $+4, DI, DI
+	MOVQ         (AX), R8
+	ADDQ         SI, R8
+	VMOVUPS      (R8), Y1
+	ADDQ         DI, R8
+	VMOVUPS      (R8), Y2
+	ADDQ         DI, R8
+	VMOVUPS      (R8), Y3
+	ADDQ         DI, R8
+	VMOVUPS      (R8), Y4
+	VADDPS       Y3, Y1, Y5
+	VSUBPS       Y3, Y1, Y1
+	VADDPS       Y4, Y2, Y3
+	VSUBPS       Y4, Y2, Y2
+	MOVQ         24(AX), R8
+	LEAQ         (R8)(SI*1), SI
+	VMOVUPS      (SI), Y4
+	ADDQ         DI, SI
+	VMOVUPS      (SI), Y6
+	ADDQ         DI, SI
+	VMOVUPS      (SI), Y7
+	ADDQ         DI, SI
+	VMOVUPS      (SI), Y8
+	VADDPS       Y7, Y4, Y9
+	VSUBPS       Y7, Y4, Y4
+	VADDPS       Y8, Y6, Y7
+	VSUBPS       Y8, Y6, Y6
+	MOVQ         120(AX), SI
+	MOVQ         184(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         DI, SI
+	MOVQ         176(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         CX, DI
+	MOVQ         224(AX), R8
+	IMUL3Q       $+4, R8, R8
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	VADDPS       Y3, Y5, Y8
+	VMOVUPS      Y8, (R9)
+	MOVQ         72(AX), R9
+	ADDQ         DI, R9
+	VADDPS       Y7, Y9, Y8
+	VMOVUPS      Y8, (R9)
+	VSUBPS       Y3, Y5, Y3
+	VSUBPS       Y7, Y9, Y7
+	ADDQ         R8, DI
+	VADDPS       Y6, Y1, Y5
+	VSUBPS       Y2, Y4, Y8
+	VBROADCASTSS 8(SI), Y9
+	VBROADCASTSS 12(SI), Y10
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	VMULPS       Y9, Y5, Y11
+	VFNMADD231PS Y10, Y8, Y11
+	VMOVUPS      Y11, (R9)
+	MOVQ         72(AX), R9
+	ADDQ         DI, R9
+	VMULPS       Y10, Y5, Y5
+	VFMADD231PS  Y9, Y8, Y5
+	VMOVUPS      Y5, (R9)
+	ADDQ         R8, DI
+	VBROADCASTSS 16(SI), Y5
+	VBROADCASTSS 20(SI), Y8
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	VMULPS       Y5, Y3, Y9
+	VFNMADD231PS Y8, Y7, Y9
+	VMOVUPS      Y9, (R9)
+	MOVQ         72(AX), R9
+	ADDQ         DI, R9
+	VMULPS       Y8, Y3, Y3
+	VFMADD231PS  Y5, Y7, Y3
+	VMOVUPS      Y3, (R9)
+	ADDQ         R8, DI
+	VSUBPS       Y6, Y1, Y1
+	VADDPS       Y2, Y4, Y2
+	VBROADCASTSS 24(SI), Y3
+	VBROADCASTSS 28(SI), Y4
+	MOVQ         48(AX), SI
+	ADDQ         DI, SI
+	VMULPS       Y3, Y1, Y5
+	VFNMADD231PS Y4, Y2, Y5
+	VMOVUPS      Y5, (SI)
+	MOVQ         72(AX), SI
+	ADDQ         DI, SI
+	VMULPS       Y4, Y1, Y1
+	VFMADD231PS  Y3, Y2, Y1
+	VMOVUPS      Y1, (SI)
+	ADDQ         $+32, CX
+	ADDQ         $-8, DX
+	CMPQ         DX, $+8
+	JGE          loop2
+
+done3:
+	CMPQ         DX, $+0
+	JLE          skip4
+	MOVQ         168(AX), DX
+	IMUL3Q       $+4, DX, DX
+	ADDQ         CX, DX
+	MOVQ         216(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         (AX), DI
+	ADDQ         DX, DI
+	VMASKMOVPS   (DI), Y0, Y1
+	ADDQ         SI, DI
+	VMASKMOVPS   (DI), Y0, Y2
+	ADDQ         SI, DI
+	VMASKMOVPS   (DI), Y0, Y3
+	ADDQ         SI, DI
+	VMASKMOVPS   (DI), Y0, Y4
+	VADDPS       Y3, Y1, Y5
+	VSUBPS       Y3, Y1, Y1
+	VADDPS       Y4, Y2, Y3
+	VSUBPS       Y4, Y2, Y2
+	MOVQ         24(AX), DI
+	LEAQ         (DI)(DX*1), DX
+	VMASKMOVPS   (DX), Y0, Y4
+	ADDQ         SI, DX
+	VMASKMOVPS   (DX), Y0, Y6
+	ADDQ         SI, DX
+	VMASKMOVPS   (DX), Y0, Y7
+	ADDQ         SI, DX
+	VMASKMOVPS   (DX), Y0, Y8
+	VADDPS       Y7, Y4, Y9
+	VSUBPS       Y7, Y4, Y4
+	VADDPS       Y8, Y6, Y7
+	VSUBPS       Y8, Y6, Y6
+	MOVQ         120(AX), DX
+	MOVQ         184(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         SI, DX
+	MOVQ         176(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         224(AX), DI
+	IMUL3Q       $+4, DI, DI
+	MOVQ         48(AX), R8
+	ADDQ         SI, R8
+	VADDPS       Y3, Y5, Y8
+	VMASKMOVPS   Y8, Y0, (R8)
+	MOVQ         72(AX), R8
+	ADDQ         SI, R8
+	VADDPS       Y7, Y9, Y8
+	VMASKMOVPS   Y8, Y0, (R8)
+	VSUBPS       Y3, Y5, Y3
+	VSUBPS       Y7, Y9, Y7
+	ADDQ         DI, SI
+	VADDPS       Y6, Y1, Y5
+	VSUBPS       Y2, Y4, Y8
+	VBROADCASTSS 8(DX), Y9
+	VBROADCASTSS 12(DX), Y10
+	MOVQ         48(AX), R8
+	ADDQ         SI, R8
+	VMULPS       Y9, Y5, Y11
+	VFNMADD231PS Y10, Y8, Y11
+	VMASKMOVPS   Y11, Y0, (R8)
+	MOVQ         72(AX), R8
+	ADDQ         SI, R8
+	VMULPS       Y10, Y5, Y5
+	VFMADD231PS  Y9, Y8, Y5
+	VMASKMOVPS   Y5, Y0, (R8)
+	ADDQ         DI, SI
+	VBROADCASTSS 16(DX), Y5
+	VBROADCASTSS 20(DX), Y8
+	MOVQ         48(AX), R8
+	ADDQ         SI, R8
+	VMULPS       Y5, Y3, Y9
+	VFNMADD231PS Y8, Y7, Y9
+	VMASKMOVPS   Y9, Y0, (R8)
+	MOVQ         72(AX), R8
+	ADDQ         SI, R8
+	VMULPS       Y8, Y3, Y3
+	VFMADD231PS  Y5, Y7, Y3
+	VMASKMOVPS   Y3, Y0, (R8)
+	ADDQ         DI, SI
+	VSUBPS       Y6, Y1, Y1
+	VADDPS       Y2, Y4, Y2
+	VBROADCASTSS 24(DX), Y3
+	VBROADCASTSS 28(DX), Y4
+	MOVQ         48(AX), DX
+	ADDQ         SI, DX
+	VMULPS       Y3, Y1, Y5
+	VFNMADD231PS Y4, Y2, Y5
+	VMASKMOVPS   Y5, Y0, (DX)
+	MOVQ         72(AX), DX
+	ADDQ         SI, DX
+	VMULPS       Y4, Y1, Y1
+	VFMADD231PS  Y3, Y2, Y1
+	VMASKMOVPS   Y1, Y0, (DX)
+	ADDQ         $+32, CX
+
+skip4:
+	MOVQ 168(AX), CX
+	MOVQ 192(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 168(AX)
+	MOVQ 176(AX), CX
+	MOVQ 200(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 176(AX)
+	MOVQ 184(AX), CX
+	MOVQ 208(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 184(AX)
+	DECQ BX
+	JNE  loop1
+	VZEROUPPER
+	RET

@@ -92477,3 +92477,752 @@ loop3:
 	JNE         loop1
 	VZEROUPPER
 	RET
+
+// func butterfliesAVX512(b *butterflies[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·butterfliesAVX512(SB), NOSPLIT, $0-8
+	MOVQ     b+0(FP), AX
+	MOVQ     160(AX), BX
+	ANDQ     $+15, BX
+	IMUL3Q   $+4, BX, BX
+	LEAQ     constants<>+0(SB), CX
+	SUBQ     BX, CX
+	VMOVUPS  64(CX), Z0
+	VPMOVD2M Z0, K1
+	MOVQ     152(AX), BX
+
+loop1:
+	MOVQ $+0, CX
+	MOVQ 160(AX), DX
+	CMPQ DX, $+64
+	JLT  done3
+
+loop2:
+	MOVQ   96(AX), SI
+	MOVQ   120(AX), DI
+	MOVQ   184(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, DI
+	MOVQ   176(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   CX, R8
+	MOVQ   144(AX), R9
+
+loop4:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   168(AX), R10
+	IMUL3Q $+4, R10, R10
+	ADDQ   CX, R10
+	MOVQ   144(AX), R11
+
+loop5:
+	MOVQ         (AX), R12
+	ADDQ         R10, R12
+	VMOVUPS      (R12), Z8
+	VMOVUPS      64(R12), Z9
+	VMOVUPS      128(R12), Z10
+	VMOVUPS      192(R12), Z11
+	MOVQ         24(AX), R12
+	ADDQ         R10, R12
+	VMOVUPS      (R12), Z12
+	VMOVUPS      64(R12), Z13
+	VMOVUPS      128(R12), Z14
+	VMOVUPS      192(R12), Z15
+	VBROADCASTSS (SI), Z16
+	VBROADCASTSS 4(SI), Z17
+	VMOVAPS      Z0, Z18
+	VFMADD231PS  Z16, Z8, Z18
+	VMOVAPS      Z1, Z19
+	VFMADD231PS  Z16, Z9, Z19
+	VMOVAPS      Z2, Z20
+	VFMADD231PS  Z16, Z10, Z20
+	VMOVAPS      Z3, Z21
+	VFMADD231PS  Z16, Z11, Z21
+	VMOVAPS      Z18, Z0
+	VFNMADD231PS Z17, Z12, Z0
+	VMOVAPS      Z19, Z1
+	VFNMADD231PS Z17, Z13, Z1
+	VMOVAPS      Z20, Z2
+	VFNMADD231PS Z17, Z14, Z2
+	VMOVAPS      Z21, Z3
+	VFNMADD231PS Z17, Z15, Z3
+	VFMADD213PS  Z4, Z17, Z8
+	VFMADD213PS  Z5, Z17, Z9
+	VFMADD213PS  Z6, Z17, Z10
+	VFMADD213PS  Z7, Z17, Z11
+	VMOVAPS      Z8, Z4
+	VFMADD231PS  Z16, Z12, Z4
+	VMOVAPS      Z9, Z5
+	VFMADD231PS  Z16, Z13, Z5
+	VMOVAPS      Z10, Z6
+	VFMADD231PS  Z16, Z14, Z6
+	VMOVAPS      Z11, Z7
+	VFMADD231PS  Z16, Z15, Z7
+	ADDQ         $+8, SI
+	MOVQ         216(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop5
+	VBROADCASTSS (DI), Z8
+	VBROADCASTSS 4(DI), Z9
+	MOVQ         48(AX), R10
+	ADDQ         R8, R10
+	VMULPS       Z8, Z0, Z10
+	VMULPS       Z8, Z1, Z11
+	VMULPS       Z8, Z2, Z12
+	VMULPS       Z8, Z3, Z13
+	VFNMADD231PS Z9, Z4, Z10
+	VFNMADD231PS Z9, Z5, Z11
+	VFNMADD231PS Z9, Z6, Z12
+	VFNMADD231PS Z9, Z7, Z13
+	VMOVUPS      Z10, (R10)
+	VMOVUPS      Z11, 64(R10)
+	VMOVUPS      Z12, 128(R10)
+	VMOVUPS      Z13, 192(R10)
+	MOVQ         72(AX), R10
+	ADDQ         R8, R10
+	VMULPS       Z9, Z0, Z0
+	VMULPS       Z9, Z1, Z1
+	VMULPS       Z9, Z2, Z2
+	VMULPS       Z9, Z3, Z3
+	VFMADD231PS  Z8, Z4, Z0
+	VFMADD231PS  Z8, Z5, Z1
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VMOVUPS      Z0, (R10)
+	VMOVUPS      Z1, 64(R10)
+	VMOVUPS      Z2, 128(R10)
+	VMOVUPS      Z3, 192(R10)
+	ADDQ         $+8, DI
+	MOVQ         224(AX), R10
+	IMUL3Q       $+4, R10, R10
+	ADDQ         R10, R8
+	DECQ         R9
+	JNE          loop4
+	ADDQ         $+256, CX
+	ADDQ         $-64, DX
+	CMPQ         DX, $+64
+	JGE          loop2
+
+done3:
+	CMPQ DX, $+32
+	JLT  done7
+
+loop6:
+	MOVQ   96(AX), SI
+	MOVQ   120(AX), DI
+	MOVQ   184(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, DI
+	MOVQ   176(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   CX, R8
+	MOVQ   144(AX), R9
+
+loop8:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   168(AX), R10
+	IMUL3Q $+4, R10, R10
+	ADDQ   CX, R10
+	MOVQ   144(AX), R11
+
+loop9:
+	MOVQ         (AX), R12
+	ADDQ         R10, R12
+	VMOVUPS      (R12), Z4
+	VMOVUPS      64(R12), Z5
+	MOVQ         24(AX), R12
+	ADDQ         R10, R12
+	VMOVUPS      (R12), Z6
+	VMOVUPS      64(R12), Z7
+	VBROADCASTSS (SI), Z8
+	VBROADCASTSS 4(SI), Z9
+	VMOVAPS      Z0, Z10
+	VFMADD231PS  Z8, Z4, Z10
+	VMOVAPS      Z1, Z11
+	VFMADD231PS  Z8, Z5, Z11
+	VMOVAPS      Z10, Z0
+	VFNMADD231PS Z9, Z6, Z0
+	VMOVAPS      Z11, Z1
+	VFNMADD231PS Z9, Z7, Z1
+	VFMADD213PS  Z2, Z9, Z4
+	VFMADD213PS  Z3, Z9, Z5
+	VMOVAPS      Z4, Z2
+	VFMADD231PS  Z8, Z6, Z2
+	VMOVAPS      Z5, Z3
+	VFMADD231PS  Z8, Z7, Z3
+	ADDQ         $+8, SI
+	MOVQ         216(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop9
+	VBROADCASTSS (DI), Z4
+	VBROADCASTSS 4(DI), Z5
+	MOVQ         48(AX), R10
+	ADDQ         R8, R10
+	VMULPS       Z4, Z0, Z6
+	VMULPS       Z4, Z1, Z7
+	VFNMADD231PS Z5, Z2, Z6
+	VFNMADD231PS Z5, Z3, Z7
+	VMOVUPS      Z6, (R10)
+	VMOVUPS      Z7, 64(R10)
+	MOVQ         72(AX), R10
+	ADDQ         R8, R10
+	VMULPS       Z5, Z0, Z0
+	VMULPS       Z5, Z1, Z1
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	VMOVUPS      Z0, (R10)
+	VMOVUPS      Z1, 64(R10)
+	ADDQ         $+8, DI
+	MOVQ         224(AX), R10
+	IMUL3Q       $+4, R10, R10
+	ADDQ         R10, R8
+	DECQ         R9
+	JNE          loop8
+	ADDQ         $+128, CX
+	ADDQ         $-32, DX
+	CMPQ         DX, $+32
+	JGE          loop6
+
+done7:
+	CMPQ DX, $+16
+	JLT  done11
+
+loop10:
+	MOVQ   96(AX), SI
+	MOVQ   120(AX), DI
+	MOVQ   184(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, DI
+	MOVQ   176(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   CX, R8
+	MOVQ   144(AX), R9
+
+loop12:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   168(AX), R10
+	IMUL3Q $+4, R10, R10
+	ADDQ   CX, R10
+	MOVQ   144(AX), R11
+
+loop13:
+	MOVQ         (AX), R12
+	ADDQ         R10, R12
+	VMOVUPS      (R12), Z2
+	MOVQ         24(AX), R12
+	ADDQ         R10, R12
+	VMOVUPS      (R12), Z3
+	VBROADCASTSS (SI), Z4
+	VBROADCASTSS 4(SI), Z5
+	VMOVAPS      Z0, Z6
+	VFMADD231PS  Z4, Z2, Z6
+	VMOVAPS      Z6, Z0
+	VFNMADD231PS Z5, Z3, Z0
+	VFMADD213PS  Z1, Z5, Z2
+	VMOVAPS      Z2, Z1
+	VFMADD231PS  Z4, Z3, Z1
+	ADDQ         $+8, SI
+	MOVQ         216(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop13
+	VBROADCASTSS (DI), Z2
+	VBROADCASTSS 4(DI), Z3
+	MOVQ         48(AX), R10
+	ADDQ         R8, R10
+	VMULPS       Z2, Z0, Z4
+	VFNMADD231PS Z3, Z1, Z4
+	VMOVUPS      Z4, (R10)
+	MOVQ         72(AX), R10
+	ADDQ         R8, R10
+	VMULPS       Z3, Z0, Z0
+	VFMADD231PS  Z2, Z1, Z0
+	VMOVUPS      Z0, (R10)
+	ADDQ         $+8, DI
+	MOVQ         224(AX), R10
+	IMUL3Q       $+4, R10, R10
+	ADDQ         R10, R8
+	DECQ         R9
+	JNE          loop12
+	ADDQ         $+64, CX
+	ADDQ         $-16, DX
+	CMPQ         DX, $+16
+	JGE          loop10
+
+done11:
+	CMPQ   DX, $+0
+	JLE    skip14
+	MOVQ   96(AX), DX
+	MOVQ   120(AX), SI
+	MOVQ   184(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, SI
+	MOVQ   176(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   CX, DI
+	MOVQ   144(AX), R8
+
+loop15:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   168(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   CX, R9
+	MOVQ   144(AX), R10
+
+loop16:
+	MOVQ         (AX), R11
+	ADDQ         R9, R11
+	VMOVUPS.Z    (R11), K1, Z2
+	MOVQ         24(AX), R11
+	ADDQ         R9, R11
+	VMOVUPS.Z    (R11), K1, Z3
+	VBROADCASTSS (DX), Z4
+	VBROADCASTSS 4(DX), Z5
+	VMOVAPS      Z0, Z6
+	VFMADD231PS  Z4, Z2, Z6
+	VMOVAPS      Z6, Z0
+	VFNMADD231PS Z5, Z3, Z0
+	VFMADD213PS  Z1, Z5, Z2
+	VMOVAPS      Z2, Z1
+	VFMADD231PS  Z4, Z3, Z1
+	ADDQ         $+8, DX
+	MOVQ         216(AX), R11
+	IMUL3Q       $+4, R11, R11
+	ADDQ         R11, R9
+	DECQ         R10
+	JNE          loop16
+	VBROADCASTSS (SI), Z2
+	VBROADCASTSS 4(SI), Z3
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	VMULPS       Z2, Z0, Z4
+	VFNMADD231PS Z3, Z1, Z4
+	VMOVUPS      Z4, K1, (R9)
+	MOVQ         72(AX), R9
+	ADDQ         DI, R9
+	VMULPS       Z3, Z0, Z0
+	VFMADD231PS  Z2, Z1, Z0
+	VMOVUPS      Z0, K1, (R9)
+	ADDQ         $+8, SI
+	MOVQ         224(AX), R9
+	IMUL3Q       $+4, R9, R9
+	ADDQ         R9, DI
+	DECQ         R8
+	JNE          loop15
+	ADDQ         $+64, CX
+
+skip14:
+	MOVQ 168(AX), CX
+	MOVQ 192(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 168(AX)
+	MOVQ 176(AX), CX
+	MOVQ 200(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 176(AX)
+	MOVQ 184(AX), CX
+	MOVQ 208(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 184(AX)
+	DECQ BX
+	JNE  loop1
+	VZEROUPPER
+	RET
+
+// func butterflies4AVX512(b *butterflies[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·butterflies4AVX512(SB), NOSPLIT, $0-8
+	MOVQ     b+0(FP), AX
+	MOVQ     160(AX), BX
+	ANDQ     $+15, BX
+	IMUL3Q   $+4, BX, BX
+	LEAQ     constants<>+0(SB), CX
+	SUBQ     BX, CX
+	VMOVUPS  64(CX), Z0
+	VPMOVD2M Z0, K1
+	MOVQ     152(AX), BX
+
+loop1:
+	MOVQ $+0, CX
+	MOVQ 160(AX), DX
+	CMPQ DX, $+32
+	JLT  done3
+
+loop2:
+	MOVQ         168(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         216(AX), DI
+	IMUL3Q       $+4, DI, DI
+	MOVQ         (AX), R8
+	ADDQ         SI, R8
+	VMOVUPS      (R8), Z0
+	VMOVUPS      64(R8), Z1
+	ADDQ         DI, R8
+	VMOVUPS      (R8), Z2
+	VMOVUPS      64(R8), Z3
+	ADDQ         DI, R8
+	VMOVUPS      (R8), Z4
+	VMOVUPS      64(R8), Z5
+	ADDQ         DI, R8
+	VMOVUPS      (R8), Z6
+	VMOVUPS      64(R8), Z7
+	VADDPS       Z4, Z0, Z8
+	VADDPS       Z5, Z1, Z9
+	VSUBPS       Z4, Z0, Z0
+	VSUBPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z4
+	VADDPS       Z7, Z3, Z5
+	VSUBPS       Z6, Z2, Z2
+	VSUBPS       Z7, Z3, Z3
+	MOVQ         24(AX), R8
+	LEAQ         (R8)(SI*1), SI
+	VMOVUPS      (SI), Z6
+	VMOVUPS      64(SI), Z7
+	ADDQ         DI, SI
+	VMOVUPS      (SI), Z10
+	VMOVUPS      64(SI), Z11
+	ADDQ         DI, SI
+	VMOVUPS      (SI), Z12
+	VMOVUPS      64(SI), Z13
+	ADDQ         DI, SI
+	VMOVUPS      (SI), Z14
+	VMOVUPS      64(SI), Z15
+	VADDPS       Z12, Z6, Z16
+	VADDPS       Z13, Z7, Z17
+	VSUBPS       Z12, Z6, Z6
+	VSUBPS       Z13, Z7, Z7
+	VADDPS       Z14, Z10, Z12
+	VADDPS       Z15, Z11, Z13
+	VSUBPS       Z14, Z10, Z10
+	VSUBPS       Z15, Z11, Z11
+	MOVQ         120(AX), SI
+	MOVQ         184(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         DI, SI
+	MOVQ         176(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         CX, DI
+	MOVQ         224(AX), R8
+	IMUL3Q       $+4, R8, R8
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	VADDPS       Z4, Z8, Z14
+	VADDPS       Z5, Z9, Z15
+	VMOVUPS      Z14, (R9)
+	VMOVUPS      Z15, 64(R9)
+	MOVQ         72(AX), R9
+	ADDQ         DI, R9
+	VADDPS       Z12, Z16, Z14
+	VADDPS       Z13, Z17, Z15
+	VMOVUPS      Z14, (R9)
+	VMOVUPS      Z15, 64(R9)
+	VSUBPS       Z4, Z8, Z4
+	VSUBPS       Z5, Z9, Z5
+	VSUBPS       Z12, Z16, Z12
+	VSUBPS       Z13, Z17, Z13
+	ADDQ         R8, DI
+	VADDPS       Z10, Z0, Z8
+	VADDPS       Z11, Z1, Z9
+	VSUBPS       Z2, Z6, Z14
+	VSUBPS       Z3, Z7, Z15
+	VBROADCASTSS 8(SI), Z16
+	VBROADCASTSS 12(SI), Z17
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	VMULPS       Z16, Z8, Z18
+	VMULPS       Z16, Z9, Z19
+	VFNMADD231PS Z17, Z14, Z18
+	VFNMADD231PS Z17, Z15, Z19
+	VMOVUPS      Z18, (R9)
+	VMOVUPS      Z19, 64(R9)
+	MOVQ         72(AX), R9
+	ADDQ         DI, R9
+	VMULPS       Z17, Z8, Z8
+	VMULPS       Z17, Z9, Z9
+	VFMADD231PS  Z16, Z14, Z8
+	VFMADD231PS  Z16, Z15, Z9
+	VMOVUPS      Z8, (R9)
+	VMOVUPS      Z9, 64(R9)
+	ADDQ         R8, DI
+	VBROADCASTSS 16(SI), Z8
+	VBROADCASTSS 20(SI), Z9
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	VMULPS       Z8, Z4, Z14
+	VMULPS       Z8, Z5, Z15
+	VFNMADD231PS Z9, Z12, Z14
+	VFNMADD231PS Z9, Z13, Z15
+	VMOVUPS      Z14, (R9)
+	VMOVUPS      Z15, 64(R9)
+	MOVQ         72(AX), R9
+	ADDQ         DI, R9
+	VMULPS       Z9, Z4, Z4
+	VMULPS       Z9, Z5, Z5
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z8, Z13, Z5
+	VMOVUPS      Z4, (R9)
+	VMOVUPS      Z5, 64(R9)
+	ADDQ         R8, DI
+	VSUBPS       Z10, Z0, Z0
+	VSUBPS       Z11, Z1, Z1
+	VADDPS       Z2, Z6, Z2
+	VADDPS       Z3, Z7, Z3
+	VBROADCASTSS 24(SI), Z4
+	VBROADCASTSS 28(SI), Z5
+	MOVQ         48(AX), SI
+	ADDQ         DI, SI
+	VMULPS       Z4, Z0, Z6
+	VMULPS       Z4, Z1, Z7
+	VFNMADD231PS Z5, Z2, Z6
+	VFNMADD231PS Z5, Z3, Z7
+	VMOVUPS      Z6, (SI)
+	VMOVUPS      Z7, 64(SI)
+	MOVQ         72(AX), SI
+	ADDQ         DI, SI
+	VMULPS       Z5, Z0, Z0
+	VMULPS       Z5, Z1, Z1
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	ADDQ         $+128, CX
+	ADDQ         $-32, DX
+	CMPQ         DX, $+32
+	JGE          loop2
+
+done3:
+	CMPQ DX, $+16
+	JLT  done5
+
+loop4:
+	MOVQ         168(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         216(AX), DI
+	IMUL3Q       $+4, DI, DI
+	MOVQ         (AX), R8
+	ADDQ         SI, R8
+	VMOVUPS      (R8), Z0
+	ADDQ         DI, R8
+	VMOVUPS      (R8), Z1
+	ADDQ         DI, R8
+	VMOVUPS      (R8), Z2
+	ADDQ         DI, R8
+	VMOVUPS      (R8), Z3
+	VADDPS       Z2, Z0, Z4
+	VSUBPS       Z2, Z0, Z0
+	VADDPS       Z3, Z1, Z2
+	VSUBPS       Z3, Z1, Z1
+	MOVQ         24(AX), R8
+	LEAQ         (R8)(SI*1), SI
+	VMOVUPS      (SI), Z3
+	ADDQ         DI, SI
+	VMOVUPS      (SI), Z5
+	ADDQ         DI, SI
+	VMOVUPS      (SI), Z6
+	ADDQ         DI, SI
+	VMOVUPS      (SI), Z7
+	VADDPS       Z6, Z3, Z8
+	VSUBPS       Z6, Z3, Z3
+	VADDPS       Z7, Z5, Z6
+	VSUBPS       Z7, Z5, Z5
+	MOVQ         120(AX), SI
+	MOVQ         184(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         DI, SI
+	MOVQ         176(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         CX, DI
+	MOVQ         224(AX), R8
+	IMUL3Q       $+4, R8, R8
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	VADDPS       Z2, Z4, Z7
+	VMOVUPS      Z7, (R9)
+	MOVQ         72(AX), R9
+	ADDQ         DI, R9
+	VADDPS       Z6, Z8, Z7
+	VMOVUPS      Z7, (R9)
+	VSUBPS       Z2, Z4, Z2
+	VSUBPS       Z6, Z8, Z6
+	ADDQ         R8, DI
+	VADDPS       Z5, Z0, Z4
+	VSUBPS       Z1, Z3, Z7
+	VBROADCASTSS 8(SI), Z8
+	VBROADCASTSS 12(SI), Z9
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	VMULPS       Z8, Z4, Z10
+	VFNMADD231PS Z9, Z7, Z10
+	VMOVUPS      Z10, (R9)
+	MOVQ         72(AX), R9
+	ADDQ         DI, R9
+	VMULPS       Z9, Z4, Z4
+	VFMADD231PS  Z8, Z7, Z4
+	VMOVUPS      Z4, (R9)
+	ADDQ         R8, DI
+	VBROADCASTSS 16(SI), Z4
+	VBROADCASTSS 20(SI), Z7
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	VMULPS       Z4, Z2, Z8
+	VFNMADD231PS Z7, Z6, Z8
+	VMOVUPS      Z8, (R9)
+	MOVQ         72(AX), R9
+	ADDQ         DI, R9
+	VMULPS       Z7, Z2, Z2
+	VFMADD231PS  Z4, Z6, Z2
+	VMOVUPS      Z2, (R9)
+	ADDQ         R8, DI
+	VSUBPS       Z5, Z0, Z0
+	VADDPS       Z1, Z3, Z1
+	VBROADCASTSS 24(SI), Z2
+	VBROADCASTSS 28(SI), Z3
+	MOVQ         48(AX), SI
+	ADDQ         DI, SI
+	VMULPS       Z2, Z0, Z4
+	VFNMADD231PS Z3, Z1, Z4
+	VMOVUPS      Z4, (SI)
+	MOVQ         72(AX), SI
+	ADDQ         DI, SI
+	VMULPS       Z3, Z0, Z0
+	VFMADD231PS  Z2, Z1, Z0
+	VMOVUPS      Z0, (SI)
+	ADDQ         $+64, CX
+	ADDQ         $-16, DX
+	CMPQ         DX, $+16
+	JGE          loop4
+
+done5:
+	CMPQ         DX, $+0
+	JLE          skip6
+	MOVQ         168(AX), DX
+	IMUL3Q       $+4, DX, DX
+	ADDQ         CX, DX
+	MOVQ         216(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         (AX), DI
+	ADDQ         DX, DI
+	VMOVUPS.Z    (DI), K1, Z0
+	ADDQ         SI, DI
+	VMOVUPS.Z    (DI), K1, Z1
+	ADDQ         SI, DI
+	VMOVUPS.Z    (DI), K1, Z2
+	ADDQ         SI, DI
+	VMOVUPS.Z    (DI), K1, Z3
+	VADDPS       Z2, Z0, Z4
+	VSUBPS       Z2, Z0, Z0
+	VADDPS       Z3, Z1, Z2
+	VSUBPS       Z3, Z1, Z1
+	MOVQ         24(AX), DI
+	LEAQ         (DI)(DX*1), DX
+	VMOVUPS.Z    (DX), K1, Z3
+	ADDQ         SI, DX
+	VMOVUPS.Z    (DX), K1, Z5
+	ADDQ         SI, DX
+	VMOVUPS.Z    (DX), K1, Z6
+	ADDQ         SI, DX
+	VMOVUPS.Z    (DX), K1, Z7
+	VADDPS       Z6, Z3, Z8
+	VSUBPS       Z6, Z3, Z3
+	VADDPS       Z7, Z5, Z6
+	VSUBPS       Z7, Z5, Z5
+	MOVQ         120(AX), DX
+	MOVQ         184(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         SI, DX
+	MOVQ         176(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         224(AX), DI
+	IMUL3Q       $+4, DI, DI
+	MOVQ         48(AX), R8
+	ADDQ         SI, R8
+	VADDPS       Z2, Z4, Z7
+	VMOVUPS      Z7, K1, (R8)
+	MOVQ         72(AX), R8
+	ADDQ         SI, R8
+	VADDPS       Z6, Z8, Z7
+	VMOVUPS      Z7, K1, (R8)
+	VSUBPS       Z2, Z4, Z2
+	VSUBPS       Z6, Z8, Z6
+	ADDQ         DI, SI
+	VADDPS       Z5, Z0, Z4
+	VSUBPS       Z1, Z3, Z7
+	VBROADCASTSS 8(DX), Z8
+	VBROADCASTSS 12(DX), Z9
+	MOVQ         48(AX), R8
+	ADDQ         SI, R8
+	VMULPS       Z8, Z4, Z10
+	VFNMADD231PS Z9, Z7, Z10
+	VMOVUPS      Z10, K1, (R8)
+	MOVQ         72(AX), R8
+	ADDQ         SI, R8
+	VMULPS       Z9, Z4, Z4
+	VFMADD231PS  Z8, Z7, Z4
+	VMOVUPS      Z4, K1, (R8)
+	ADDQ         DI, SI
+	VBROADCASTSS 16(DX), Z4
+	VBROADCASTSS 20(DX), Z7
+	MOVQ         48(AX), R8
+	ADDQ         SI, R8
+	VMULPS       Z4, Z2, Z8
+	VFNMADD231PS Z7, Z6, Z8
+	VMOVUPS      Z8, K1, (R8)
+	MOVQ         72(AX), R8
+	ADDQ         SI, R8
+	VMULPS       Z7, Z2, Z2
+	VFMADD231PS  Z4, Z6, Z2
+	VMOVUPS      Z2, K1, (R8)
+	ADDQ         DI, SI
+	VSUBPS       Z5, Z0, Z0
+	VADDPS       Z1, Z3, Z1
+	VBROADCASTSS 24(DX), Z2
+	VBROADCASTSS 28(DX), Z3
+	MOVQ         48(AX), DX
+	ADDQ         SI, DX
+	VMULPS       Z2, Z0, Z4
+	VFNMADD231PS Z3, Z1, Z4
+	VMOVUPS      Z4, K1, (DX)
+	MOVQ         72(AX), DX
+	ADDQ         SI, DX
+	VMULPS       Z3, Z0, Z0
+	VFMADD231PS  Z2, Z1, Z0
+	VMOVUPS      Z0, K1, (DX)
+	ADDQ         $+64, CX
+
+skip6:
+	MOVQ 168(AX), CX
+	MOVQ 192(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 168(AX)
+	MOVQ 176(AX), CX
+	MOVQ 200(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 176(AX)
+	MOVQ 184(AX), CX
+	MOVQ 208(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 184(AX)
+	DECQ BX
+	JNE  loop1
+	VZEROUPPER
+	RET

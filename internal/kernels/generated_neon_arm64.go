@@ -274,6 +274,8 @@ func useNEON(t *table[float32]) {
 	t.pickLanes = pickLanesNEON
 	t.putTerms = putTermsNEON
 	t.multiplyLanes = multiplyLanesNEON
+	t.butterflies = butterfliesNEON
+	t.butterflies4 = butterflies4NEON
 }
 
 //go:noescape
@@ -1004,3 +1006,9 @@ func putTermsNEON(dst []float32, x []float32, terms []term[float32], size int)
 
 //go:noescape
 func multiplyLanesNEON(p *laneProducts[float32])
+
+//go:noescape
+func butterfliesNEON(b *butterflies[float32])
+
+//go:noescape
+func butterflies4NEON(b *butterflies[float32])

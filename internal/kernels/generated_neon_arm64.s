@@ -74130,3 +74130,908 @@ loop3:
 	SUBS $1, R6
 	BNE loop1
 	RET
+
+TEXT ·butterfliesNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	MOVD b+0(FP), R0
+	MOVD 160(R0), R1
+	AND $3, R1, R1
+	LSL $2, R1, R2
+	MOVD R24, R3
+	SUB R2, R3, R3
+	FMOVQ 16(R3), F0
+	MOVD 152(R0), R2
+
+loop1:
+	MOVD $0, R3
+	MOVD 160(R0), R4
+	CMP $16, R4
+	BLT done3
+
+loop2:
+	MOVD 96(R0), R5
+	MOVD 120(R0), R6
+	MOVD 184(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R6, R6
+	MOVD 176(R0), R7
+	LSL $2, R7, R7
+	ADD R3, R7, R7
+	MOVD 144(R0), R8
+
+loop4:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD 168(R0), R9
+	LSL $2, R9, R9
+	ADD R3, R9, R9
+	MOVD 144(R0), R10
+
+loop5:
+	MOVD 0(R0), R11
+	ADD R9, R11, R11
+	FMOVQ 0(R11), F8
+	FMOVQ 16(R11), F9
+	FMOVQ 32(R11), F10
+	FMOVQ 48(R11), F11
+	MOVD 24(R0), R11
+	ADD R9, R11, R11
+	FMOVQ 0(R11), F12
+	FMOVQ 16(R11), F13
+	FMOVQ 32(R11), F14
+	FMOVQ 48(R11), F15
+	FMOVS 0(R5), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 4(R5), F17
+	VDUP V17.S[0], V17.S4
+	VMOV V0.B16, V18.B16
+	WORD $0x4e30cd12 // fmla v18.4s, v8.4s, v16.4s
+	VMOV V1.B16, V19.B16
+	WORD $0x4e30cd33 // fmla v19.4s, v9.4s, v16.4s
+	VMOV V2.B16, V20.B16
+	WORD $0x4e30cd54 // fmla v20.4s, v10.4s, v16.4s
+	VMOV V3.B16, V21.B16
+	WORD $0x4e30cd75 // fmla v21.4s, v11.4s, v16.4s
+	VMOV V18.B16, V0.B16
+	WORD $0x4eb1cd80 // fmls v0.4s, v12.4s, v17.4s
+	VMOV V19.B16, V1.B16
+	WORD $0x4eb1cda1 // fmls v1.4s, v13.4s, v17.4s
+	VMOV V20.B16, V2.B16
+	WORD $0x4eb1cdc2 // fmls v2.4s, v14.4s, v17.4s
+	VMOV V21.B16, V3.B16
+	WORD $0x4eb1cde3 // fmls v3.4s, v15.4s, v17.4s
+	VMOV V4.B16, V18.B16
+	WORD $0x4e31cd12 // fmla v18.4s, v8.4s, v17.4s
+	VMOV V5.B16, V8.B16
+	WORD $0x4e31cd28 // fmla v8.4s, v9.4s, v17.4s
+	VMOV V6.B16, V9.B16
+	WORD $0x4e31cd49 // fmla v9.4s, v10.4s, v17.4s
+	VMOV V7.B16, V10.B16
+	WORD $0x4e31cd6a // fmla v10.4s, v11.4s, v17.4s
+	VMOV V18.B16, V4.B16
+	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
+	VMOV V8.B16, V5.B16
+	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
+	VMOV V9.B16, V6.B16
+	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
+	VMOV V10.B16, V7.B16
+	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
+	ADD $8, R5, R5
+	MOVD 216(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
+	BNE loop5
+	FMOVS 0(R6), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS 4(R6), F9
+	VDUP V9.S[0], V9.S4
+	MOVD 48(R0), R9
+	ADD R7, R9, R9
+	WORD $0x6e28dc0a // fmul v10.4s, v0.4s, v8.4s
+	WORD $0x6e28dc2b // fmul v11.4s, v1.4s, v8.4s
+	WORD $0x6e28dc4c // fmul v12.4s, v2.4s, v8.4s
+	WORD $0x6e28dc6d // fmul v13.4s, v3.4s, v8.4s
+	WORD $0x4ea9cc8a // fmls v10.4s, v4.4s, v9.4s
+	WORD $0x4ea9ccab // fmls v11.4s, v5.4s, v9.4s
+	WORD $0x4ea9cccc // fmls v12.4s, v6.4s, v9.4s
+	WORD $0x4ea9cced // fmls v13.4s, v7.4s, v9.4s
+	FMOVQ F10, 0(R9)
+	FMOVQ F11, 16(R9)
+	FMOVQ F12, 32(R9)
+	FMOVQ F13, 48(R9)
+	MOVD 72(R0), R9
+	ADD R7, R9, R9
+	WORD $0x6e29dc00 // fmul v0.4s, v0.4s, v9.4s
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
+	WORD $0x4e28cc80 // fmla v0.4s, v4.4s, v8.4s
+	WORD $0x4e28cca1 // fmla v1.4s, v5.4s, v8.4s
+	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
+	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
+	FMOVQ F0, 0(R9)
+	FMOVQ F1, 16(R9)
+	FMOVQ F2, 32(R9)
+	FMOVQ F3, 48(R9)
+	ADD $8, R6, R6
+	MOVD 224(R0), R9
+	LSL $2, R9, R9
+	ADD R9, R7, R7
+	SUBS $1, R8
+	BNE loop4
+	ADD $64, R3, R3
+	ADD $-16, R4, R4
+	CMP $16, R4
+	BGE loop2
+
+done3:
+	CMP $8, R4
+	BLT done7
+
+loop6:
+	MOVD 96(R0), R5
+	MOVD 120(R0), R6
+	MOVD 184(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R6, R6
+	MOVD 176(R0), R7
+	LSL $2, R7, R7
+	ADD R3, R7, R7
+	MOVD 144(R0), R8
+
+loop8:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 168(R0), R9
+	LSL $2, R9, R9
+	ADD R3, R9, R9
+	MOVD 144(R0), R10
+
+loop9:
+	MOVD 0(R0), R11
+	ADD R9, R11, R11
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F5
+	MOVD 24(R0), R11
+	ADD R9, R11, R11
+	FMOVQ 0(R11), F6
+	FMOVQ 16(R11), F7
+	FMOVS 0(R5), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS 4(R5), F9
+	VDUP V9.S[0], V9.S4
+	VMOV V0.B16, V10.B16
+	WORD $0x4e28cc8a // fmla v10.4s, v4.4s, v8.4s
+	VMOV V1.B16, V11.B16
+	WORD $0x4e28ccab // fmla v11.4s, v5.4s, v8.4s
+	VMOV V10.B16, V0.B16
+	WORD $0x4ea9ccc0 // fmls v0.4s, v6.4s, v9.4s
+	VMOV V11.B16, V1.B16
+	WORD $0x4ea9cce1 // fmls v1.4s, v7.4s, v9.4s
+	VMOV V2.B16, V10.B16
+	WORD $0x4e29cc8a // fmla v10.4s, v4.4s, v9.4s
+	VMOV V3.B16, V4.B16
+	WORD $0x4e29cca4 // fmla v4.4s, v5.4s, v9.4s
+	VMOV V10.B16, V2.B16
+	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
+	VMOV V4.B16, V3.B16
+	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
+	ADD $8, R5, R5
+	MOVD 216(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
+	BNE loop9
+	FMOVS 0(R6), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS 4(R6), F5
+	VDUP V5.S[0], V5.S4
+	MOVD 48(R0), R9
+	ADD R7, R9, R9
+	WORD $0x6e24dc06 // fmul v6.4s, v0.4s, v4.4s
+	WORD $0x6e24dc27 // fmul v7.4s, v1.4s, v4.4s
+	WORD $0x4ea5cc46 // fmls v6.4s, v2.4s, v5.4s
+	WORD $0x4ea5cc67 // fmls v7.4s, v3.4s, v5.4s
+	FMOVQ F6, 0(R9)
+	FMOVQ F7, 16(R9)
+	MOVD 72(R0), R9
+	ADD R7, R9, R9
+	WORD $0x6e25dc00 // fmul v0.4s, v0.4s, v5.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x4e24cc40 // fmla v0.4s, v2.4s, v4.4s
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	FMOVQ F0, 0(R9)
+	FMOVQ F1, 16(R9)
+	ADD $8, R6, R6
+	MOVD 224(R0), R9
+	LSL $2, R9, R9
+	ADD R9, R7, R7
+	SUBS $1, R8
+	BNE loop8
+	ADD $32, R3, R3
+	ADD $-8, R4, R4
+	CMP $8, R4
+	BGE loop6
+
+done7:
+	CMP $4, R4
+	BLT done11
+
+loop10:
+	MOVD 96(R0), R5
+	MOVD 120(R0), R6
+	MOVD 184(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R6, R6
+	MOVD 176(R0), R7
+	LSL $2, R7, R7
+	ADD R3, R7, R7
+	MOVD 144(R0), R8
+
+loop12:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 168(R0), R9
+	LSL $2, R9, R9
+	ADD R3, R9, R9
+	MOVD 144(R0), R10
+
+loop13:
+	MOVD 0(R0), R11
+	ADD R9, R11, R11
+	FMOVQ 0(R11), F2
+	MOVD 24(R0), R11
+	ADD R9, R11, R11
+	FMOVQ 0(R11), F3
+	FMOVS 0(R5), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS 4(R5), F5
+	VDUP V5.S[0], V5.S4
+	VMOV V0.B16, V6.B16
+	WORD $0x4e24cc46 // fmla v6.4s, v2.4s, v4.4s
+	VMOV V6.B16, V0.B16
+	WORD $0x4ea5cc60 // fmls v0.4s, v3.4s, v5.4s
+	VMOV V1.B16, V6.B16
+	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
+	VMOV V6.B16, V1.B16
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	ADD $8, R5, R5
+	MOVD 216(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
+	BNE loop13
+	FMOVS 0(R6), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS 4(R6), F3
+	VDUP V3.S[0], V3.S4
+	MOVD 48(R0), R9
+	ADD R7, R9, R9
+	WORD $0x6e22dc04 // fmul v4.4s, v0.4s, v2.4s
+	WORD $0x4ea3cc24 // fmls v4.4s, v1.4s, v3.4s
+	FMOVQ F4, 0(R9)
+	MOVD 72(R0), R9
+	ADD R7, R9, R9
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	FMOVQ F0, 0(R9)
+	ADD $8, R6, R6
+	MOVD 224(R0), R9
+	LSL $2, R9, R9
+	ADD R9, R7, R7
+	SUBS $1, R8
+	BNE loop12
+	ADD $16, R3, R3
+	ADD $-4, R4, R4
+	CMP $4, R4
+	BGE loop10
+
+done11:
+	CMP $0, R4
+	BLE skip14
+	MOVD 96(R0), R4
+	MOVD 120(R0), R5
+	MOVD 184(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	MOVD 176(R0), R6
+	LSL $2, R6, R6
+	ADD R3, R6, R6
+	MOVD 144(R0), R7
+
+loop15:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 168(R0), R8
+	LSL $2, R8, R8
+	ADD R3, R8, R8
+	MOVD 144(R0), R9
+
+loop16:
+	MOVD 0(R0), R10
+	ADD R8, R10, R10
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	MOVD 24(R0), R10
+	ADD R8, R10, R10
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	FMOVS 0(R4), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS 4(R4), F5
+	VDUP V5.S[0], V5.S4
+	VMOV V0.B16, V6.B16
+	WORD $0x4e24cc46 // fmla v6.4s, v2.4s, v4.4s
+	VMOV V6.B16, V0.B16
+	WORD $0x4ea5cc60 // fmls v0.4s, v3.4s, v5.4s
+	VMOV V1.B16, V6.B16
+	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
+	VMOV V6.B16, V1.B16
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	ADD $8, R4, R4
+	MOVD 216(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop16
+	FMOVS 0(R5), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS 4(R5), F3
+	VDUP V3.S[0], V3.S4
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	WORD $0x6e22dc04 // fmul v4.4s, v0.4s, v2.4s
+	WORD $0x4ea3cc24 // fmls v4.4s, v1.4s, v3.4s
+	MOVD $0(R8), R25
+	FMOVS.P F4, 4(R25)
+	CMP $2, R1
+	BLT 4(PC)
+	VST1.P V4.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V4.S[2], 4(R25)
+	MOVD 72(R0), R8
+	ADD R6, R8, R8
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	MOVD $0(R8), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R1
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	ADD $8, R5, R5
+	MOVD 224(R0), R8
+	LSL $2, R8, R8
+	ADD R8, R6, R6
+	SUBS $1, R7
+	BNE loop15
+	ADD $16, R3, R3
+
+skip14:
+	MOVD 168(R0), R3
+	MOVD 192(R0), R4
+	ADD R4, R3, R3
+	MOVD R3, 168(R0)
+	MOVD 176(R0), R3
+	MOVD 200(R0), R4
+	ADD R4, R3, R3
+	MOVD R3, 176(R0)
+	MOVD 184(R0), R3
+	MOVD 208(R0), R4
+	ADD R4, R3, R3
+	MOVD R3, 184(R0)
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+TEXT ·butterflies4NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	MOVD b+0(FP), R0
+	MOVD 160(R0), R1
+	AND $3, R1, R1
+	LSL $2, R1, R2
+	MOVD R24, R3
+	SUB R2, R3, R3
+	FMOVQ 16(R3), F0
+	MOVD 152(R0), R2
+
+loop1:
+	MOVD $0, R3
+	MOVD 160(R0), R4
+	CMP $8, R4
+	BLT done3
+
+loop2:
+	MOVD 168(R0), R5
+	LSL $2, R5, R5
+	ADD R3, R5, R5
+	MOVD 216(R0), R6
+	LSL $2, R6, R6
+	MOVD 0(R0), R7
+	ADD R5, R7, R7
+	FMOVQ 0(R7), F0
+	FMOVQ 16(R7), F1
+	ADD R6, R7, R7
+	FMOVQ 0(R7), F2
+	FMOVQ 16(R7), F3
+	ADD R6, R7, R7
+	FMOVQ 0(R7), F4
+	FMOVQ 16(R7), F5
+	ADD R6, R7, R7
+	FMOVQ 0(R7), F6
+	FMOVQ 16(R7), F7
+	WORD $0x4e24d408 // fadd v8.4s, v0.4s, v4.4s
+	WORD $0x4e25d429 // fadd v9.4s, v1.4s, v5.4s
+	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
+	WORD $0x4ea5d421 // fsub v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d444 // fadd v4.4s, v2.4s, v6.4s
+	WORD $0x4e27d465 // fadd v5.4s, v3.4s, v7.4s
+	WORD $0x4ea6d442 // fsub v2.4s, v2.4s, v6.4s
+	WORD $0x4ea7d463 // fsub v3.4s, v3.4s, v7.4s
+	MOVD 24(R0), R7
+	ADD R5, R7, R5
+	FMOVQ 0(R5), F6
+	FMOVQ 16(R5), F7
+	ADD R6, R5, R5
+	FMOVQ 0(R5), F10
+	FMOVQ 16(R5), F11
+	ADD R6, R5, R5
+	FMOVQ 0(R5), F12
+	FMOVQ 16(R5), F13
+	ADD R6, R5, R5
+	FMOVQ 0(R5), F14
+	FMOVQ 16(R5), F15
+	WORD $0x4e2cd4d0 // fadd v16.4s, v6.4s, v12.4s
+	WORD $0x4e2dd4f1 // fadd v17.4s, v7.4s, v13.4s
+	WORD $0x4eacd4c6 // fsub v6.4s, v6.4s, v12.4s
+	WORD $0x4eadd4e7 // fsub v7.4s, v7.4s, v13.4s
+	WORD $0x4e2ed54c // fadd v12.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56d // fadd v13.4s, v11.4s, v15.4s
+	WORD $0x4eaed54a // fsub v10.4s, v10.4s, v14.4s
+	WORD $0x4eafd56b // fsub v11.4s, v11.4s, v15.4s
+	MOVD 120(R0), R5
+	MOVD 184(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	MOVD 176(R0), R6
+	LSL $2, R6, R6
+	ADD R3, R6, R6
+	MOVD 224(R0), R7
+	LSL $2, R7, R7
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	WORD $0x4e24d50e // fadd v14.4s, v8.4s, v4.4s
+	WORD $0x4e25d52f // fadd v15.4s, v9.4s, v5.4s
+	FMOVQ F14, 0(R8)
+	FMOVQ F15, 16(R8)
+	MOVD 72(R0), R8
+	ADD R6, R8, R8
+	WORD $0x4e2cd60e // fadd v14.4s, v16.4s, v12.4s
+	WORD $0x4e2dd62f // fadd v15.4s, v17.4s, v13.4s
+	FMOVQ F14, 0(R8)
+	FMOVQ F15, 16(R8)
+	WORD $0x4ea4d504 // fsub v4.4s, v8.4s, v4.4s
+	WORD $0x4ea5d525 // fsub v5.4s, v9.4s, v5.4s
+	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
+	WORD $0x4eadd62d // fsub v13.4s, v17.4s, v13.4s
+	ADD R7, R6, R6
+	WORD $0x4e2ad408 // fadd v8.4s, v0.4s, v10.4s
+	WORD $0x4e2bd429 // fadd v9.4s, v1.4s, v11.4s
+	WORD $0x4ea2d4ce // fsub v14.4s, v6.4s, v2.4s
+	WORD $0x4ea3d4ef // fsub v15.4s, v7.4s, v3.4s
+	FMOVS 8(R5), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 12(R5), F17
+	VDUP V17.S[0], V17.S4
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	WORD $0x6e30dd12 // fmul v18.4s, v8.4s, v16.4s
+	WORD $0x6e30dd33 // fmul v19.4s, v9.4s, v16.4s
+	WORD $0x4eb1cdd2 // fmls v18.4s, v14.4s, v17.4s
+	WORD $0x4eb1cdf3 // fmls v19.4s, v15.4s, v17.4s
+	FMOVQ F18, 0(R8)
+	FMOVQ F19, 16(R8)
+	MOVD 72(R0), R8
+	ADD R6, R8, R8
+	WORD $0x6e31dd08 // fmul v8.4s, v8.4s, v17.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0x4e30cdc8 // fmla v8.4s, v14.4s, v16.4s
+	WORD $0x4e30cde9 // fmla v9.4s, v15.4s, v16.4s
+	FMOVQ F8, 0(R8)
+	FMOVQ F9, 16(R8)
+	ADD R7, R6, R6
+	FMOVS 16(R5), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS 20(R5), F9
+	VDUP V9.S[0], V9.S4
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	WORD $0x6e28dc8e // fmul v14.4s, v4.4s, v8.4s
+	WORD $0x6e28dcaf // fmul v15.4s, v5.4s, v8.4s
+	WORD $0x4ea9cd8e // fmls v14.4s, v12.4s, v9.4s
+	WORD $0x4ea9cdaf // fmls v15.4s, v13.4s, v9.4s
+	FMOVQ F14, 0(R8)
+	FMOVQ F15, 16(R8)
+	MOVD 72(R0), R8
+	ADD R6, R8, R8
+	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x4e28cd84 // fmla v4.4s, v12.4s, v8.4s
+	WORD $0x4e28cda5 // fmla v5.4s, v13.4s, v8.4s
+	FMOVQ F4, 0(R8)
+	FMOVQ F5, 16(R8)
+	ADD R7, R6, R6
+	WORD $0x4eaad400 // fsub v0.4s, v0.4s, v10.4s
+	WORD $0x4eabd421 // fsub v1.4s, v1.4s, v11.4s
+	WORD $0x4e22d4c2 // fadd v2.4s, v6.4s, v2.4s
+	WORD $0x4e23d4e3 // fadd v3.4s, v7.4s, v3.4s
+	FMOVS 24(R5), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS 28(R5), F5
+	VDUP V5.S[0], V5.S4
+	MOVD 48(R0), R5
+	ADD R6, R5, R5
+	WORD $0x6e24dc06 // fmul v6.4s, v0.4s, v4.4s
+	WORD $0x6e24dc27 // fmul v7.4s, v1.4s, v4.4s
+	WORD $0x4ea5cc46 // fmls v6.4s, v2.4s, v5.4s
+	WORD $0x4ea5cc67 // fmls v7.4s, v3.4s, v5.4s
+	FMOVQ F6, 0(R5)
+	FMOVQ F7, 16(R5)
+	MOVD 72(R0), R5
+	ADD R6, R5, R5
+	WORD $0x6e25dc00 // fmul v0.4s, v0.4s, v5.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x4e24cc40 // fmla v0.4s, v2.4s, v4.4s
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	FMOVQ F0, 0(R5)
+	FMOVQ F1, 16(R5)
+	ADD $32, R3, R3
+	ADD $-8, R4, R4
+	CMP $8, R4
+	BGE loop2
+
+done3:
+	CMP $4, R4
+	BLT done5
+
+loop4:
+	MOVD 168(R0), R5
+	LSL $2, R5, R5
+	ADD R3, R5, R5
+	MOVD 216(R0), R6
+	LSL $2, R6, R6
+	MOVD 0(R0), R7
+	ADD R5, R7, R7
+	FMOVQ 0(R7), F0
+	ADD R6, R7, R7
+	FMOVQ 0(R7), F1
+	ADD R6, R7, R7
+	FMOVQ 0(R7), F2
+	ADD R6, R7, R7
+	FMOVQ 0(R7), F3
+	WORD $0x4e22d404 // fadd v4.4s, v0.4s, v2.4s
+	WORD $0x4ea2d400 // fsub v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d422 // fadd v2.4s, v1.4s, v3.4s
+	WORD $0x4ea3d421 // fsub v1.4s, v1.4s, v3.4s
+	MOVD 24(R0), R7
+	ADD R5, R7, R5
+	FMOVQ 0(R5), F3
+	ADD R6, R5, R5
+	FMOVQ 0(R5), F5
+	ADD R6, R5, R5
+	FMOVQ 0(R5), F6
+	ADD R6, R5, R5
+	FMOVQ 0(R5), F7
+	WORD $0x4e26d468 // fadd v8.4s, v3.4s, v6.4s
+	WORD $0x4ea6d463 // fsub v3.4s, v3.4s, v6.4s
+	WORD $0x4e27d4a6 // fadd v6.4s, v5.4s, v7.4s
+	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
+	MOVD 120(R0), R5
+	MOVD 184(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	MOVD 176(R0), R6
+	LSL $2, R6, R6
+	ADD R3, R6, R6
+	MOVD 224(R0), R7
+	LSL $2, R7, R7
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	WORD $0x4e22d487 // fadd v7.4s, v4.4s, v2.4s
+	FMOVQ F7, 0(R8)
+	MOVD 72(R0), R8
+	ADD R6, R8, R8
+	WORD $0x4e26d507 // fadd v7.4s, v8.4s, v6.4s
+	FMOVQ F7, 0(R8)
+	WORD $0x4ea2d482 // fsub v2.4s, v4.4s, v2.4s
+	WORD $0x4ea6d506 // fsub v6.4s, v8.4s, v6.4s
+	ADD R7, R6, R6
+	WORD $0x4e25d404 // fadd v4.4s, v0.4s, v5.4s
+	WORD $0x4ea1d467 // fsub v7.4s, v3.4s, v1.4s
+	FMOVS 8(R5), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS 12(R5), F9
+	VDUP V9.S[0], V9.S4
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	WORD $0x6e28dc8a // fmul v10.4s, v4.4s, v8.4s
+	WORD $0x4ea9ccea // fmls v10.4s, v7.4s, v9.4s
+	FMOVQ F10, 0(R8)
+	MOVD 72(R0), R8
+	ADD R6, R8, R8
+	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
+	WORD $0x4e28cce4 // fmla v4.4s, v7.4s, v8.4s
+	FMOVQ F4, 0(R8)
+	ADD R7, R6, R6
+	FMOVS 16(R5), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS 20(R5), F7
+	VDUP V7.S[0], V7.S4
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	WORD $0x6e24dc48 // fmul v8.4s, v2.4s, v4.4s
+	WORD $0x4ea7ccc8 // fmls v8.4s, v6.4s, v7.4s
+	FMOVQ F8, 0(R8)
+	MOVD 72(R0), R8
+	ADD R6, R8, R8
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	WORD $0x4e24ccc2 // fmla v2.4s, v6.4s, v4.4s
+	FMOVQ F2, 0(R8)
+	ADD R7, R6, R6
+	WORD $0x4ea5d400 // fsub v0.4s, v0.4s, v5.4s
+	WORD $0x4e21d461 // fadd v1.4s, v3.4s, v1.4s
+	FMOVS 24(R5), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS 28(R5), F3
+	VDUP V3.S[0], V3.S4
+	MOVD 48(R0), R5
+	ADD R6, R5, R5
+	WORD $0x6e22dc04 // fmul v4.4s, v0.4s, v2.4s
+	WORD $0x4ea3cc24 // fmls v4.4s, v1.4s, v3.4s
+	FMOVQ F4, 0(R5)
+	MOVD 72(R0), R5
+	ADD R6, R5, R5
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	FMOVQ F0, 0(R5)
+	ADD $16, R3, R3
+	ADD $-4, R4, R4
+	CMP $4, R4
+	BGE loop4
+
+done5:
+	CMP $0, R4
+	BLE skip6
+	MOVD 168(R0), R4
+	LSL $2, R4, R4
+	ADD R3, R4, R4
+	MOVD 216(R0), R5
+	LSL $2, R5, R5
+	MOVD 0(R0), R6
+	ADD R4, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F0
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V0.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V0.S[2]
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4e22d404 // fadd v4.4s, v0.4s, v2.4s
+	WORD $0x4ea2d400 // fsub v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d422 // fadd v2.4s, v1.4s, v3.4s
+	WORD $0x4ea3d421 // fsub v1.4s, v1.4s, v3.4s
+	MOVD 24(R0), R6
+	ADD R4, R6, R4
+	MOVD $0(R4), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	ADD R5, R4, R4
+	MOVD $0(R4), R25
+	FMOVS.P 4(R25), F5
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V5.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V5.S[2]
+	ADD R5, R4, R4
+	MOVD $0(R4), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	ADD R5, R4, R4
+	MOVD $0(R4), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x4e26d468 // fadd v8.4s, v3.4s, v6.4s
+	WORD $0x4ea6d463 // fsub v3.4s, v3.4s, v6.4s
+	WORD $0x4e27d4a6 // fadd v6.4s, v5.4s, v7.4s
+	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
+	MOVD 120(R0), R4
+	MOVD 184(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	MOVD 176(R0), R5
+	LSL $2, R5, R5
+	ADD R3, R5, R5
+	MOVD 224(R0), R6
+	LSL $2, R6, R6
+	MOVD 48(R0), R7
+	ADD R5, R7, R7
+	WORD $0x4e22d487 // fadd v7.4s, v4.4s, v2.4s
+	MOVD $0(R7), R25
+	FMOVS.P F7, 4(R25)
+	CMP $2, R1
+	BLT 4(PC)
+	VST1.P V7.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V7.S[2], 4(R25)
+	MOVD 72(R0), R7
+	ADD R5, R7, R7
+	WORD $0x4e26d507 // fadd v7.4s, v8.4s, v6.4s
+	MOVD $0(R7), R25
+	FMOVS.P F7, 4(R25)
+	CMP $2, R1
+	BLT 4(PC)
+	VST1.P V7.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V7.S[2], 4(R25)
+	WORD $0x4ea2d482 // fsub v2.4s, v4.4s, v2.4s
+	WORD $0x4ea6d506 // fsub v6.4s, v8.4s, v6.4s
+	ADD R6, R5, R5
+	WORD $0x4e25d404 // fadd v4.4s, v0.4s, v5.4s
+	WORD $0x4ea1d467 // fsub v7.4s, v3.4s, v1.4s
+	FMOVS 8(R4), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS 12(R4), F9
+	VDUP V9.S[0], V9.S4
+	MOVD 48(R0), R7
+	ADD R5, R7, R7
+	WORD $0x6e28dc8a // fmul v10.4s, v4.4s, v8.4s
+	WORD $0x4ea9ccea // fmls v10.4s, v7.4s, v9.4s
+	MOVD $0(R7), R25
+	FMOVS.P F10, 4(R25)
+	CMP $2, R1
+	BLT 4(PC)
+	VST1.P V10.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V10.S[2], 4(R25)
+	MOVD 72(R0), R7
+	ADD R5, R7, R7
+	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
+	WORD $0x4e28cce4 // fmla v4.4s, v7.4s, v8.4s
+	MOVD $0(R7), R25
+	FMOVS.P F4, 4(R25)
+	CMP $2, R1
+	BLT 4(PC)
+	VST1.P V4.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V4.S[2], 4(R25)
+	ADD R6, R5, R5
+	FMOVS 16(R4), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS 20(R4), F7
+	VDUP V7.S[0], V7.S4
+	MOVD 48(R0), R7
+	ADD R5, R7, R7
+	WORD $0x6e24dc48 // fmul v8.4s, v2.4s, v4.4s
+	WORD $0x4ea7ccc8 // fmls v8.4s, v6.4s, v7.4s
+	MOVD $0(R7), R25
+	FMOVS.P F8, 4(R25)
+	CMP $2, R1
+	BLT 4(PC)
+	VST1.P V8.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V8.S[2], 4(R25)
+	MOVD 72(R0), R7
+	ADD R5, R7, R7
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	WORD $0x4e24ccc2 // fmla v2.4s, v6.4s, v4.4s
+	MOVD $0(R7), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R1
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+	ADD R6, R5, R5
+	WORD $0x4ea5d400 // fsub v0.4s, v0.4s, v5.4s
+	WORD $0x4e21d461 // fadd v1.4s, v3.4s, v1.4s
+	FMOVS 24(R4), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS 28(R4), F3
+	VDUP V3.S[0], V3.S4
+	MOVD 48(R0), R4
+	ADD R5, R4, R4
+	WORD $0x6e22dc04 // fmul v4.4s, v0.4s, v2.4s
+	WORD $0x4ea3cc24 // fmls v4.4s, v1.4s, v3.4s
+	MOVD $0(R4), R25
+	FMOVS.P F4, 4(R25)
+	CMP $2, R1
+	BLT 4(PC)
+	VST1.P V4.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V4.S[2], 4(R25)
+	MOVD 72(R0), R4
+	ADD R5, R4, R4
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	MOVD $0(R4), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R1
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	ADD $16, R3, R3
+
+skip6:
+	MOVD 168(R0), R3
+	MOVD 192(R0), R4
+	ADD R4, R3, R3
+	MOVD R3, 168(R0)
+	MOVD 176(R0), R3
+	MOVD 200(R0), R4
+	ADD R4, R3, R3
+	MOVD R3, 176(R0)
+	MOVD 184(R0), R3
+	MOVD 208(R0), R4
+	ADD R4, R3, R3
+	MOVD R3, 184(R0)
+	SUBS $1, R2
+	BNE loop1
+	RET

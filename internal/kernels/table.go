@@ -43,6 +43,8 @@ type table[T Float] struct {
 	mix    [transforms]func(*mixing[T])
 	rotate func(u, v, a, b, cos, sin []T, heads int)
 
+	butterflies, butterflies4 func(*butterflies[T])
+
 	copyRows     func(dst, x []T, rows, cols, dstStride, xStride int)
 	prefetchRows func(x []T, rows, cols, stride int)
 	transposers  []transposer[T] // the tallest first
@@ -102,6 +104,7 @@ func portableTable[T Float]() table[T] {
 		adam: adamGo[T], sgd: sgdGo[T],
 		lanes: 32, panels: []panelForms[T]{{panelGo[T], panelGo[T]}}, depth: 128,
 		lanewise: lanewiseGo[T], mix: portableMix[T](), rotate: rotateGo[T],
+		butterflies: butterfliesGo[T], butterflies4: butterflies4Go[T],
 		pairPanels:  []panelForms[T]{{pairPanelGo[T], pairPanelGo[T]}},
 		pairColumns: pairColumnsGo[T], pairRows: pairRowsGo[T], roundRows: roundRowsGo[T],
 		copyRows: copyRowsGo[T], transposers: []transposer[T]{{8, transposeGo[T]}}, zip: zipGo[T], unzip: unzipGo[T],

@@ -31,6 +31,7 @@ type scratch[T Float] struct {
 	conv      convScratch[T]
 	windows   windowRun[T]
 	attention attentionScratch[T]
+	fourier   fourierScratch[T]
 }
 
 const cacheLine = 64

@@ -39,7 +39,7 @@ import (
 var families = []func(*generator){
 	elementwise, reductions, rows, optimizers, tiles, winograd, bfloat16, transposes, pools, attention,
 	burn, trigonometry, selections, conversions, powers, channels, cells, halves, quantized, rotations,
-	byteRoutines, shortRuns,
+	byteRoutines, shortRuns, fourier,
 }
 
 // Short names for the descriptions.
