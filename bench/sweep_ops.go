@@ -25,6 +25,8 @@ func prepareOp(
 		call = func() *eager.Tensor { return f(x, in[1]) }
 	} else if f := opsOnAxes(c)[op]; f != nil {
 		call = func() *eager.Tensor { return f(x, args...) }
+	} else if f := signalOp(c, op, in, args); f != nil {
+		call = f
 	} else {
 		call = otherOp(c, op, in, args)
 	}

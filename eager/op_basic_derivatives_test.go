@@ -116,6 +116,23 @@ func differentiableOps() map[string]pairFunc {
 			grid := c.Reshape(c.Sin(c.Scale(c.Einsum("i,j", c.Sum(x, 0), c.Slice(y, 0, 0, 2)), 3)), 1, 3, 2)
 			return c.GridSample(images, c.Concat(0, grid, c.Neg(grid)), eager.GridOptions{Mode: eager.ResizeLinear})
 		},
+		"FFT": signed(func(c *context, x *tensor) *tensor {
+			return c.IFFT(c.Sin(c.FFT(c.Stack(2, x, c.Cos(x)))))
+		}),
+		"RFFT": signed(func(c *context, x *tensor) *tensor { return c.IRFFT(c.Sin(c.RFFT(c.Tile(x, 2))), 7) }),
+		"STFT": func(c *context, x, y *tensor) *tensor { return c.STFT(c.Concat(1, x, c.Sin(x)), y, 2, true) },
+		"LocalResponseNorm": signed(func(c *context, x *tensor) *tensor {
+			return c.LocalResponseNorm(x, 2, 0.5, 0.75, 2)
+		}),
+		"MaxUnpool": signed(func(c *context, x *tensor) *tensor {
+			x, o := c.Stack(2, x, c.Cos(x)), eager.PoolNDOptions{Window: []int{2}, Padding: []int{1}}
+			return c.MaxUnpool(c.MaxPoolND(x, o), c.MaxPoolIndices(x, o), 3)
+		}),
+		"RoiAlign": func(c *context, x, y *tensor) *tensor {
+			images := c.Reshape(c.Einsum("i,j,k", c.Sum(x, 0), c.Sin(y), c.Concat(0, y, c.Cos(y))), 3, 3, 3, 2)
+			boxes := eager.FromSlice([]float64{0, 1, 2, 3, -1, 0.5, 1, 2, 0, 0, 1, 1}, 3, 4)
+			return c.RoiAlign(images, boxes, at, eager.RoiOptions{Size: [2]int{2, 1}, Aligned: true})
+		},
 		"GroupNorm": func(c *context, x, y *tensor) *tensor {
 			wide := c.Concat(0, y, c.Sin(y))
 			return c.GroupNorm(c.Stack(1, c.Concat(1, x, c.Sin(x)), c.Concat(1, c.Cos(x), x)), wide, wide, 2, 0.1)

@@ -10,7 +10,7 @@ import (
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
-// RecurrentOptions say which steps [Context.LSTM] and [Context.GRU] take.
+// RecurrentOptions say which steps [Context.LSTM], [Context.GRU] and [Context.RNN] take.
 type RecurrentOptions struct {
 	// Lengths, if set, has an integer from 0 to the time for each sequence. The later
 	// steps are padding: they leave the state as it is, and their outputs are zeros.
@@ -51,7 +51,18 @@ func (c *Context) GRU(x, weight, bias, h *Tensor, o RecurrentOptions) (outputs, 
 		parts[0], hidden = c.Add(parts[0], biases[0]), c.BroadcastLike(biases[1], parts[1])
 	}
 	gates := c.Concat(2, parts[0], hidden, parts[1])
-	out := c.recur(recurrence{Reverse: o.Reverse, gru: true}, o.Lengths, gates, weight, h)
+	out := c.recur(recurrence{Reverse: o.Reverse, cell: gruCell}, o.Lengths, gates, weight, h)
+	return out[0], out[1]
+}
+
+// RNN is [Context.LSTM] for Elman's plain cell, whose x is [batch, time, width]. Each h is the tanh, or with
+// relu the ReLU, of x plus what the weight [width, width] makes of the h before.
+func (c *Context) RNN(x, weight, h *Tensor, relu bool, o RecurrentOptions) (outputs, lastH *Tensor) {
+	r := recurrence{Reverse: o.Reverse, cell: tanhCell}
+	if relu {
+		r.cell = reluCell
+	}
+	out := c.recur(r, o.Lengths, x, weight, h)
 	return out[0], out[1]
 }
 
@@ -65,37 +76,41 @@ func (c *Context) recur(r recurrence, lengths *Tensor, in ...*Tensor) []*Tensor 
 	return c.applyMany(recurrentOp{r}, 1+2*r.states(), in...)
 }
 
-var _ = register(
-	recurrentOp{}, recurrentOp{recurrence{gru: true}},
-	recurrentGradOp{}, recurrentGradOp{recurrence{gru: true}},
+var _ = func() struct{} {
+	for cell := range cellKind(len(cellKinds)) {
+		register(recurrentOp{recurrence{cell: cell}}, recurrentGradOp{recurrence{cell: cell}})
+	}
+	return struct{}{}
+}()
+
+type cellKind uint8
+
+const (
+	lstmCell cellKind = iota
+	gruCell
+	tanhCell
+	reluCell
 )
+
+// A step's gates are runs of numbers, each as long as the state. The weight makes the first of them.
+var cellKinds = [...]struct {
+	name                         string
+	states, gateRuns, weightRuns int
+}{
+	lstmCell: {"LSTM", 2, 4, 4}, gruCell: {"GRU", 1, 4, 3}, tanhCell: {"RNN", 1, 1, 1}, reluCell: {"ReluRNN", 1, 1, 1},
+}
 
 // recurrence is what the recurrent ops and their gradients share. One op takes all the
 // steps, and its units are the sequences, so that no core waits for another between steps.
 type recurrence struct {
 	Reverse bool `json:"reverse"`
-	gru     bool
+	cell    cellKind
 }
 
-// A step's gates are gateRuns runs of numbers, each as long as the state. A GRU's weight makes only three of them.
-const gateRuns = 4
-
-func (r recurrence) kind() string {
-	if r.gru {
-		return "GRU"
-	}
-	return "LSTM"
-}
-
-func (r recurrence) states() int {
-	if r.gru {
-		return 1
-	}
-	return 2
-}
-
-// weightRuns is how many runs of the gates the weight makes.
-func (r recurrence) weightRuns() int { return 2 + r.states() }
+func (r recurrence) kind() string    { return cellKinds[r.cell].name }
+func (r recurrence) states() int     { return cellKinds[r.cell].states }
+func (r recurrence) gateRuns() int   { return cellKinds[r.cell].gateRuns }
+func (r recurrence) weightRuns() int { return cellKinds[r.cell].weightRuns }
 
 // results checks (x, weight, the state, perhaps lengths), and describes each step's h and the last state.
 func (r recurrence) results(in []Spec) ([]Spec, error) {
@@ -113,7 +128,7 @@ func (r recurrence) results(in []Spec) ([]Spec, error) {
 	x, weight := in[0].Shape, in[1].Shape
 	times := func(runs int) int { return max(runs*weight[1], array.Unknown) }
 	if len(x) != 3 || len(weight) != 2 ||
-		!array.Compatible([]int{x[2], weight[0]}, []int{times(gateRuns), times(r.weightRuns())}) {
+		!array.Compatible([]int{x[2], weight[0]}, []int{times(r.gateRuns()), times(r.weightRuns())}) {
 		return nil, fmt.Errorf("%w: x must be [batch, time, %[2]d·width] and the weight [%[2]d·width, width]",
 			ErrShape, r.weightRuns())
 	}
@@ -165,7 +180,7 @@ func (o recurrentOp) Eval(env *Env, in, out []Buffer) error {
 
 func (o recurrentOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
 	results, trail := 1+o.states(), a.Out[len(a.Out)-1]
-	if o.gru {
+	if o.cell != lstmCell {
 		trail = a.Out[0]
 	}
 	saved := []*Tensor{c.StopGradient(a.Out[results]), c.StopGradient(trail)}
@@ -174,7 +189,7 @@ func (o recurrentOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tenso
 	if a.Needed[1] {
 		// One product serves all steps.
 		dGates, width := out[0], a.In[1].Shape()[1]
-		if o.gru {
+		if o.cell == gruCell {
 			dGates = c.Slice(dGates, 2, 0, o.weightRuns()*width)
 		}
 		dMade := c.Reshape(dGates, -1, o.weightRuns()*width)
@@ -197,7 +212,7 @@ func (o recurrentOp) before(c *Context, a Application) *Tensor {
 	return c.Where(c.Equal(taken, c.Reshape(a.In[len(a.In)-1], -1, 1, 1)), first, shifted)
 }
 
-// recurrentGradOp takes the activated gates, the trail (each step's cell, or a GRU's h), the
+// recurrentGradOp takes the activated gates, the trail (each step's cell, or else its h), the
 // gradients of each step's h and of the last state, and then the inputs of the recurrentOp.
 // It gives the gradients of x and of the first state.
 type recurrentGradOp struct{ recurrence }

@@ -29,18 +29,19 @@ func (o recurrentGradOp) Composite(c *Context, in []*Tensor) []*Tensor {
 		}
 		return next
 	}
-	step, places := lstmStep, make([]int, time)
-	if o.gru {
-		step = gruStep
+	steps := [...]cellStep{
+		lstmCell: lstmStep, gruCell: gruStep,
+		tanhCell: plainStep(c.Tanh, c.tanhGrad), reluCell: plainStep(c.Relu, c.reluGrad),
 	}
+	places, runs := make([]int, time), slices.Repeat([]int{width}, o.gateRuns())
 	backs, made := make([]stepBack, time), o.weightRuns()*width
 	for i := range places {
 		places[i] = i
 		if o.Reverse {
 			places[i] = time - 1 - i
 		}
-		sums := c.Add(at(x, places[i]), c.Pad(c.MatMulT(state[0], weight, false, true), 1, 0, gateRuns*width-made))
-		next, back := step(c, c.Split(sums, 1, width, width, width, width), state)
+		sums := c.Add(at(x, places[i]), c.Pad(c.MatMulT(state[0], weight, false, true), 1, 0, len(runs)*width-made))
+		next, back := steps[o.cell](c, c.Split(sums, 1, runs...), state)
 		state, backs[i] = unlessPadding(places[i], next, state), back
 	}
 	dx := make([]*Tensor, time)
@@ -56,6 +57,18 @@ func (o recurrentGradOp) Composite(c *Context, in []*Tensor) []*Tensor {
 // stepBack maps the gradients of a step's state to those of its gates' sums, and to those of
 // the state before it, apart from what passes through the weight.
 type stepBack func(dNext []*Tensor) (dGates, dState []*Tensor)
+
+// cellStep gives the next state, from the sums of each gate.
+type cellStep func(c *Context, sums, state []*Tensor) ([]*Tensor, stepBack)
+
+func plainStep(activate func(x *Tensor) *Tensor, chain func(g, y *Tensor) *Tensor) cellStep {
+	return func(_ *Context, sums, _ []*Tensor) ([]*Tensor, stepBack) {
+		h := activate(sums[0])
+		return []*Tensor{h}, func(dNext []*Tensor) (dGates, dState []*Tensor) {
+			return []*Tensor{chain(dNext[0], h)}, []*Tensor{nil}
+		}
+	}
+}
 
 func lstmStep(c *Context, sums, state []*Tensor) ([]*Tensor, stepBack) {
 	in, forget, candidate, out := c.Sigmoid(sums[0]), c.Sigmoid(sums[1]), c.Tanh(sums[2]), c.Sigmoid(sums[3])

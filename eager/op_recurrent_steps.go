@@ -70,7 +70,7 @@ func (s *sequences[T]) stateOf(b Buffer) kernels.Matrix[T] {
 // dense block, so that a product finds it in the cache however long the sequences are.
 func (s *sequences[T]) prepare(env *Env, weight Buffer, transposed bool) (packed []T, gates kernels.Matrix[T]) {
 	b := kernels.Dense(Data[T](weight), s.weightRuns()*s.width, s.width)
-	gates = kernels.Matrix[T]{Rows: s.hi - s.lo, Cols: b.Rows, Stride: gateRuns*s.width + array.CacheLine/4}
+	gates = kernels.Matrix[T]{Rows: s.hi - s.lo, Cols: b.Rows, Stride: s.gateRuns()*s.width + array.CacheLine/4}
 	if transposed {
 		b = b.T()
 	}
@@ -91,7 +91,7 @@ func evalRecurrent[T kernels.Float](r recurrence, env *Env, in, out []Buffer) er
 	for k := range s.states() {
 		copy(s.stateOf(out[1+k]).Data, s.stateOf(in[2+k]).Data)
 	}
-	h, c := s.stateOf(out[1]), s.stateOf(out[s.states()]) // a GRU has h alone
+	h, c := s.stateOf(out[1]), s.stateOf(out[s.states()]) // only an LSTM has both
 	weight, made := s.prepare(env, in[1], true)
 	for step, longest := 0, s.longest(); step < s.time; step++ {
 		place := s.place(step)
@@ -113,9 +113,14 @@ func evalRecurrent[T kernels.Float](r recurrence, env *Env, in, out []Buffer) er
 			n, given := made.Cols, rowOf(x, i)
 			kernels.Binary(env.Kernels, kernels.Add, sums[:n], given[:n], rowOf(&made, i))
 			copy(sums[n:], given[n:])
-			if s.gru {
+			switch s.cell {
+			case gruCell:
 				kernels.GRUCell(env.Kernels, y, sums, rowOf(&h, i))
-			} else {
+			case tanhCell:
+				kernels.Unary(env.Kernels, kernels.Tanh, y, sums)
+			case reluCell:
+				kernels.Unary(env.Kernels, kernels.Relu, y, sums)
+			case lstmCell:
 				kernels.LSTMCell(env.Kernels, y, rowOf(cells, i), sums, rowOf(&c, i))
 				copy(rowOf(&c, i), rowOf(cells, i))
 			}
@@ -141,7 +146,7 @@ func evalRecurrentGrad[T kernels.Float](o recurrentGradOp, env *Env, in, out []B
 		gates, trail, earlier := s.at(in[0], place), s.at(in[1], place), s.at(in[1], previous)
 		dOutputs, dGates := s.at(in[2], place), s.at(out[0], place)
 		for i := range dh.Rows {
-			dSums, dState, length := dMade.Data[i*dMade.Stride:][:gateRuns*s.width], rowOf(&dh, i), s.length(s.lo+i)
+			dSums, dState, length := dMade.Data[i*dMade.Stride:][:s.gateRuns()*s.width], rowOf(&dh, i), s.length(s.lo+i)
 			if place >= length {
 				clear(dSums)
 				clear(rowOf(&dGates, i))
@@ -152,11 +157,18 @@ func evalRecurrentGrad[T kernels.Float](o recurrentGradOp, env *Env, in, out []B
 			if step == 0 || previous >= length {
 				before = rowOf(&first, i)
 			}
-			if s.gru {
+			switch s.cell {
+			case gruCell:
 				kernels.GRUCellGrad(env.Kernels, dSums, dState, rowOf(&gates, i), before)
-			} else {
+			case tanhCell:
+				kernels.Binary(env.Kernels, kernels.TanhGrad, dSums, dState, rowOf(&trail, i))
+			case reluCell:
+				kernels.Binary(env.Kernels, kernels.ReluGrad, dSums, dState, rowOf(&trail, i))
+			case lstmCell:
 				kernels.LSTMCellGrad(env.Kernels, dSums, rowOf(&dc, i), dState,
 					rowOf(&trail, i), rowOf(&gates, i), before)
+			}
+			if s.cell != gruCell {
 				clear(dState) // h reaches the next step through the gates alone
 			}
 			copy(rowOf(&dGates, i), dSums)

@@ -20,6 +20,11 @@ func TestRecurrentDerivatives(t *testing.T) {
 			outputs, h := c.GRU(c.AddScalar(x, -1), c.AddScalar(weight, -1), c.Cos(c.Sum(weight, 1)), first(c, x), o)
 			return c.Concat(1, c.Flatten(outputs, 1), h)
 		}, []int{3, 3, 6}, []int{6, 2})
+		checkPair(t, func(c *eager.Context, x, weight *eager.Tensor) *eager.Tensor {
+			outputs, h := c.RNN(c.AddScalar(x, -1), c.AddScalar(weight, -1), first(c, x), false, o)
+			outputs, h = c.RNN(outputs, c.AddScalar(weight, -1), h, true, o)
+			return c.Concat(1, c.Flatten(outputs, 1), h)
+		}, []int{3, 3, 2}, []int{2, 2})
 	}
 }
 

@@ -34,6 +34,8 @@ var rewrites = []graph.Rule{
 	// Memory that only higher derivatives would read.
 	{Op: "LSTMGrad", Rewrite: releaseRecurrentInput},
 	{Op: "GRUGrad", Rewrite: releaseRecurrentInput},
+	{Op: "RNNGrad", Rewrite: releaseRecurrentInput},
+	{Op: "ReluRNNGrad", Rewrite: releaseRecurrentInput},
 
 	// Weights that the function does not assign are prepared once.
 	{Op: "MatMul", Rewrite: packMatrix},

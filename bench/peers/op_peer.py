@@ -1,7 +1,8 @@
 """The sweep of ops.txt in eager PyTorch, on one core.
 
-Usage: op_peer.py [PREFIX...]
+Usage: op_peer.py [--vision] [PREFIX...]
 
+With --vision it runs the ops of torchvision, and without it the rest.
 Results and gradients are made dense, as pdev's always are. Images are NHWC.
 """
 
@@ -45,6 +46,24 @@ def reflected(x: Tensor, axis: int) -> Tensor:
     return F.pad(x[None], (2, 2) if axis else (0, 0, 2, 2), "reflect")[0]
 
 
+def scattered_boxes(count: int, side: int) -> Tensor:
+    corners = (torch.arange(2 * count) ** 2 * 31 % side).view(count, 2)
+    return torch.cat((corners, corners + scattered(2 * count, side // 2).view(count, 2) + 1), 1).float()
+
+
+def recurrent(x: Tensor, inputs: Tensor, hidden: Tensor) -> Tensor:
+    h = torch.zeros(1, x.shape[0], x.shape[2])
+    return torch.rnn_tanh(x, h, [inputs - 1, (hidden - 1) / 4], False, 1, 0, True, False, True)[0]
+
+
+def unpooled(x: Tensor, *window: int) -> Tensor:
+    return F.max_unpool2d(*F.max_pool2d(x, *window, return_indices=True), *window, x.shape[2:])
+
+
+def spectrogram(x: Tensor, window: Tensor, hop: int) -> Tensor:
+    return torch.view_as_real(torch.stft(x, len(window), hop, window=window, return_complex=True).mT)
+
+
 EQUATIONS = ["bqhd,bkhd->bhqk", "bqhd,bqhd->bqh", "bqhd,bqhe->de", "bqhd,bqgd->bqhg"]
 PLAIN: dict[str, Callable[..., Tensor]] = {
     "Silu": F.silu, "Softplus": F.softplus, "GeluExact": F.gelu, "Gelu": lambda x: F.gelu(x, approximate="tanh"),
@@ -71,6 +90,10 @@ PLAIN: dict[str, Callable[..., Tensor]] = {
     "PadValue": lambda x, axis: F.pad(x, (1, 1) if axis else (0, 0, 1, 1), value=3), "PadReflect": reflected,
     "Tile": lambda x, axis: x.tile(2 - axis, 1 + axis), "RepeatInterleave": lambda x, axis: x.repeat_interleave(2, axis),
     "Einsum": lambda a, b, which: torch.einsum(EQUATIONS[which], a, b),
+    "FFT": lambda x: torch.view_as_real(torch.fft.fft(torch.view_as_complex(x))),
+    "IFFT": lambda x: torch.view_as_real(torch.fft.ifft(torch.view_as_complex(x))),
+    "RFFT": lambda x: torch.view_as_real(torch.fft.rfft(x)), "IRFFT": lambda x: torch.fft.irfft(torch.view_as_complex(x)),
+    "STFT": spectrogram, "Unfold": lambda x, size, step: x.unfold(-1, size, step), "RNN": recurrent,
 }  # fmt: skip
 
 
@@ -105,6 +128,31 @@ def prepare(op: str, inputs: list[Tensor], args: list[int]) -> Call:
         case "Resize":
             mode = ["nearest", "bilinear", "bicubic"][args[0]]
             return on_images(F.interpolate, x, (args[1], args[1]), mode=mode, antialias=bool(args[2]))
+        case "LocalResponseNorm":
+            return on_images(F.local_response_norm, x, *args)
+        case "MaxPoolIndices":
+            pool = F.max_pool2d if x.dim() == 4 else F.max_pool3d
+            return on_images(lambda images: pool(images, *args, return_indices=True)[1], x)
+        case "MaxUnpool":
+            return on_images(unpooled, x, *args)
+        case "RoiAlign":
+            from torchvision.ops import roi_align
+
+            boxes = torch.cat((scattered(32, len(x))[:, None], scattered_boxes(32, x.shape[1])), 1)
+            return on_images(roi_align, x, boxes, 7, 1, args[0], True)
+        case "NMS":
+            from torchvision.ops import nms
+
+            return applied(nms, scattered_boxes(len(x), 1009), x, 0.5)
+        case "NonZero":
+            return applied(torch.nonzero, x < 1)
+        case "MaskedSelect":
+            return applied(torch.masked_select, x, x < 1)
+        case "Compress":
+            return applied(x.__getitem__, x[:, 0] < 1)
+        case "Unique":
+            labels = (x * args[0]).long()
+            return lambda: labels.unique(return_inverse=True, return_counts=True)[1]
         case "OneHot":
             labels = scattered(*x.shape)
             return lambda: F.one_hot(labels, x.shape[1]).float()
@@ -152,6 +200,7 @@ def seconds(op: str, shapes: str, argument: str, gradient: bool) -> float:
 if __name__ == "__main__":
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
+    prefixes = tuple(arg for arg in sys.argv[1:] if arg != "--vision") or ""
     for name, *case in cases():
-        if name.startswith(tuple(sys.argv[1:] or [""])):
+        if name.startswith(prefixes) and name.startswith(("op/RoiAlign", "op/NMS")) == ("--vision" in sys.argv):
             w.report(name, "torch-eager", 1e6 * seconds(*case), "us")

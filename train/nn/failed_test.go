@@ -27,7 +27,7 @@ func TestLayersAndLossesPassOnAnEarlierError(t *testing.T) {
 		nn.NewConv1D(init, 4, 2, 2, nn.Conv1DOptions{}), nn.NewConv2D(init, 4, 2, window, conv),
 		nn.NewConvTranspose2D(init, 4, 2, window, conv), nn.NewLayerNorm(init, 4), nn.NewRMSNorm(init, 4),
 		nn.NewBatchNorm(init, 4), nn.NewGroupNorm(init, 2, 4), attention, grouped, lstm,
-		nn.NewGRU(init, 4, 2, recurrent),
+		nn.NewGRU(init, 4, 2, recurrent), nn.NewRNN(init, 4, 2, recurrent),
 		nn.ReLU{}, nn.GELU{}, nn.SiLU{}, nn.Tanh{}, nn.Sigmoid{}, nn.Func((*eager.Context).Neg), nn.Flatten{},
 		nn.FlattenNCHW{}, nn.Dropout{Rate: 0.5}, nn.Sequential{nn.ReLU{}}, nn.MaxPool2D{Window: window},
 		nn.AvgPool2D{Window: window}, nn.AdaptiveAvgPool2D{Size: window}, nn.AdaptiveMaxPool2D{Size: window},

@@ -112,6 +112,8 @@ func (r reference) moreModules() map[string]nn.Module {
 	for _, weights := range []nn.RecurrentWeights{lstm.RecurrentWeights, gru.RecurrentWeights} {
 		maps.DeleteFunc(weights, func(name string, _ *nn.Parameter) bool { return strings.HasPrefix(name, "bias") })
 	}
+	rectified := nn.NewRNN(init, 2, 3, nn.RecurrentOptions{})
+	rectified.ReLU = true
 	modules := map[string]nn.Module{
 		"transposed":       transposed,
 		"groupnorm":        nn.NewGroupNorm(init, 2, 4),
@@ -131,6 +133,8 @@ func (r reference) moreModules() map[string]nn.Module {
 		"gru":             gru,
 		"lstm-stacked":    r.withState(nn.NewLSTM(init, 2, 2, stacked)),
 		"gru-stacked":     r.withState(nn.NewGRU(init, 2, 2, stacked)),
+		"rnn-stacked":     r.withState(nn.NewRNN(init, 2, 2, stacked)),
+		"rnn-relu":        rectified,
 		"rotary":          nn.Rotary{},
 		"interleaved":     nn.Rotary{Base: 50, Interleaved: true},
 		"grouped-queries": grouped,

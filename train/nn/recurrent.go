@@ -1,13 +1,14 @@
 package nn
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 
 	"github.com/pdev/pdev/eager"
 )
 
-// RecurrentOptions give the shape of an [LSTM] or a [GRU].
+// RecurrentOptions give the shape of an [LSTM], a [GRU] or an [RNN].
 type RecurrentOptions struct {
 	// Layers is how many are stacked; 0 means 1.
 	Layers int
@@ -55,13 +56,7 @@ func (l *LSTM) Run(p *Pass, x, lengths *eager.Tensor, first State) (outputs *eag
 func lstmDirection(
 	p *Pass, x *eager.Tensor, w directionWeights, first State, o eager.RecurrentOptions,
 ) (outputs *eager.Tensor, last State) {
-	bias := w.inputBias
-	if bias == nil {
-		bias = w.hiddenBias
-	} else if w.hiddenBias != nil {
-		bias = p.Add(bias, w.hiddenBias)
-	}
-	outputs, last.H, last.Cell = p.LSTM(w.project(p, x, bias), w.hidden, first.H, first.Cell, o)
+	outputs, last.H, last.Cell = p.LSTM(w.project(p, x, w.bothBiases(p)), w.hidden, first.H, first.Cell, o)
 	return outputs, last
 }
 
@@ -92,6 +87,38 @@ func gruDirection(
 	p *Pass, x *eager.Tensor, w directionWeights, first State, o eager.RecurrentOptions,
 ) (outputs *eager.Tensor, last State) {
 	outputs, last.H = p.GRU(w.project(p, x, w.inputBias), w.hidden, w.hiddenBias, first.H, o)
+	return outputs, last
+}
+
+// RNN is Elman's plain recurrent layer over sequences [batch, time, inputs].
+type RNN struct {
+	RecurrentWeights
+	Options RecurrentOptions
+	// ReLU is the activation in place of tanh.
+	ReLU bool
+}
+
+// NewRNN returns a layer whose state has the given width.
+func NewRNN(init *Initializer, inputs, width int, o RecurrentOptions) *RNN {
+	return &RNN{RecurrentWeights: o.draw(init, 1, inputs, width), Options: o}
+}
+
+// Forward implements [Module], as for an [LSTM].
+func (l *RNN) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	outputs, _ := l.Run(p, x, nil, State{})
+	return outputs
+}
+
+// Run is [LSTM.Run] for a state with no Cell.
+func (l *RNN) Run(p *Pass, x, lengths *eager.Tensor, first State) (outputs *eager.Tensor, last State) {
+	defer p.gave(l, &outputs)
+	return recurrent{p, l.RecurrentWeights, l.Options, lengths, l.direction}.run(x, first)
+}
+
+func (l *RNN) direction(
+	p *Pass, x *eager.Tensor, w directionWeights, first State, o eager.RecurrentOptions,
+) (outputs *eager.Tensor, last State) {
+	outputs, last.H = p.RNN(w.project(p, x, w.bothBiases(p)), w.hidden, first.H, l.ReLU, o)
 	return outputs, last
 }
 
@@ -145,6 +172,14 @@ func (w RecurrentWeights) read(p *Pass, suffix string) directionWeights {
 		w["weight_ih"+suffix].Value(p), w["weight_hh"+suffix].Value(p), bias("bias_ih" + suffix),
 		bias("bias_hh" + suffix),
 	}
+}
+
+// bothBiases returns the sum of those that there are, or nil.
+func (w directionWeights) bothBiases(p *Pass) *eager.Tensor {
+	if w.inputBias == nil || w.hiddenBias == nil {
+		return cmp.Or(w.inputBias, w.hiddenBias)
+	}
+	return p.Add(w.inputBias, w.hiddenBias)
 }
 
 // project computes what the inputs add to the gates, for all steps in one product.

@@ -176,6 +176,25 @@ func exportedOps() map[string]formula {
 			}
 			return c.Stack(0, results...)
 		},
+		"spectra": func(c *context, x *tensor) *tensor {
+			pairs := c.Stack(3, x, c.Sin(x))
+			return c.Concat(2, c.FFT(pairs), c.IFFT(pairs), c.RFFT(x), c.Stack(3, c.IRFFT(pairs, 10), c.Tile(
+				c.Slice(c.IRFFT(pairs, 11), 2, 6, 11), 2)))
+		},
+		"frames":     func(c *context, x *tensor) *tensor { return c.STFT(c.Flatten(x, 1), random(1, 5), 4, true) },
+		"local norm": func(c *context, x *tensor) *tensor { return c.LocalResponseNorm(x, 4, 0.5, 0.75, 2) },
+		"unpooling": func(c *context, x *tensor) *tensor {
+			x = c.Stack(3, x, c.Sin(c.Scale(x, 5)))
+			o := eager.PoolNDOptions{Window: []int{3, 2}, Stride: []int{1, 3}, Padding: []int{1, 0}, CeilMode: true}
+			return c.MaxUnpool(c.MaxPoolND(x, o), c.MaxPoolIndices(x, o), x.Shape()[1], 6)
+		},
+		"regions": func(c *context, x *tensor) *tensor {
+			x, images := c.Stack(3, x, c.Sin(x)), eager.FromSlice([]int32{0, 0})
+			boxes := eager.FromSlice([]float32{0, 1, 4, 3, -2, 0.5, 3, 9}, 2, 4)
+			o := eager.RoiOptions{Size: [2]int{2, 3}, Scale: 0.5, Samples: 2, Aligned: true}
+			return c.Stack(0, c.RoiAlign(x, boxes, images, eager.RoiOptions{Size: [2]int{2, 3}}),
+				c.RoiAlign(x, boxes, images, o))
+		},
 		"loss": func(c *context, x *tensor) *tensor {
 			return c.SparseSoftmaxCrossEntropy(x, c.ArgMax(c.Abs(x), 2))
 		},
@@ -275,6 +294,10 @@ func TestExportedModelsHoldAtOtherSizes(t *testing.T) {
 		"lstm":        {nn.NewLSTM(init, 6, 5, deep), sequences},
 		"padded lstm": {padded{nn.NewLSTM(init, 6, 5, deep)}, sequences},
 		"gru":         {nn.NewGRU(init, 6, 5, deep), sequences},
+		"rnn": {nn.Sequential{
+			nn.NewRNN(init, 6, 5, deep),
+			&nn.RNN{RecurrentWeights: nn.NewRNN(init, 10, 3, nn.RecurrentOptions{}).RecurrentWeights, ReLU: true},
+		}, sequences},
 		"sequence layers": {nn.Sequential{
 			nn.NewConv1D(init, 6, 8, 3, nn.Conv1DOptions{Padding: 1}), nn.NewRMSNorm(init, 8),
 			nn.NewMultiheadAttention(init, 8, 2), nn.Dropout{Rate: 0.5},

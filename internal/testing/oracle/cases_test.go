@@ -40,6 +40,9 @@ type attrs struct {
 		Groups int
 		Extra  []int
 	}
+	Roi        eager.RoiOptions
+	Beta, Bias float64
+	Center     bool
 	Outside    eager.GridPadding
 	TransposeA bool `json:"transpose_a"`
 	TransposeB bool `json:"transpose_b"`

@@ -1,4 +1,4 @@
-// Package oracle has only tests. They compare the values and derivatives of 95 ops
+// Package oracle has only tests. They compare the values and derivatives of 110 ops
 // with those that PyTorch computed in float64.
 //
 // TestOracle runs each case in float32 and float64, on every kernel set that the
@@ -11,7 +11,7 @@
 //	python internal/testing/oracle/testdata/make_cases.py 7 4 150 > "$PWD/ops.jsonl"
 //	PDEV_ORACLE="$PWD/ops.jsonl" go test -count=1 ./internal/testing/oracle -run TestOracle
 //
-// The script needs PyTorch, and defines each op's meaning. It writes a JSON object
+// The script needs PyTorch and torchvision, and defines each op's meaning. It writes a JSON object
 // per line:
 //
 //	id, op, attrs    the case's name, the op, and its arguments that are not tensors

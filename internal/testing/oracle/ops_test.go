@@ -8,6 +8,7 @@ type (
 )
 
 type row struct {
+	sized       bool // by its values, so that it can be neither traced nor packed
 	run         func(c *context, x []*tensor, a attrs) *tensor
 	elementwise bool
 }
@@ -149,6 +150,36 @@ var ops = map[string]row{
 	}},
 	"GroupNorm": {run: func(c *context, x []*tensor, a attrs) *tensor {
 		return c.GroupNorm(x[0], x[1], x[2], a.Groups, a.Eps)
+	}},
+
+	"FFT":    {run: func(c *context, x []*tensor, _ attrs) *tensor { return c.FFT(x[0]) }},
+	"IFFT":   {run: func(c *context, x []*tensor, _ attrs) *tensor { return c.IFFT(x[0]) }},
+	"RFFT":   {run: func(c *context, x []*tensor, _ attrs) *tensor { return c.RFFT(x[0]) }},
+	"IRFFT":  {run: func(c *context, x []*tensor, a attrs) *tensor { return c.IRFFT(x[0], a.K) }},
+	"STFT":   {run: func(c *context, x []*tensor, a attrs) *tensor { return c.STFT(x[0], x[1], a.Step, a.Center) }},
+	"Unfold": {run: func(c *context, x []*tensor, a attrs) *tensor { return c.Unfold(x[0], a.K, a.Step) }},
+	"LocalResponseNorm": {run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.LocalResponseNorm(x[0], a.K, a.Alpha, a.Beta, a.Bias)
+	}},
+	"RoiAlign": {run: func(c *context, x []*tensor, a attrs) *tensor { return c.RoiAlign(x[0], x[1], x[2], a.Roi) }},
+	"MaxPoolIndices": {run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.MaxPoolIndices(x[0], a.Options.PoolNDOptions)
+	}},
+	"MaxUnpool": {run: func(c *context, x []*tensor, a attrs) *tensor { return c.MaxUnpool(x[0], x[1], a.Shape...) }},
+
+	"NonZero": {sized: true, run: func(c *context, x []*tensor, _ attrs) *tensor { return c.NonZero(x[0]) }},
+	"MaskedSelect": {sized: true, run: func(c *context, x []*tensor, _ attrs) *tensor {
+		return c.MaskedSelect(x[0], x[1])
+	}},
+	"Compress": {sized: true, run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.Compress(x[0], x[1], a.Axis)
+	}},
+	"Unique": {sized: true, run: func(c *context, x []*tensor, a attrs) *tensor {
+		values, inverse, counts := c.Unique(x[0], a.Axis)
+		return []*tensor{values, inverse, counts}[a.K]
+	}},
+	"NMS": {sized: true, run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.NMS(x[0], x[1], a.Alpha, a.K)
 	}},
 
 	"SparseSoftmaxCrossEntropy": {run: func(c *context, x []*tensor, _ attrs) *tensor {

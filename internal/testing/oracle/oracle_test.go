@@ -59,6 +59,9 @@ func TestOracle(t *testing.T) {
 			modes := modesOf(t, isa)
 			for _, k := range cases {
 				for _, m := range modes {
+					if ops[k.Op].sized && (m.traced || m.packed > 0) {
+						continue
+					}
 					if err := m.check(k); err != nil {
 						t.Errorf("%s (%s): %v", k.ID, m.name, err)
 						break

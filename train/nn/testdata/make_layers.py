@@ -111,6 +111,9 @@ def recurrent() -> None:
         plain = kind(2, 3, bias=False, batch_first=True, bidirectional=True)
         case(name, plain, torch.randn(5, 4, 2), lambda layer, x: layer(x)[0])
         case(f"{name}-stacked", kind(2, 2, 2, batch_first=True, bidirectional=True), torch.randn(5, 4, 2), with_state)
+    with torch.random.fork_rng():
+        case("rnn-stacked", nn.RNN(2, 2, 2, batch_first=True, bidirectional=True), torch.randn(5, 4, 2), with_state)
+        case("rnn-relu", nn.RNN(2, 3, 1, "relu", batch_first=True), torch.randn(5, 4, 2), lambda layer, x: layer(x)[0])
 
 
 def turn(x: Tensor, interleaved: bool, base: float) -> Tensor:

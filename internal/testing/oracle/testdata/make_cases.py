@@ -13,6 +13,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torchvision.ops import nms, roi_align
 
 Case = tuple[str, dict[str, Any], list[Tensor]]
 INF, NAN = math.inf, math.nan
@@ -80,6 +81,20 @@ def windowed(name: str, *keys: str) -> Callable[..., Tensor]:
 def grid_sample(x: Tensor, grid: Tensor, mode: str, outside: int, align_corners: bool) -> Tensor:
     name, padding = mode if mode == "nearest" else f"bi{mode}", ["zeros", "border", "reflection"][outside]
     return F.grid_sample(x.movedim(-1, 1), grid, name, padding, align_corners).movedim(1, -1)
+
+
+def stft(x: Tensor, window: Tensor, step: int, center: bool) -> Tensor:
+    return torch.view_as_real(torch.stft(x, len(window), step, window=window, center=center, return_complex=True).mT)
+
+
+def regions(x: Tensor, boxes: Tensor, images: Tensor, roi: dict[str, Any]) -> Tensor:
+    rois = torch.cat([images[:, None], boxes.detach()], 1)
+    return nhwc(roi_align)(x, rois, roi["size"], roi["scale"], roi["samples"], roi["aligned"])
+
+
+def pool_indices(x: Tensor, options: dict[str, Any]) -> Tensor:
+    settings = (options[key] for key in ("window", "stride", "padding", "dilation", "CeilMode"))
+    return getattr(F, f"max_pool{x.ndim - 2}d")(x.movedim(-1, 1), *settings, True)[1].movedim(1, -1)
 
 
 UNARY = {
@@ -211,6 +226,21 @@ OPS: dict[str, Callable[..., Tensor]] = (
         "MaxPoolND": windowed("max_pool", "window", "stride", "padding", "dilation", "CeilMode"),
         "AvgPoolND": windowed("avg_pool", "window", "stride", "padding", "CeilMode", "count_padding"),
         "GroupNorm": nhwc(lambda x, gain, bias, groups, eps: F.group_norm(x, groups, gain, bias, eps)),
+        "FFT": lambda x: torch.view_as_real(torch.fft.fft(torch.view_as_complex(x))),
+        "IFFT": lambda x: torch.view_as_real(torch.fft.ifft(torch.view_as_complex(x))),
+        "RFFT": lambda x: torch.view_as_real(torch.fft.rfft(x)),
+        "IRFFT": lambda x, k: torch.fft.irfft(torch.view_as_complex(x), k),
+        "STFT": stft,
+        "Unfold": lambda x, k, step: x.unfold(-1, k, step),
+        "LocalResponseNorm": nhwc(lambda x, k, alpha, beta, bias: F.local_response_norm(x, k, alpha, beta, bias)),
+        "RoiAlign": regions,
+        "MaxPoolIndices": pool_indices,
+        "MaxUnpool": nhwc(lambda x, at, shape: F.max_unpool2d(x, at.movedim(-1, 1), 2, output_size=shape)),
+        "NonZero": torch.nonzero,
+        "MaskedSelect": torch.masked_select,
+        "Compress": lambda x, mask, axis: x.movedim(axis, 0)[mask].movedim(0, axis),
+        "Unique": lambda x, axis, k: x.detach().unique(True, True, True, axis)[k],
+        "NMS": lambda boxes, scores, alpha, k: nms(boxes, scores, alpha)[: k or None],
     }
 )
 
@@ -416,6 +446,52 @@ def moving_cases(largest: int) -> Iterator[Case]:
     yield "AvgPoolND", {"options": pooled | {"SkipPadding": choice([True, False])}}, [images]
 
 
+def signal_cases(largest: int) -> Iterator[Case]:
+    choice, between = random.choice, random.randint
+    batch, n = [between(1, 2) for _ in range(between(0, 2))], between(1, 3 * largest)
+    yield from ((op, {}, [values(*batch, n, 2)]) for op in ("FFT", "IFFT"))
+    yield "RFFT", {}, [values(*batch, n)]
+    yield "IRFFT", {"k": n}, [values(*batch, n // 2 + 1, 2)]
+    size, step = between(1, largest), between(2, 9)
+    signals = values(2, size + between(0, 12))
+    yield "Unfold", {"k": size, "step": step}, [signals]
+    yield "STFT", {"step": step, "center": choice([True, False])}, [signals, values(size)]
+
+
+def vision_cases(largest: int) -> Iterator[Case]:
+    choice, between = random.choice, random.randint
+    norm = {"k": between(1, 6), "alpha": 0.5, "beta": choice([0.75, 2]), "bias": 1.5}
+    yield "LocalResponseNorm", norm, [values(2, 1, 2, between(1, largest))]
+    corners = values(3, 2, low=-2, high=4) + 1 / 512  # so that no point lies on the edge of what counts
+    boxes = torch.cat([corners, corners + values(3, 2, low=0.1, high=6)], 1)
+    roi = {"size": [between(1, 2), between(1, 3)], "scale": choice([1, 0.5]), "samples": between(0, 2)}
+    images = values(2, 3, 4, choice([1, 2, 3, 25]))
+    yield "RoiAlign", {"roi": roi | {"aligned": choice([True, False])}}, [images, boxes, torch.randint(2, (3,))]
+    for rank in (1, 2, 3):
+        window, stride, dilation = ([between(1, most) for _ in range(rank)] for most in (3, 2, choice([1, 2])))
+        sides = [(taps - 1) * apart + between(1, 3) for taps, apart in zip(window, dilation, strict=True)]
+        options = {"window": window, "stride": stride, "dilation": dilation, "CeilMode": choice([True, False])}
+        options["padding"] = [between(0, taps // 2) for taps in window]
+        yield "MaxPoolIndices", {"options": options}, [values(2, *sides, between(1, 3)).round()]
+    at = F.max_pool2d(values(2, 3, 5, 4), 2, return_indices=True)[1].movedim(1, -1)
+    yield "MaxUnpool", {"shape": [5, 4]}, [values(*at.shape), at]
+    corners = values(4 * largest, 2)
+    boxes = torch.cat([corners, corners + values(*corners.shape, low=0, high=4)], 1)
+    yield "NMS", {"alpha": choice([0, 0.25, 0.5]), "k": choice([0, 5])}, [boxes, values(len(boxes)).round()]
+
+
+def sized_cases(largest: int) -> Iterator[Case]:
+    s = [random.randint(1, 3) for _ in range(random.randint(1, 3))]
+    axis = random.randrange(-len(s), len(s))
+    s[axis] = random.randint(1, largest)
+    x, few = values(*s), values(*s, low=-1, high=1).round()
+    yield from (("NonZero", {}, [t]) for t in (few, few > 0))
+    yield from (("MaskedSelect", {}, pair) for pair in ([x, few > 0], [x, few[:1] > 0], [x[:1], few > 0]))
+    yield "Compress", {"axis": axis}, [x, values(s[axis]) > 0]
+    yield from (("Unique", {"axis": axis, "k": k}, [few]) for k in range(3))
+    yield from (("Unique", {"axis": 0, "k": k}, [(4 * values(5 * largest)).long()]) for k in range(3))
+
+
 def edge_cases() -> Iterator[Case]:
     wide = exact([-1e4, -100, -88, -20, -1e-6, 0, 1e-6, 20, 80] * 3)
     yield from (
@@ -547,5 +623,11 @@ if __name__ == "__main__":
             *edge_cases(),
             *(case for _ in range(rounds) for case in random_cases(largest)),
             *(case for _ in range((rounds + 1) // 2) for case in moving_cases(largest)),
+            *(
+                case
+                for _ in range((rounds + 1) // 2)
+                for cases in (signal_cases, vision_cases, sized_cases)
+                for case in cases(largest)
+            ),
         ]
     )

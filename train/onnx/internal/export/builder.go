@@ -151,6 +151,8 @@ func attribute(name string, value any) *onnxfile.Attribute {
 		a.Kind, a.Float = onnxfile.KindFloat, float32(v)
 	case string:
 		a.Kind, a.String = onnxfile.KindString, v
+	case []string:
+		a.Kind, a.Strings = onnxfile.KindStrings, v
 	case eager.DType:
 		a.Kind, a.Int = onnxfile.KindInt, int64(onnxfile.TypeOf(v))
 	case *onnxfile.Tensor:

@@ -2,6 +2,7 @@ package export
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/pdev/pdev/internal/format/onnxfile"
 )
@@ -27,7 +28,37 @@ var _ = define(map[string]func(n *operation) string{
 	"AvgPool2D": func(n *operation) string {
 		return n.onImages("AveragePool", append(n.pool(), attribute("count_include_pad", true)))
 	},
+	"MaxPoolIndices": maxPoolIndices,
+	"RoiAlign":       roiAlign,
 })
+
+// maxPoolIndices takes away the earlier channels and images, which ONNX counts too.
+func maxPoolIndices(n *operation) string {
+	list := func(name string) []int { return setting[[]int](n, name) }
+	last := n.in[0].Rank() - 1
+	images := n.transpose(n.x(0), slices.Concat([]int{0, last}, between(1, last))...)
+	places := n.add("MaxPool", []string{images}, 2, attribute("kernel_shape", list("window")),
+		attribute("strides", list("stride")), attribute("dilations", list("dilation")),
+		attribute("pads", append(list("before"), list("after")...)),
+		attribute("ceil_mode", setting[bool](n, "ceilMode")))[1]
+	pixels := n.op("ReduceProd", n.with("Shape", "start", 2, images))
+	return n.transpose(n.op("Mod", places, pixels), slices.Concat([]int{0}, between(2, last+1), []int{1})...)
+}
+
+func roiAlign(n *operation) string {
+	size, mode, corners := n.pair("size", 0), "avg", "output_half_pixel"
+	if setting[bool](n, "max") {
+		mode = "max"
+	}
+	if setting[bool](n, "aligned") {
+		corners = "half_pixel"
+	}
+	return n.onImages("RoiAlign", []*onnxfile.Attribute{
+		attribute("output_height", size[0]), attribute("output_width", size[1]), attribute("mode", mode),
+		attribute("sampling_ratio", setting[int](n, "samples")), attribute("coordinate_transformation_mode", corners),
+		attribute("spatial_scale", cmp.Or(setting[float64](n, "scale"), 1)),
+	}, n.x(1), n.x(2))
+}
 
 func (n *operation) onImages(op string, attributes []*onnxfile.Attribute, others ...string) string {
 	y := n.add(op, append([]string{n.transpose(n.x(0), 0, 3, 1, 2)}, others...), 1, attributes...)[0]

@@ -9,7 +9,7 @@ import (
 var _ = defineMany(map[string]func(n *operation) []string{
 	"LSTM": func(n *operation) []string {
 		zeros := n.zeros(n.in[1].Shape()[0])
-		return n.recurrent(n.in[0], zeros, []int{0, 3, 1, 2}, 2)
+		return n.recurrent("LSTM", n.in[0], zeros, []int{0, 3, 1, 2}, 2)
 	},
 	"GRU": func(n *operation) []string {
 		// Context.GRU splits the gates, and puts the candidate's hidden bias between the parts.
@@ -27,9 +27,18 @@ var _ = defineMany(map[string]func(n *operation) []string{
 			gates = sum.x(1)
 		}
 		bias := n.with("Concat", "axis", 0, gates, n.op("Expand", candidate.x(0), n.ints(width)))
-		return n.recurrent(split.in[0], bias, []int{1, 0, 2}, 1, attribute("linear_before_reset", true))
+		return n.recurrent("GRU", split.in[0], bias, []int{1, 0, 2}, 1, attribute("linear_before_reset", true))
 	},
+	"RNN":     plainRecurrent("Tanh"),
+	"ReluRNN": plainRecurrent("Relu"),
 })
+
+func plainRecurrent(activation string) func(n *operation) []string {
+	return func(n *operation) []string {
+		zeros := n.zeros(n.in[1].Shape()[0])
+		return n.recurrent("RNN", n.in[0], zeros, []int{0}, 1, attribute("activations", []string{activation}))
+	}
+}
 
 func (n *operation) zeros(shape ...int) string { return n.op("Expand", n.number(0), n.ints(shape...)) }
 
@@ -53,8 +62,8 @@ func (n *operation) projection(gates *eager.Tensor) (x, weight, bias string) {
 	return p.x(0), weight, bias
 }
 
-// recurrent adds an LSTM or a GRU. order gives, for each of ONNX's gates, its place among pdev's.
-func (n *operation) recurrent(gates *eager.Tensor, hiddenBias string, order []int, states int,
+// recurrent adds an LSTM, a GRU or an RNN. order gives, for each of ONNX's gates, its place among pdev's.
+func (n *operation) recurrent(op string, gates *eager.Tensor, hiddenBias string, order []int, states int,
 	attributes ...*onnxfile.Attribute) []string {
 	width, first := n.in[1].Shape()[1], n.ints(0)
 	reordered := func(x string) string {
@@ -78,7 +87,7 @@ func (n *operation) recurrent(gates *eager.Tensor, hiddenBias string, order []in
 	if setting[bool](n, "reverse") {
 		attributes = append(attributes, attribute("direction", "reverse"))
 	}
-	out := n.add(n.kind.Name(), inputs, 1+states, attributes...)
+	out := n.add(op, inputs, 1+states, attributes...)
 	out[0] = n.transpose(n.op("Squeeze", out[0], n.ints(1)), 1, 0, 2)
 	for i := 1; i < len(out); i++ {
 		out[i] = n.op("Squeeze", out[i], first)

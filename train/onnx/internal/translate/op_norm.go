@@ -215,16 +215,16 @@ func localResponseNorm(n *call) *value {
 	if size < 1 {
 		failValue("size is %d", size)
 	}
-	channels := x.shape[1]
-	before, after := min((size-1)/2, channels), min(size/2, channels)
-	squares := n.bordered(x.with(n.Square(x.t)), 1, before, after, nil)
-	sum := n.sliced(squares, 1, 0, channels)
-	for first := 1; first <= before+after; first++ {
-		sum = n.plus(sum, n.sliced(squares, 1, first, first+channels))
+	// An even window has its extra channel after the middle, and PyTorch's has it before.
+	mirrored := func(v *value) *value {
+		if size%2 == 0 {
+			return n.flipped(v, 1)
+		}
+		return v
 	}
-	base := n.AddScalar(n.Scale(sum.t, n.number("alpha", 1e-4)/float64(size)), n.number("bias", 1))
-	// Pow is many times slower.
-	return n.binary(n.Mul, x, sum.with(n.Exp(n.Scale(n.Log(base), -n.number("beta", 0.75)))))
+	return mirrored(n.onImages(mirrored(x), func(t *eager.Tensor) *eager.Tensor {
+		return n.LocalResponseNorm(t, size, n.number("alpha", 1e-4), n.number("beta", 0.75), n.number("bias", 1))
+	}))
 }
 
 func meanVarianceNorm(n *call) *value {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 var (
@@ -23,45 +24,28 @@ func (n *call) poolOptions(slides []slide) eager.PoolNDOptions {
 
 func maxPool(n *call) []*value {
 	x := n.in[0]
-	slides := n.slides(x, n.integers("kernel_shape"))
-	if !x.dtype().IsFloat() || n.wants(1) {
-		return n.maxPoolByTable(x, slides)
+	o := n.poolOptions(n.slides(x, n.integers("kernel_shape")))
+	if !x.dtype().IsFloat() {
+		x = n.converted(x, eager.Float64)
 	}
-	return []*value{n.onImages(x, func(t *eager.Tensor) *eager.Tensor { return n.MaxPoolND(t, n.poolOptions(slides)) })}
-}
-
-// maxPoolByTable gathers every window, and also gives the place of its greatest element.
-func (n *call) maxPoolByTable(x *value, slides []slide) []*value {
-	// A tap in the padding repeats the nearest tap of its window that is not.
-	count := len(slides)
-	byRows, byColumns := eager.Scalar[int64](0), eager.Scalar[int64](0)
-	shape, windows, taps, pixels := slices.Clone(x.shape[:2]), 1, 1, 1
-	for i, s := range slides {
-		places := make([]int, 0, tableSize(s.out, s.taps))
-		for window := range s.out {
-			first, last := max(0, (s.dilation-1-s.place(window, 0))/s.dilation),
-				min(s.taps-1, (s.size-1-s.place(window, 0))/s.dilation)
-			for tap := range s.taps {
-				places = append(places, s.place(window, min(max(tap, first), last)))
-			}
+	y := n.onImages(x, func(t *eager.Tensor) *eager.Tensor { return n.MaxPoolND(t, o) })
+	out := []*value{n.converted(y, n.in[0].dtype())}
+	if !n.wants(1) {
+		return out
+	}
+	return append(out, n.onImages(x, func(t *eager.Tensor) *eager.Tensor {
+		places, sides, last := n.MaxPoolIndices(t, o), x.shape[2:], x.rank()-1
+		if n.flag("storage_order") { // which counts with the first axis fastest
+			reversed := slices.Clone(sides)
+			slices.Reverse(reversed)
+			byColumns := n.Transpose(n.Reshape(n.positions(array.Size(sides), 0, 1), reversed...))
+			places = n.Gather(n.Flatten(byColumns, 0), places, 0)
 		}
-		table := alongAxis(s.out, i, 2*count)
-		table[count+i] = s.taps
-		along := n.checked(indices(places, table...), s.size)
-		byRows, byColumns = n.Add(n.Scale(byRows, float64(s.size)), along),
-			n.Add(byColumns, n.Scale(along, float64(pixels)))
-		shape, windows, taps, pixels = append(shape, s.out), windows*s.out, taps*s.taps, pixels*s.size
-	}
-	images := x.merged(2, x.rank())
-	best := n.ArgMax(n.Gather(n.plain(images), n.Reshape(byRows, windows, taps), 2), -1)
-	best = n.Add(best, n.Scale(n.positions(windows, 0, 1), float64(taps)))
-	placeIn := func(table *eager.Tensor) *eager.Tensor { return n.Gather(n.Reshape(table, windows*taps), best, 0) }
-	y := newValue(n.takeAlong(images, placeIn(byRows), 2)).reshaped(shape...)
-	if n.flag("storage_order") {
-		byRows = byColumns
-	}
-	planes := n.Reshape(n.positions(shape[0]*shape[1], 0, 1), shape[0], shape[1], 1)
-	return []*value{y, newValue(n.Add(placeIn(byRows), n.Scale(planes, float64(pixels)))).reshaped(shape...)}
+		// ONNX counts through the whole batch, one channel after another.
+		planes := n.Add(n.Scale(n.positions(x.shape[0], 0, x.rank()), float64(x.shape[1])),
+			n.positions(x.shape[1], last, x.rank()))
+		return n.Add(places, n.Scale(planes, float64(array.Size(sides))))
+	}))
 }
 
 func averagePool(n *call) *value {

@@ -81,9 +81,12 @@ func maxUnpool(n *call) *value {
 	if n.input(2) != nil {
 		shape = n.sizes(n.in[2])
 	}
-	zeros := newValue(n.Fill(x.dtype(), 0, shape...))
-	flat := func(v *value) *eager.Tensor { return n.plain(v.reshaped(v.size())) }
-	return newValue(n.ScatterSet(flat(zeros), flat(n.in[1]), flat(x), 0)).reshaped(shape...)
+	if err := array.CheckKnown(eager.Spec{DType: x.dtype(), Shape: shape}); err != nil {
+		panic(failure{err})
+	}
+	// The indices count through the whole batch, as if it were one line of pixels.
+	line := func(v *value) *eager.Tensor { return n.plain(v.reshaped(1, v.size(), 1)) }
+	return newValue(n.MaxUnpool(line(x), line(n.in[1]), array.Size(shape))).reshaped(shape...)
 }
 
 // col2Im adds each window's elements back to where they lie in the image.

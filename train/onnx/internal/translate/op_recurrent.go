@@ -229,6 +229,10 @@ func (d direction) options() eager.RecurrentOptions {
 
 func runRNN(n *call, d direction) (*eager.Tensor, []*eager.Tensor) {
 	gates := n.Add(n.linear(d.x, d.input), n.Add(d.inputBias, d.hiddenBias))
+	if name := d.activations[0].name; (name == "tanh" || name == "relu") && !n.has("clip") {
+		outputs, h := n.RNN(gates, d.hidden, d.states[0], name == "relu", d.options())
+		return outputs, []*eager.Tensor{h}
+	}
 	return n.recur(d, gates, func(n *call, x *eager.Tensor, states []*eager.Tensor) []*eager.Tensor {
 		return []*eager.Tensor{n.gate(d.activations[0], n.Add(n.linear(states[0], d.hidden), x))}
 	})

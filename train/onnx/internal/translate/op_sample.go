@@ -4,12 +4,11 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/onnxop"
 	"github.com/pdev/pdev/internal/runtime/array"
 )
 
-// These ops read images between their pixels. All but RoiAlign gather whole pixels and weigh them, so the images
-// and the coordinates both have gradients.
+// These ops read images between their pixels. The images have gradients, and so do the coordinates
+// of all but RoiAlign.
 
 const gridAttributes = "align_corners:int padding_mode:zeros|border|reflection "
 
@@ -19,7 +18,7 @@ var (
 	_ = define(microsoft+"GridSample", 1, "xx", gridAttributes+"mode:bilinear|nearest|bicubic", gridSample)
 	_ = define("RoiAlign", 10, "xkk", `mode:avg|max output_height:int output_width:int sampling_ratio:int
 		spatial_scale:float coordinate_transformation_mode:half_pixel|output_half_pixel`, roiAlign)
-	_ = limit("RoiAlign", func(n *node) []string { return n.above("sampling_ratio", onnxop.MostSamples) })
+	_ = limit("RoiAlign", func(n *node) []string { return n.above("sampling_ratio", 256) })
 	_ = define("AffineGrid", 20, "xs", "align_corners:int", affineGrid)
 	_ = define("DeformConv", 19, "xwx?wx",
 		"pads:ints strides:ints dilations:ints kernel_shape:ints group:int offset_group:int", deformConv)
@@ -117,12 +116,11 @@ func roiAlign(n *call) *value {
 	if n.opset < 16 {
 		corners = "output_half_pixel"
 	}
-	o := onnxop.RoiAlign{
-		Cells:   [2]int{n.integer("output_height", 1), n.integer("output_width", 1)},
-		Samples: n.integer("sampling_ratio", 0), Scale: n.number("spatial_scale", 1),
-		Centred: n.text("coordinate_transformation_mode", corners) == "half_pixel", Max: n.text("mode", "avg") == "max",
+	o := eager.RoiOptions{
+		Size:    [2]int{n.integer("output_height", 1), n.integer("output_width", 1)},
+		Samples: n.integer("sampling_ratio", 0), Max: n.text("mode", "avg") == "max",
+		Aligned: n.text("coordinate_transformation_mode", corners) == "half_pixel",
 	}
-	images, boxes := n.arranged(x, channelsLast(4)), n.cast(n.tensor(1), x.dtype())
-	y := n.Apply(o, images, n.StopGradient(boxes), n.cast(n.tensor(2), eager.Int64))[0]
-	return permuted(y, channelsLast(4))
+	boxes := n.scale(n.cast(n.tensor(1), x.dtype()), n.number("spatial_scale", 1))
+	return n.onImages(x, func(images *eager.Tensor) *eager.Tensor { return n.RoiAlign(images, boxes, n.tensor(2), o) })
 }

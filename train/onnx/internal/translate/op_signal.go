@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/onnxop"
 	"github.com/pdev/pdev/internal/runtime/array"
 )
 
@@ -56,15 +55,14 @@ func (n *call) spectrum(x *value, inverse, oneSided bool) *value {
 	if x.shape[last] != 1 && (x.shape[last] != 2 || oneSided) || length < 1 || length > longestAxis {
 		failShape("a signal cannot have the shape %v", x.shape)
 	}
-	o := onnxop.Fourier{Inverse: inverse, Length: length, From: [2]int(x.shape[last-1:]), To: [2]int{length, 2}}
 	if oneSided {
-		o.To[0] = length/2 + 1
+		return newValue(n.RFFT(n.plain(x.reshaped(x.shape[:last]...))))
 	}
-	y := n.Apply(o, n.plain(x))[0]
+	pairs := n.plain(n.margined(x, last, 0, 2-x.shape[last]))
 	if inverse {
-		y = n.Scale(y, 1/float64(length))
+		return newValue(n.IFFT(pairs))
 	}
-	return newValue(y)
+	return newValue(n.FFT(pairs))
 }
 
 func stft(n *call) *value {
@@ -82,13 +80,15 @@ func stft(n *call) *value {
 	if step < 1 || length < 1 || length > x.shape[1] {
 		failShape("frames of %d samples, %d apart, do not fit the signal %v", length, step, x.shape)
 	}
-	frames := slide{taps: length, stride: step, dilation: 1, out: (x.shape[1]-length)/step + 1}
-	x = newValue(n.Gather(n.plain(x), n.Transpose(n.windowPlaces(frames)), 1))
+	weights := n.Fill(x.dtype(), 1, length)
 	if window != nil {
-		x = n.binary(n.Mul, x.merged(2, 4), n.repeated(window.reshaped(length), 0, x.shape[3], false)).
-			reshaped(x.shape...)
+		weights = n.plain(window.reshaped(length))
 	}
-	return n.spectrum(x, false, n.integer("onesided", 1) != 0 && x.shape[3] == 1)
+	if n.integer("onesided", 1) != 0 && x.shape[2] == 1 {
+		return newValue(n.STFT(n.plain(x.reshaped(x.shape[:2]...)), weights, step, false))
+	}
+	frames := n.Mul(n.Unfold(n.plain(n.swapped(x)), length, step), weights)
+	return n.spectrum(n.moved(newValue(frames), 1, 3), false, false)
 }
 
 // table returns numbers in the dtype that the node asks for.
