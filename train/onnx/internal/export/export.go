@@ -36,7 +36,7 @@ type Request struct {
 	// Fixed holds the variables that become constants. The rest become initializers.
 	Fixed map[*eager.Variable]bool
 	// Agrees reports whether the graph computes what the function does, for inputs of these shapes.
-	// It is asked only about small sizes, at which the function's trace has another form.
+	// It is asked only about the sizes at which the function's trace has another form.
 	Agrees func(g *onnxfile.Graph, inputs []eager.Spec) bool
 }
 

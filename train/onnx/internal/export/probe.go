@@ -63,14 +63,22 @@ func (r Request) farTrials(axes []freeAxis, first []int) (trials []*trial, err e
 	return trials, err
 }
 
-// doubtfulTrials traces each axis at small sizes, and returns the traces that do not follow the
+// likelySizes returns those that Go code may single out: the small and the round ones. A trace does not show
+// a comparison that came out false, so a branch on any other exact size stays unseen.
+func likelySizes(example int) []int {
+	sizes := append(between(1, 17), 32, 64, 100, 128, 256, 512, 1000, 1024, example/2)
+	slices.Sort(sizes)
+	return slices.Compact(sizes)
+}
+
+// doubtfulTrials traces each axis at the likely sizes, and returns the traces that do not follow the
 // trials' rules. They may still compute the same, since an axis of size 1 allows shortcuts.
 func (r Request) doubtfulTrials(axes []freeAxis, trials []*trial) (doubtful []*trial) {
 	first := trials[0].sizes
 	for axis, start := range first {
-		for _, size := range slices.Compact([]int{1, 2, 3, max(start/2, 3)}) {
-			if size >= start-2 { // which is among the trials
-				break
+		for _, size := range likelySizes(start) {
+			if size >= start-2 && size <= start+2 { // which is among the trials
+				continue
 			}
 			t, err := r.probe(axes, array.WithDim(first, axis, size))
 			if t != nil && (err != nil || compare(axes, append(slices.Clone(trials), t)) != nil) {
