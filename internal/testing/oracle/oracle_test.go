@@ -12,6 +12,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/kernels"
+	"github.com/pdev/pdev/internal/testing/testenv"
 	"github.com/pdev/pdev/parallel"
 )
 
@@ -57,9 +58,11 @@ func TestOracle(t *testing.T) {
 		t.Run(string(isa), func(t *testing.T) {
 			t.Parallel()
 			modes := modesOf(t, isa)
-			for _, k := range cases {
-				for _, m := range modes {
-					if ops[k.Op].sized && (m.traced || m.packed > 0) {
+			all := isa == kernels.Available()[0] || testenv.Thorough() || os.Getenv("PDEV_ORACLE") != ""
+			for i, k := range cases {
+				for j, m := range modes {
+					// Four modes in a row have one placement, and the placements meet the same kernels.
+					if !all && j/4 != i%(len(modes)/4) || ops[k.Op].sized && (m.traced || m.packed > 0) {
 						continue
 					}
 					if err := m.check(k); err != nil {
