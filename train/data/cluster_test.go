@@ -202,3 +202,14 @@ func TestWhatIsWrongWithOnePartIsToldToEveryTask(t *testing.T) {
 		})
 	}
 }
+
+func TestTasksThatWouldReadThePartsDifferentlyAreRefused(t *testing.T) {
+	const part = "x,c,y\n1.5,u,p\n2.5,v,q\n"
+	onTasks(2, func(c collective.Cluster) {
+		opts := Options{Cluster: c, StreamAbove: 1, Label: []string{"c", "y"}[c.Task()]}
+		_, err := Open(texts("a.csv", part, "b.csv", part), ".", opts)
+		if !strings.Contains(fmt.Sprint(err), "task:1") {
+			t.Errorf("task %d got %v", c.Task(), err)
+		}
+	})
+}

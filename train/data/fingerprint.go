@@ -26,8 +26,13 @@ func FingerprintContext(ctx context.Context, d Dataset) (string, error) {
 	if ctx == nil {
 		return "", errNoContext
 	}
-	return fingerprint(ctx, d, 256<<20)
+	return fingerprint(ctx, d, sampleBytes)
 }
+
+const sampleBytes = 256 << 20
+
+// isSampled reports a table's rows whose fingerprint may leave some out.
+func isSampled(d Dataset) bool { return d.Len() > sampleBytes/2/(4*d.Fields()[0].Size()+4) }
 
 func fingerprint(ctx context.Context, d Dataset, mostBytes int) (_ string, err error) {
 	defer spill.Catch(&err)

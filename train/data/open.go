@@ -24,7 +24,8 @@ type Bundle struct {
 	Files []string
 	// Encoding has the kind of target, the input's shape and the classes.
 	Encoding *Encoding
-	// Parts lists the files of a table's training and validation rows, if it has several or is a folder.
+	// Parts lists the files of a table's training and validation rows, if it has several or is a folder,
+	// or is too large for [Fingerprint] to cover.
 	Parts []Part
 	// Streamed is set if a table's rows did not fit in memory, and are in a temporary file.
 	Streamed bool
@@ -242,10 +243,18 @@ func (o opener) readFiles(files []source.Entry, opts Options) (_ *Bundle, err er
 	}
 	if len(files) == 1 {
 		opts.Cluster = nil
-	} else if opts.Cluster, err = source.Readers(opts.Cluster, files, opts.StreamAbove); err != nil {
+	}
+	opts.Cluster, err = source.Readers(opts.Cluster, files, opts.StreamAbove, opts.Purpose, opts.Encoding == nil,
+		opts.Task, opts.Test, opts.Seed, opts.Charset, opts.Decimal, opts.DateOrder, opts.Features,
+		opts.Label, opts.Ignore, opts.Categorical, opts.Numeric, opts.Dates, opts.Text)
+	if err != nil {
 		return nil, err
 	}
-	return openTable(func(t tabular.Options, budget *source.Budget, store *spill.Store) (*tabular.Sheet, error) {
+	b, err := openTable(func(t tabular.Options, budget *source.Budget, store *spill.Store) (*tabular.Sheet, error) {
 		return tabular.Read(files, t, budget, store)
 	}, opts, o.budget)
+	if err == nil && b.Parts == nil && b.Train != nil && isSampled(b.Train) {
+		b.Parts = []Part{{Name: path.Base(files[0].Path), Checksum: b.Encoding.Holdout.Fingerprint}}
+	}
+	return b, err
 }

@@ -178,3 +178,17 @@ func TestAColumnOfAnotherTypeInOnePartIsRefused(t *testing.T) {
 		".", Options{})
 	expect.Error(t, err, "1.json", "0.json has numbers")
 }
+
+func TestALoneFileThatIsFingerprintedByASampleHasAChecksum(t *testing.T) {
+	var rows strings.Builder
+	for i := range 9000 { // of 9,000 inputs each, which is over 256 MB
+		fmt.Fprintf(&rows, "c%d,%d\n", i, i%2)
+	}
+	parts := func(last string) []Part {
+		return expect.Must(Open(texts("t.csv", "c,y\n"+rows.String()+last), "t.csv", Options{Test: TestNone})).Parts
+	}
+	was, respelled, changed := parts("c7,0\n"), parts("\"c7\",0.0\n"), parts("c7,1\n")
+	if len(was) != 1 || was[0].Name != "t.csv" || was[0] != respelled[0] || was[0] == changed[0] {
+		t.Errorf("got %v, %v and %v", was, respelled, changed)
+	}
+}

@@ -23,7 +23,8 @@ import (
 
 // tokenized returns all that a model of the zoo gets of some texts.
 func tokenized(t *testing.T, model, path string, c collective.Cluster) (all []any, err error) {
-	p := published{origin: origin{Name: "../../pretrained/testdata/zoo/" + model}, options: pretrained.Options{Train: true}}
+	p := published{options: pretrained.Options{Train: true}}
+	p.origin.Name = "../../pretrained/testdata/zoo/" + model
 	expect.Must(0, p.describe(t.Context()))
 	s := Source{Paths: []string{path}, Logger: zap.NewNop(), Options: data.Options{Cluster: c, StreamAbove: 1}}
 	if model == "bert-embedder" {
@@ -67,7 +68,8 @@ func TestTasksDivideTheTokenizing(t *testing.T) {
 			for i := part * rows; i < (part+1)*rows; i++ {
 				more += fmt.Sprintf(row+"\n", i, strings.Repeat("a cat ", 3+i%9), i%2)
 			}
-			expect.Must(0, os.WriteFile(filepath.Join(folder, fmt.Sprintf("train-%d.jsonl", part)), []byte(more), 0o600))
+			path := filepath.Join(folder, fmt.Sprintf("train-%d.jsonl", part))
+			expect.Must(0, os.WriteFile(path, []byte(more), 0o600))
 		}
 		whole := t.TempDir()
 		for part := range parts {

@@ -58,7 +58,9 @@ func (p *published) readSplits(s Source, read splitReader) (b *data.Bundle, err 
 	if err != nil {
 		return nil, err
 	}
-	readers, err := source.Readers(s.Cluster, slices.Concat(splits.Train, splits.Validation, splits.Test), s.StreamAbove)
+	all := slices.Concat(splits.Train, splits.Validation, splits.Test)
+	readers, err := source.Readers(s.Cluster, all, s.StreamAbove,
+		p.length, s.Task, s.Test, s.Seed, s.Charset, s.Decimal, s.Label, s.Ignore, s.Text)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +96,7 @@ func checkingCopies(read splitReader, store *spill.Store) splitReader {
 		for i := 0; err == nil && rows.byTexts == store && i < len(b.Parts); i++ {
 			sums := spill.Gather(store, b.Parts[i].Checksum)
 			if other := slices.IndexFunc(sums, func(sum string) bool { return sum != sums[0] }); other > 0 {
-				err = source.DifferentCopies(b.Parts[i].Name, 0, other)
+				err = source.DifferentCopies(b.Parts[i].Name, other)
 			}
 		}
 		return rows, usual, err

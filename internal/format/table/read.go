@@ -95,7 +95,8 @@ func (r *reading) survey() error {
 		if err := r.checkFaults(i, r.wanted); err != nil {
 			return err
 		}
-		f.spelled = slices.DeleteFunc(slices.Clone(r.wanted), func(j int) bool { return p.gridColumn(j).numbers != nil })
+		hasNumbers := func(j int) bool { return p.gridColumn(j).numbers != nil }
+		f.spelled = slices.DeleteFunc(slices.Clone(r.wanted), hasNumbers)
 		const perTally = 300
 		if err := r.budget.Take(int64(len(f.spelled)), perTally); err != nil {
 			return err
