@@ -200,7 +200,7 @@ func evalMatMul[T kernels.Float](o matMulOp, env *Env, in []Buffer, out *Buffer)
 func viewFactor[T kernels.Float](m *kernels.Matrix[T], factor *Buffer, transposed bool) {
 	m.Rows, m.Cols = matrixSides(factor.Shape, transposed)
 	m.Data, m.Stride, m.Transposed = array.Floats[T](factor), factor.Shape[len(factor.Shape)-1], transposed
-	if transposed && m.Rows == 1 { // a column lies in memory as a row does, which needs no packing
+	if transposed && min(m.Rows, m.Cols) == 1 { // a row and a column lie alike in memory, so it needs no packing
 		m.Stride, m.Transposed = m.Cols, false
 	}
 }

@@ -5,38 +5,71 @@ import (
 	"github.com/pdev/pdev/internal/runtime/array"
 )
 
-// A kernel's tile is mostly empty for a product with two short sides. The functions here compute the rows
+// A kernel's tile is mostly empty for a product with two short sides. The functions here compute the units
 // lo to hi-1 of such products in other ways, which they choose by the shapes alone, and report whether they did.
 
-// multiplyThin takes one product.
+// shortSide is the most rows or columns that leave a tile mostly empty in every kernel set.
+const shortSide = 3
+
+// multiplyThin takes one product. Its units are those of matMulOp.work.
 func multiplyThin[T kernels.Float](env *Env, product []T, a, b kernels.Matrix[T], lo, hi int) bool {
 	const (
-		fewColumns = 3
-		manyRows   = 64
-		perRow     = 4 // multiply-adds of vectors that take less time than a row of one column does in a tile
+		longSide = 64
+		perRow   = 4 // multiply-adds of vectors that take less time than a row of one column does in a tile
 	)
-	k, n := a.Cols, b.Cols
-	if n > fewColumns {
+	s, k, n := env.Kernels, a.Cols, b.Cols
+	vectors := array.SizeOf[T]() == 4 && s.ISA() != kernels.Portable
+	switch {
+	case s.Bfloat16() || k == 0:
+		return false
+	case vectors && k <= shortSide && n >= longSide && !b.Transposed:
+		multiplyByTerms(env, product, a, b, lo, hi)
+		return true
+	case n > shortSide:
 		return false
 	}
 	rows := product[lo*n : hi*n]
 	switch {
 	case suitsDots(env, &a, &b) && (n == 1 || k >= 8*longDot):
-		multiplyByDots(env.Kernels, rows, a.Data[lo*k:], b.Data, n, k)
-		return true
-	case a.Transposed && n == 1 && !env.Kernels.Bfloat16(): // the column of results is just as well a row
-		kernels.Gemm(env.Kernels, env.Workspace, kernels.Dense(rows, 1, hi-lo), b.T(), a.SliceRows(lo, hi).T(),
-			kernels.Epilogue[T]{})
-		return true
-	case a.Transposed || a.Rows < manyRows || array.SizeOf[T]() != 4 || env.Kernels.ISA() == kernels.Portable:
+		multiplyByDots(s, rows, a.Data[lo*k:], b.Data, n, k)
+	case n == 1 && (a.Transposed || k > shortSide):
+		kernels.MultiplyColumn(s, env.Workspace, rows, a.SliceRows(lo, hi), b.Data[:k])
+	case vectors && !a.Transposed && a.Rows >= longSide:
+		a.Rows = 1 // each row is a product of its own
+		small, ok := kernels.NewSmallProducts(s, env.Workspace, &a, &b, k, 0, perRow/n)
+		if ok {
+			small.Multiply(rows, a.Data[lo*k:hi*k], b.Data, 0)
+		}
+		return ok
+	default:
 		return false
 	}
-	a.Rows = 1 // each row is a product of its own
-	small, ok := kernels.NewSmallProducts(env.Kernels, env.Workspace, &a, &b, k, 0, perRow/n)
-	if ok {
-		small.Multiply(rows, a.Data[lo*k:hi*k], b.Data, 0)
+	return true
+}
+
+// multiplyByTerms makes each row a weighted sum of the few rows of b. It writes them one after another, where
+// tiles would go down strips of columns with too little arithmetic to hide the wait for memory.
+func multiplyByTerms[T kernels.Float](env *Env, product []T, a, b kernels.Matrix[T], lo, hi int) {
+	k, n, first, end := a.Cols, b.Cols, 0, b.Cols
+	if inBlocks(a.Rows, k, n) { // the units then divide the columns
+		first, end = int(int64(n)*int64(lo)/blockUnits), int(int64(n)*int64(hi)/blockUnits)
+		lo, hi = 0, a.Rows
 	}
-	return ok
+	if first == end {
+		return
+	}
+	down, right := a.Stride, 1
+	if a.Transposed {
+		down, right = 1, a.Stride
+	}
+	terms := kernels.NewTerms(env.Kernels, env.Workspace,
+		kernels.Dense(product, 1, len(product)), kernels.Dense(b.Data, 1, k*n), end-first)
+	for i := lo; i < hi; i++ {
+		for p := range k {
+			terms.Put(i*n+first, p*n+first, a.Data[i*down+p*right], p > 0)
+		}
+	}
+	terms.Flush()
 }
 
 // multiplySmall takes stacks of products, with the batch axes of each factor and of the result.

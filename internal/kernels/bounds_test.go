@@ -68,6 +68,9 @@ func boundsCases() map[string]boundsCase {
 				terms.Put(2*n, 2*n, 3, true)
 			}
 			terms.Flush()
+			if rows := 3 * n / 5; rows > 0 {
+				MultiplyColumn(s, w, x[3][3*n-rows:], Dense(x[1][3*n%5:], rows, 5), x[5][3*n-5:])
+			}
 			a, b := Dense(x[1], 1, 3), Dense(x[3], 3, 1)
 			if p, ok := NewSmallProducts(s, w, &a, &b, 3, 3, 128); ok {
 				p.Multiply(x[2][2*n:], x[1], x[3], 0)

@@ -17,8 +17,8 @@ type SmallProducts[T Float] struct {
 	aReach, bReach, cReach, aSize, bSize int
 }
 
-// mostLaneRuns bounds the vectors of a product, whose layout is worked out for each call.
-const mostLaneRuns = 16
+// These bound the results of a product and their vectors, whose layout is worked out for each call.
+const mostSmallResults, mostLaneRuns = 256, 32
 
 // NewSmallProducts prepares for stacks that begin with a and b, and whose matrices lie so many elements apart.
 // A step of 0 repeats a matrix. It reports false unless a product then takes at most budget multiply-adds of
@@ -28,7 +28,7 @@ func NewSmallProducts[T Float](
 ) (p SmallProducts[T], ok bool) {
 	require(a.Cols == b.Rows && min(aStep, bStep) >= 0, "NewSmallProducts: the shapes do not match")
 	t, m, n, k := tableOf[T](s), a.Rows, b.Cols, a.Cols
-	if t.rounds || min(m, n, k) < 1 || k > t.depth || m*n > mostLaneRuns*t.lanes || m*n*k > budget*t.lanes {
+	if t.rounds || min(m, n, k) < 1 || k > t.depth || m*n > mostSmallResults || m*n*k > budget*t.lanes {
 		return p, false
 	}
 	p = SmallProducts[T]{t: t, w: scratchOf[T](w), m: m, n: n, aStep: aStep, bStep: bStep, group: 1}
@@ -144,5 +144,22 @@ func (p *SmallProducts[T]) multiplyInGo(c, a, b []T, top int) {
 		if i == p.m {
 			i, left, right = 0, left+p.aStep, right+p.bStep
 		}
+	}
+}
+
+// MultiplyColumn stores the product of a and one column in dst, with the bits of [Gemm].
+func MultiplyColumn[T Float](s *Set, w *Workspace, dst []T, a Matrix[T], column []T) {
+	require(a.valid() && len(dst) == a.Rows && len(column) == a.Cols, "MultiplyColumn: the sizes do not match")
+	t, done := tableOf[T](s), 0
+	if t.rowsByColumn != nil && !t.rounds && !a.Transposed && a.Cols >= 4 && a.Cols <= t.depth {
+		done = a.Rows & -t.lanes
+		for i, most := 0, t.wholeVectors(4*span/a.Cols); i < done; i += most {
+			t.rowsByColumn(dst[i:min(i+most, done)], a.Data[i*a.Stride:], column, a.Stride)
+		}
+	}
+	if rest := a.SliceRows(done, a.Rows); a.Transposed { // the column of results is just as well a row
+		Gemm(s, w, Dense(dst, 1, a.Rows), Dense(column, 1, a.Cols), a.T(), Epilogue[T]{})
+	} else {
+		Gemm(s, w, Dense(dst[done:], rest.Rows, 1), rest, Dense(column, a.Cols, 1), Epilogue[T]{})
 	}
 }

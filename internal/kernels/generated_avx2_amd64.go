@@ -305,6 +305,7 @@ func useAVX2(t *table[float32]) {
 	t.pickLanes = pickLanesAVX2
 	t.putTerms = putTermsAVX2
 	t.multiplyLanes = multiplyLanesAVX2
+	t.rowsByColumn = rowsByColumnAVX2
 	t.butterflies = butterfliesAVX2
 	t.butterflies4 = butterflies4AVX2
 }
@@ -1085,6 +1086,9 @@ func putTermsAVX2(dst []float32, x []float32, terms []term[float32], size int)
 
 //go:noescape
 func multiplyLanesAVX2(p *laneProducts[float32])
+
+//go:noescape
+func rowsByColumnAVX2(dst []float32, x []float32, column []float32, stride int)
 
 //go:noescape
 func butterfliesAVX2(b *butterflies[float32])

@@ -55073,6 +55073,116 @@ loop3:
 	VZEROUPPER
 	RET
 
+// func rowsByColumnAVX2(dst []float32, x []float32, column []float32, stride int)
+// Requires: AVX, FMA3
+TEXT ·rowsByColumnAVX2(SB), NOSPLIT, $0-80
+	MOVQ   dst_base+0(FP), AX
+	MOVQ   x_base+24(FP), BX
+	MOVQ   dst_len+8(FP), CX
+	MOVQ   stride+72(FP), DX
+	IMUL3Q $+4, DX, DX
+	IMUL3Q $+3, DX, SI
+	CMPQ   CX, $+0
+	JLE    done2
+
+loop1:
+	MOVQ   column_base+48(FP), DI
+	MOVQ   column_len+56(FP), R8
+	VXORPS X0, X0, X0
+	MOVQ   BX, R9
+	IMUL3Q $+4, DX, R10
+	ADDQ   R10, BX
+	MOVQ   BX, R10
+	IMUL3Q $+4, DX, R11
+	ADDQ   R11, BX
+	CMPQ   R8, $+4
+	JLT    done4
+
+loop3:
+	VMOVUPS      (R9), X1
+	VINSERTF128  $0x01, (R10), Y1, Y1
+	VMOVUPS      (R9)(DX*1), X2
+	VINSERTF128  $0x01, (R10)(DX*1), Y2, Y2
+	VMOVUPS      (R9)(DX*2), X3
+	VINSERTF128  $0x01, (R10)(DX*2), Y3, Y3
+	VMOVUPS      (R9)(SI*1), X4
+	VINSERTF128  $0x01, (R10)(SI*1), Y4, Y4
+	VUNPCKLPS    Y2, Y1, Y5
+	VUNPCKLPS    Y4, Y3, Y6
+	VUNPCKHPS    Y2, Y1, Y1
+	VUNPCKHPS    Y4, Y3, Y3
+	VUNPCKLPD    Y6, Y5, Y2
+	VUNPCKLPD    Y3, Y1, Y4
+	VUNPCKHPD    Y6, Y5, Y5
+	VUNPCKHPD    Y3, Y1, Y1
+	VBROADCASTSS (DI), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS 4(DI), Y2
+	VFMADD231PS  Y2, Y5, Y0
+	VBROADCASTSS 8(DI), Y2
+	VFMADD231PS  Y2, Y4, Y0
+	VBROADCASTSS 12(DI), Y2
+	VFMADD231PS  Y2, Y1, Y0
+	ADDQ         $+16, DI
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R8
+	CMPQ         R8, $+4
+	JGE          loop3
+
+done4:
+	CMPQ         R8, $+0
+	JLE          skip5
+	IMUL3Q       $+4, R8, R11
+	ADDQ         $-16, R11
+	ADDQ         R11, DI
+	ADDQ         R11, R9
+	ADDQ         R11, R10
+	VMOVUPS      (R9), X1
+	VINSERTF128  $0x01, (R10), Y1, Y1
+	VMOVUPS      (R9)(DX*1), X2
+	VINSERTF128  $0x01, (R10)(DX*1), Y2, Y2
+	VMOVUPS      (R9)(DX*2), X3
+	VINSERTF128  $0x01, (R10)(DX*2), Y3, Y3
+	VMOVUPS      (R9)(SI*1), X4
+	VINSERTF128  $0x01, (R10)(SI*1), Y4, Y4
+	VUNPCKLPS    Y2, Y1, Y5
+	VUNPCKLPS    Y4, Y3, Y6
+	VUNPCKHPS    Y2, Y1, Y1
+	VUNPCKHPS    Y4, Y3, Y3
+	VUNPCKLPD    Y6, Y5, Y2
+	VUNPCKLPD    Y3, Y1, Y2
+	VUNPCKHPD    Y6, Y5, Y5
+	VUNPCKHPD    Y3, Y1, Y1
+	CMPQ         R8, $+3
+	JLT          skip6
+	VBROADCASTSS 4(DI), Y3
+	VFMADD231PS  Y3, Y5, Y0
+
+skip6:
+	CMPQ         R8, $+2
+	JLT          skip7
+	VBROADCASTSS 8(DI), Y3
+	VFMADD231PS  Y3, Y2, Y0
+
+skip7:
+	CMPQ         R8, $+1
+	JLT          skip8
+	VBROADCASTSS 12(DI), Y2
+	VFMADD231PS  Y2, Y1, Y0
+
+skip8:
+skip5:
+	VMOVUPS Y0, (AX)
+	ADDQ    $+32, AX
+	ADDQ    $-8, CX
+	CMPQ    CX, $+0
+	JGT     loop1
+
+done2:
+	VZEROUPPER
+	RET
+
 // func butterfliesAVX2(b *butterflies[float32])
 // Requires: AVX, FMA3
 TEXT ·butterfliesAVX2(SB), NOSPLIT, $0-8

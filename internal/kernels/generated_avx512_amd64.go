@@ -372,6 +372,7 @@ func useAVX512(t *table[float32]) {
 	t.pickLanes = pickLanesAVX512
 	t.putTerms = putTermsAVX512
 	t.multiplyLanes = multiplyLanesAVX512
+	t.rowsByColumn = rowsByColumnAVX512
 	t.butterflies = butterfliesAVX512
 	t.butterflies4 = butterflies4AVX512
 }
@@ -1341,6 +1342,9 @@ func putTermsAVX512(dst []float32, x []float32, terms []term[float32], size int)
 
 //go:noescape
 func multiplyLanesAVX512(p *laneProducts[float32])
+
+//go:noescape
+func rowsByColumnAVX512(dst []float32, x []float32, column []float32, stride int)
 
 //go:noescape
 func butterfliesAVX512(b *butterflies[float32])

@@ -92478,6 +92478,135 @@ loop3:
 	VZEROUPPER
 	RET
 
+// func rowsByColumnAVX512(dst []float32, x []float32, column []float32, stride int)
+// Requires: AVX, AVX512F
+TEXT ·rowsByColumnAVX512(SB), NOSPLIT, $0-80
+	MOVQ   dst_base+0(FP), AX
+	MOVQ   x_base+24(FP), BX
+	MOVQ   dst_len+8(FP), CX
+	MOVQ   stride+72(FP), DX
+	IMUL3Q $+4, DX, DX
+	IMUL3Q $+3, DX, SI
+	CMPQ   CX, $+0
+	JLE    done2
+
+loop1:
+	MOVQ   column_base+48(FP), DI
+	MOVQ   column_len+56(FP), R8
+	VXORPS X0, X0, X0
+	MOVQ   BX, R9
+	IMUL3Q $+4, DX, R10
+	ADDQ   R10, BX
+	MOVQ   BX, R10
+	IMUL3Q $+4, DX, R11
+	ADDQ   R11, BX
+	MOVQ   BX, R11
+	IMUL3Q $+4, DX, R12
+	ADDQ   R12, BX
+	MOVQ   BX, R12
+	IMUL3Q $+4, DX, R13
+	ADDQ   R13, BX
+	CMPQ   R8, $+4
+	JLT    done4
+
+loop3:
+	VMOVUPS          (R9), X1
+	VINSERTF32X4     $0x01, (R10), Z1, Z1
+	VINSERTF32X4     $0x02, (R11), Z1, Z1
+	VINSERTF32X4     $0x03, (R12), Z1, Z1
+	VMOVUPS          (R9)(DX*1), X2
+	VINSERTF32X4     $0x01, (R10)(DX*1), Z2, Z2
+	VINSERTF32X4     $0x02, (R11)(DX*1), Z2, Z2
+	VINSERTF32X4     $0x03, (R12)(DX*1), Z2, Z2
+	VMOVUPS          (R9)(DX*2), X3
+	VINSERTF32X4     $0x01, (R10)(DX*2), Z3, Z3
+	VINSERTF32X4     $0x02, (R11)(DX*2), Z3, Z3
+	VINSERTF32X4     $0x03, (R12)(DX*2), Z3, Z3
+	VMOVUPS          (R9)(SI*1), X4
+	VINSERTF32X4     $0x01, (R10)(SI*1), Z4, Z4
+	VINSERTF32X4     $0x02, (R11)(SI*1), Z4, Z4
+	VINSERTF32X4     $0x03, (R12)(SI*1), Z4, Z4
+	VUNPCKLPS        Z2, Z1, Z5
+	VUNPCKLPS        Z4, Z3, Z6
+	VUNPCKHPS        Z2, Z1, Z1
+	VUNPCKHPS        Z4, Z3, Z3
+	VUNPCKLPD        Z6, Z5, Z2
+	VUNPCKLPD        Z3, Z1, Z4
+	VUNPCKHPD        Z6, Z5, Z5
+	VUNPCKHPD        Z3, Z1, Z1
+	VFMADD231PS.BCST (DI), Z2, Z0
+	VFMADD231PS.BCST 4(DI), Z5, Z0
+	VFMADD231PS.BCST 8(DI), Z4, Z0
+	VFMADD231PS.BCST 12(DI), Z1, Z0
+	ADDQ             $+16, DI
+	ADDQ             $+16, R9
+	ADDQ             $+16, R10
+	ADDQ             $+16, R11
+	ADDQ             $+16, R12
+	ADDQ             $-4, R8
+	CMPQ             R8, $+4
+	JGE              loop3
+
+done4:
+	CMPQ             R8, $+0
+	JLE              skip5
+	IMUL3Q           $+4, R8, R13
+	ADDQ             $-16, R13
+	ADDQ             R13, DI
+	ADDQ             R13, R9
+	ADDQ             R13, R10
+	ADDQ             R13, R11
+	ADDQ             R13, R12
+	VMOVUPS          (R9), X1
+	VINSERTF32X4     $0x01, (R10), Z1, Z1
+	VINSERTF32X4     $0x02, (R11), Z1, Z1
+	VINSERTF32X4     $0x03, (R12), Z1, Z1
+	VMOVUPS          (R9)(DX*1), X2
+	VINSERTF32X4     $0x01, (R10)(DX*1), Z2, Z2
+	VINSERTF32X4     $0x02, (R11)(DX*1), Z2, Z2
+	VINSERTF32X4     $0x03, (R12)(DX*1), Z2, Z2
+	VMOVUPS          (R9)(DX*2), X3
+	VINSERTF32X4     $0x01, (R10)(DX*2), Z3, Z3
+	VINSERTF32X4     $0x02, (R11)(DX*2), Z3, Z3
+	VINSERTF32X4     $0x03, (R12)(DX*2), Z3, Z3
+	VMOVUPS          (R9)(SI*1), X4
+	VINSERTF32X4     $0x01, (R10)(SI*1), Z4, Z4
+	VINSERTF32X4     $0x02, (R11)(SI*1), Z4, Z4
+	VINSERTF32X4     $0x03, (R12)(SI*1), Z4, Z4
+	VUNPCKLPS        Z2, Z1, Z5
+	VUNPCKLPS        Z4, Z3, Z6
+	VUNPCKHPS        Z2, Z1, Z1
+	VUNPCKHPS        Z4, Z3, Z3
+	VUNPCKLPD        Z6, Z5, Z2
+	VUNPCKLPD        Z3, Z1, Z2
+	VUNPCKHPD        Z6, Z5, Z5
+	VUNPCKHPD        Z3, Z1, Z1
+	CMPQ             R8, $+3
+	JLT              skip6
+	VFMADD231PS.BCST 4(DI), Z5, Z0
+
+skip6:
+	CMPQ             R8, $+2
+	JLT              skip7
+	VFMADD231PS.BCST 8(DI), Z2, Z0
+
+skip7:
+	CMPQ             R8, $+1
+	JLT              skip8
+	VFMADD231PS.BCST 12(DI), Z1, Z0
+
+skip8:
+skip5:
+	VMOVUPS Z0, (AX)
+	ADDQ    $+64, AX
+	ADDQ    $-16, CX
+	CMPQ    CX, $+0
+	JGT     loop1
+
+done2:
+	VZEROUPPER
+	RET
+
 // func butterfliesAVX512(b *butterflies[float32])
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·butterfliesAVX512(SB), NOSPLIT, $0-8

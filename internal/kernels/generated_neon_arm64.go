@@ -274,6 +274,7 @@ func useNEON(t *table[float32]) {
 	t.pickLanes = pickLanesNEON
 	t.putTerms = putTermsNEON
 	t.multiplyLanes = multiplyLanesNEON
+	t.rowsByColumn = rowsByColumnNEON
 	t.butterflies = butterfliesNEON
 	t.butterflies4 = butterflies4NEON
 }
@@ -1006,6 +1007,9 @@ func putTermsNEON(dst []float32, x []float32, terms []term[float32], size int)
 
 //go:noescape
 func multiplyLanesNEON(p *laneProducts[float32])
+
+//go:noescape
+func rowsByColumnNEON(dst []float32, x []float32, column []float32, stride int)
 
 //go:noescape
 func butterfliesNEON(b *butterflies[float32])

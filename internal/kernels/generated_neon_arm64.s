@@ -74131,6 +74131,109 @@ loop3:
 	BNE loop1
 	RET
 
+TEXT ·rowsByColumnNEON(SB), NOSPLIT, $0-80
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD stride+72(FP), R3
+	LSL $2, R3, R3
+	LSL $1, R3, R4
+	MOVD $3, R25
+	MUL R25, R3, R5
+	CMP $0, R2
+	BLE done2
+
+loop1:
+	MOVD column_base+48(FP), R6
+	MOVD column_len+56(FP), R7
+	VMOVI $0, V0.B16
+	MOVD R1, R8
+	LSL $2, R3, R9
+	ADD R9, R1, R1
+	CMP $4, R7
+	BLT done4
+
+loop3:
+	FMOVQ 0(R8), F1
+	ADD R3<<0, R8, R25
+	FMOVQ 0(R25), F2
+	ADD R4<<0, R8, R25
+	FMOVQ 0(R25), F3
+	ADD R5<<0, R8, R25
+	FMOVQ 0(R25), F4
+	VZIP1 V2.S4, V1.S4, V5.S4
+	VZIP1 V4.S4, V3.S4, V6.S4
+	VZIP2 V2.S4, V1.S4, V1.S4
+	VZIP2 V4.S4, V3.S4, V3.S4
+	VZIP1 V6.D2, V5.D2, V2.D2
+	VZIP1 V3.D2, V1.D2, V4.D2
+	VZIP2 V6.D2, V5.D2, V5.D2
+	VZIP2 V3.D2, V1.D2, V1.D2
+	FMOVS 0(R6), F3
+	WORD $0x4f831040 // fmla v0.4s, v2.4s, v3.s[0]
+	FMOVS 4(R6), F2
+	WORD $0x4f8210a0 // fmla v0.4s, v5.4s, v2.s[0]
+	FMOVS 8(R6), F2
+	WORD $0x4f821080 // fmla v0.4s, v4.4s, v2.s[0]
+	FMOVS 12(R6), F2
+	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
+	ADD $16, R6, R6
+	ADD $16, R8, R8
+	ADD $-4, R7, R7
+	CMP $4, R7
+	BGE loop3
+
+done4:
+	CMP $0, R7
+	BLE skip5
+	LSL $2, R7, R9
+	ADD $-16, R9, R9
+	ADD R9, R6, R6
+	ADD R9, R8, R8
+	FMOVQ 0(R8), F1
+	ADD R3<<0, R8, R25
+	FMOVQ 0(R25), F2
+	ADD R4<<0, R8, R25
+	FMOVQ 0(R25), F3
+	ADD R5<<0, R8, R25
+	FMOVQ 0(R25), F4
+	VZIP1 V2.S4, V1.S4, V5.S4
+	VZIP1 V4.S4, V3.S4, V6.S4
+	VZIP2 V2.S4, V1.S4, V1.S4
+	VZIP2 V4.S4, V3.S4, V3.S4
+	VZIP1 V6.D2, V5.D2, V2.D2
+	VZIP1 V3.D2, V1.D2, V2.D2
+	VZIP2 V6.D2, V5.D2, V5.D2
+	VZIP2 V3.D2, V1.D2, V1.D2
+	CMP $3, R7
+	BLT skip6
+	FMOVS 4(R6), F3
+	WORD $0x4f8310a0 // fmla v0.4s, v5.4s, v3.s[0]
+
+skip6:
+	CMP $2, R7
+	BLT skip7
+	FMOVS 8(R6), F3
+	WORD $0x4f831040 // fmla v0.4s, v2.4s, v3.s[0]
+
+skip7:
+	CMP $1, R7
+	BLT skip8
+	FMOVS 12(R6), F2
+	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
+
+skip8:
+
+skip5:
+	FMOVQ F0, 0(R0)
+	ADD $16, R0, R0
+	ADD $-4, R2, R2
+	CMP $0, R2
+	BGT loop1
+
+done2:
+	RET
+
 TEXT ·butterfliesNEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	MOVD b+0(FP), R0

@@ -111,4 +111,6 @@ type sliceRoutines[T Float] struct {
 	// loads a vector, and stores in each lane the one whose number is in that lane of order, as an integer.
 	pickLanes     func(dst, x, order []T, rows, dstRow, xRow, steps, dstStep, xStep int)
 	multiplyLanes func(*laneProducts[T])
+	// rowsByColumn takes whole vectors of dst, and a column of four elements or more.
+	rowsByColumn func(dst, x, column []T, stride int)
 }

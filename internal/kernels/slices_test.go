@@ -102,6 +102,26 @@ func testSmallProducts[T Float](t *testing.T, s *Set) {
 	}
 }
 
+func TestMultiplyColumn(t *testing.T) {
+	eachKind(t, testMultiplyColumn[float32], testMultiplyColumn[float64])
+}
+
+func testMultiplyColumn[T Float](t *testing.T, s *Set) {
+	var w Workspace
+	r := seeded()
+	for k := 1; k < 34; k++ {
+		m := pick(r, 1, 16, 37, 1100)
+		a, b := randomMatrix[T](r, m, k, r.IntN(2), k%5 == 0), Dense(randomSlice[T](r, k), k, 1)
+		got, tiles := dirty[T](m), Dense(dirty[T](m), m, 1)
+		MultiplyColumn(s, &w, got, a, b.Data)
+		expectNear(t, fmt.Sprint(m, k), got, product(tiles, a, b, Epilogue[T]{}), 16)
+		if tableOf[T](s).rowsByColumn != nil {
+			Gemm(s, &w, tiles, a, b, Epilogue[T]{})
+			expectSame(t, fmt.Sprint(m, k), got, tiles.Data)
+		}
+	}
+}
+
 func TestProducts(t *testing.T) { eachKind(t, testProducts[float32], testProducts[float64]) }
 
 func testProducts[T Float](t *testing.T, s *Set) {

@@ -6,6 +6,7 @@ func shortRuns(g *generator) {
 	g.routine("pickLanes", "(dst, x, order []float32, rows, dstRow, xRow, steps, dstStep, xStep int)", pickLanes)
 	g.routine("putTerms", "(dst, x []float32, terms []term[float32], size int)", putTerms)
 	g.routine("multiplyLanes", "(p *laneProducts[float32])", multiplyLanes)
+	g.routine("rowsByColumn", "(dst, x, column []float32, stride int)", rowsByColumn)
 }
 
 func pickLanes(f *fn) {
@@ -65,4 +66,50 @@ func multiplyLanes(f *fn) {
 		f.AdvanceBy(a, f.Bytes(p.Field("aStep")))
 		f.AdvanceBy(b, f.Bytes(p.Field("bStep")))
 	})
+}
+
+// rowsByColumn transposes four columns of a vector's worth of rows in registers, as transpose does, and adds
+// their multiples in order. The last four may overlap those before, of which it then leaves some out.
+func rowsByColumn(f *fn) {
+	dst, x, rows := pointer(f, "dst"), pointer(f, "x"), f.Len(f.Arg("dst"))
+	stride := f.Bytes(f.Arg("stride"))
+	down := f.Strides(stride, 4)
+	f.While(func() {
+		column, left, sum := pointer(f, "column"), f.Len(f.Arg("column")), f.Zeros(1)
+		groups := make([]simd.Int, f.Lanes/4)
+		for i := range groups {
+			groups[i] = f.Copy(x)
+			f.AdvanceBy(x, f.Times(stride, 4))
+		}
+		pointers := append([]simd.Int{column}, groups...)
+		four := func() (block vec) {
+			for i := range 4 {
+				at := func(group int) simd.Address { return down.From(groups[group], i) }
+				block = append(block, f.LoadQuads(at)...)
+			}
+			return f.TransposeQuads(block)
+		}
+		f.While(func() {
+			for i, v := range four() {
+				f.AddScaled(sum, vec{v}, column.At(4*i))
+			}
+			for _, p := range pointers {
+				f.Advance(p, 4*4)
+			}
+			f.Advance(left, -4)
+		}, left.Is(simd.GreaterEqual, 4))
+		f.If(left.Is(simd.Greater, 0), func() {
+			back := f.Times(left, 4)
+			f.Advance(back, -4*4)
+			for _, p := range pointers {
+				f.AdvanceBy(p, back)
+			}
+			for i, v := range four()[1:] {
+				f.If(left.Is(simd.GreaterEqual, 3-i), func() { f.AddScaled(sum, vec{v}, column.At(4+4*i)) })
+			}
+		})
+		f.Store(simd.Run{Vectors: 1}, dst.At(0), sum)
+		f.Advance(dst, 4*f.Lanes)
+		f.Advance(rows, -f.Lanes)
+	}, rows.Is(simd.Greater, 0))
 }
