@@ -50,9 +50,11 @@ func (r *windowRun[T]) addToWinners(t *table[T], places, winners []T) {
 	r.y, r.dx = winners, places
 	t.poolMaxTangent(r)
 	for i, place := range winners[:len(up)] {
-		if at := int(place); r.rectified == 0 || !(r.x[at] <= 0) {
-			dx[at] += up[i]
+		at := int(place)
+		if r.rectified != 0 && r.x[at] <= 0 {
+			continue
 		}
+		dx[at] += up[i]
 	}
 }
 
