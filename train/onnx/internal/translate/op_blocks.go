@@ -88,7 +88,8 @@ func matMulBnb4(n *call) *value {
 	weights, scales := n.in[1], n.in[2]
 	depth, cols, block := n.integer("K", 0), n.integer("N", 0), n.integer("block_size", 0)
 	if min(depth, cols, block) < 1 || max(depth, cols, block) > longestAxis || block%2 != 0 ||
-		weights.dtype() != eager.Uint8 || weights.size() != (depth*cols+1)/2 || scales.size() != (depth*cols-1)/block+1 {
+		weights.dtype() != eager.Uint8 || weights.size() != (depth*cols+1)/2 ||
+		scales.size() != (depth*cols-1)/block+1 {
 		failShape("the weights %v and scales %v are not %d columns of %d, in blocks of %d", weights.shape, scales.shape,
 			cols, depth, block)
 	}
