@@ -58,7 +58,7 @@ func newRuler[T kernels.Float](o RoiOptions, from, to T, cells, size int) ruler[
 }
 
 // span returns which of a cell's points may lie in the image, so that a huge box takes no longer than the image.
-func (r ruler[T]) span(cell int) (first, end int) {
+func (r *ruler[T]) span(cell int) (first, end int) {
 	if r.points <= mostRoiSamples {
 		return 0, int(r.points)
 	}
@@ -70,16 +70,17 @@ func (r ruler[T]) span(cell int) (first, end int) {
 	return int(lo), min(int(hi), int(lo)+2*r.size+8)
 }
 
-// pixels returns the two pixels around a point with their weights. A point that is far outside has none.
-func (r ruler[T]) pixels(cell, point int) (places [2]int, weights [2]T, inside bool) {
+// pixels returns the two pixels around a point, and how far it is past the first. One that is far outside has none.
+func (r *ruler[T]) pixels(cell, point int) (before, after int, past T, inside bool) {
 	at := r.start + T(cell)*r.cell + (T(point)+0.5)*r.cell/r.points
-	inside = at >= -1 && at <= T(r.size)
-	if !inside {
-		return places, weights, false
+	switch last := r.size - 1; {
+	case at >= 0 && at < T(last):
+		return int(at), int(at) + 1, at - T(int(at)), true
+	case at < 0:
+		return 0, min(1, last), 0, at >= -1
+	default:
+		return last, last, 0, at <= T(r.size)
 	}
-	at = min(max(at, 0), T(r.size-1))
-	before := int(at)
-	return [2]int{before, min(before+1, r.size-1)}, [2]T{1 - (at - T(before)), at - T(before)}, true
 }
 
 // region is one box in its image.
@@ -120,7 +121,7 @@ func (r *region[T]) pool(cells []T) {
 
 func (r *region[T]) poolCell(cell []T, row, column int) {
 	points := r.rows.points * r.columns.points
-	share, read := 1/max(points, 1), 0
+	share, read, stride := 1/max(points, 1), 0, r.columns.size*len(cell)
 	if r.max {
 		share = 1
 		kernels.Fill(r.set, cell, T(math.Inf(-1)))
@@ -130,20 +131,27 @@ func (r *region[T]) poolCell(cell []T, row, column int) {
 	top, bottom := r.rows.span(row)
 	left, right := r.columns.span(column)
 	for y := top; y < bottom; y++ {
-		ys, down, inRows := r.rows.pixels(row, y)
+		y0, y1, down, inRows := r.rows.pixels(row, y)
+		above, below := (1-down)*share, down*share
 		for x := left; x < right && inRows; x++ {
-			xs, across, inside := r.columns.pixels(column, x)
+			x0, x1, past, inside := r.columns.pixels(column, x)
 			if !inside {
 				continue
 			}
-			for corner := range 4 {
-				pixel := r.image[(ys[corner/2]*r.columns.size+xs[corner%2])*len(cell):][:len(cell)]
-				weight := down[corner/2] * across[corner%2] * share
-				if r.back {
-					r.combine(pixel, cell, weight)
-				} else {
-					r.combine(cell, pixel, weight)
+			upper, lower := r.image[y0*stride:], r.image[y1*stride:]
+			first, second := x0*len(cell), x1*len(cell)
+			a, b, c, d := upper[first:][:len(cell)], upper[second:][:len(cell)],
+				lower[first:][:len(cell)], lower[second:][:len(cell)]
+			wa, wb, wc, wd := above*(1-past), above*past, below*(1-past), below*past
+			if len(cell) < fewestForKernels && !r.max && !r.back {
+				for i, sum := range cell { // rounded as in combine, so that the channels can be cut anywhere
+					cell[i] = sum + T(a[i]*wa) + T(b[i]*wb) + T(c[i]*wc) + T(d[i]*wd) //nolint:unconvert
 				}
+			} else {
+				r.combine(cell, a, wa)
+				r.combine(cell, b, wb)
+				r.combine(cell, c, wc)
+				r.combine(cell, d, wd)
 			}
 			read++
 		}
@@ -154,12 +162,18 @@ func (r *region[T]) poolCell(cell []T, row, column int) {
 	}
 }
 
-// combine adds x times a weight to dst, or keeps the greater.
-func (r *region[T]) combine(dst, x []T, weight T) {
-	const fewestForKernels = 24 // channels
+// fewestForKernels is the number of channels from which two calls of a kernel beat a Go loop.
+const fewestForKernels = 24
+
+// combine adds a weighted pixel to a cell, or keeps the greater. Going back, the two change places.
+func (r *region[T]) combine(cell, pixel []T, weight T) {
+	dst, x := cell, pixel
+	if r.back {
+		dst, x = pixel, cell
+	}
 	if len(x) < fewestForKernels && !r.max {
 		for i, v := range x {
-			dst[i] += T(v * weight) //nolint:unconvert // rounded as below, so that channels can be cut anywhere
+			dst[i] += T(v * weight) //nolint:unconvert // no processor may fuse it
 		}
 		return
 	}

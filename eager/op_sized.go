@@ -108,7 +108,7 @@ func (c *Context) Unique(x *Tensor, axis int) (values, inverse, counts *Tensor) 
 	}
 	var memory []int64
 	if err == nil {
-		memory, err = integers(b.Size() + 4*b.Shape[axis])
+		memory, err = integers(b.Size() + 2*b.Shape[axis])
 	}
 	if err != nil {
 		failure := c.refuse("Unique", err, x)
@@ -134,21 +134,28 @@ func (c *Context) Unique(x *Tensor, axis int) (values, inverse, counts *Tensor) 
 			return cmp.Or(slices.Compare(slice(i), slice(j)), cmp.Compare(i, j))
 		})
 	}
-	places, firsts, sizes := make([]int64, n), scratch[2*n:2*n], scratch[3*n:3*n]
-	for i, at := range order {
-		if i == 0 || !slices.Equal(slice(at), slice(order[i-1])) {
-			firsts, sizes = append(firsts, at), append(sizes, 0)
+	// The firsts take the place of the order, behind where that is read.
+	places, firsts := make([]int64, n), order[:0]
+	for _, at := range order {
+		if last := len(firsts) - 1; last < 0 || !slices.Equal(slice(at), slice(firsts[last])) {
+			firsts = append(firsts, at)
 		}
 		places[at] = int64(len(firsts) - 1)
-		sizes[len(sizes)-1]++
 	}
-	return c.Gather(x, FromSlice(firsts), axis), owning(places, n), FromSlice(sizes)
+	sizes := make([]int64, len(firsts))
+	for _, place := range places {
+		sizes[place]++
+	}
+	return c.Gather(x, owning(firsts, len(firsts)), axis), owning(places, n), owning(sizes, len(sizes))
 }
 
 // sliceKeys stores the sort keys of each slice along an axis, one slice after another.
 func sliceKeys[T array.Number](keys []int64, b Buffer, axis int) {
 	outer, n, inner := array.Around(b.Shape, axis)
 	x := Data[T](b)
+	if outer == 1 {
+		n, inner = 1, len(x) // the slices already lie in order
+	}
 	for line := 0; line < outer && len(x) > 0; line++ {
 		for slice := range n {
 			for i, v := range x[(line*n+slice)*inner:][:inner] {

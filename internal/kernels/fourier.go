@@ -260,14 +260,21 @@ func (f *fourierScratch[T]) average(spectra []T, t Transform) {
 
 // multiply stores the first rows of x times a factor for each, or as they are if there are no factors.
 func (f *fourierScratch[T]) multiply(dst, x signalBlock[T], factors []T, rows int) {
-	b := butterflies[T]{
-		roots: f.one[:], turns: factors, radix: 1, count: rows, run: f.signals,
-		step: x.stride(f.signals), toStep: dst.stride(f.signals), turnStep: 2,
+	step, toStep := x.stride(f.signals), dst.stride(f.signals)
+	switch {
+	case factors != nil:
+		f.run(dst, x, butterflies[T]{
+			roots: f.one[:], turns: factors, radix: 1, count: rows, run: f.signals,
+			step: step, toStep: toStep, turnStep: 2,
+		})
+	case f.signals == 1:
+		for i := range rows {
+			dst.re[i*toStep], dst.im[i*toStep] = x.re[i*step], x.im[i*step]
+		}
+	default:
+		tableOf[T](f.set).copyMatrix(dst.re, x.re, rows, f.signals, toStep, step)
+		tableOf[T](f.set).copyMatrix(dst.im, x.im, rows, f.signals, toStep, step)
 	}
-	if factors == nil {
-		b.turns, b.turnStep = f.one[:], 0
-	}
-	f.run(dst, x, b)
 }
 
 // runPasses transforms the block. Each pass leaves radix times as many transforms, interleaved, of fewer samples.
