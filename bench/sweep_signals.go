@@ -37,6 +37,8 @@ func signalOp(c *eager.Context, op string, in []*eager.Tensor, args []int) func(
 		boxes, images := scatteredBoxes(c, 32, shape[1]), scattered(32, shape[0])
 		o := eager.RoiOptions{Size: square(7), Samples: args[0], Aligned: true}
 		return func() *eager.Tensor { return c.RoiAlign(x, boxes, images, o) }
+	case "AffineGrid":
+		return func() *eager.Tensor { return c.AffineGrid(x, false, args...) }
 	case "NMS":
 		boxes := scatteredBoxes(c, shape[0], 1009)
 		return func() *eager.Tensor { return c.NMS(boxes, x, 0.5, 0) }

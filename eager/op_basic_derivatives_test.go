@@ -124,6 +124,9 @@ func differentiableOps() map[string]pairFunc {
 		"LocalResponseNorm": signed(func(c *context, x *tensor) *tensor {
 			return c.LocalResponseNorm(x, 2, 0.5, 0.75, 2)
 		}),
+		"AffineGrid": signed(func(c *context, x *tensor) *tensor {
+			return c.AffineGrid(c.Stack(1, x, c.Sin(x)), false, 2, 3)
+		}),
 		"MaxUnpool": signed(func(c *context, x *tensor) *tensor {
 			x, o := c.Stack(2, x, c.Cos(x)), eager.PoolNDOptions{Window: []int{2}, Padding: []int{1}}
 			return c.MaxUnpool(c.MaxPoolND(x, o), c.MaxPoolIndices(x, o), 3)

@@ -144,6 +144,8 @@ def prepare(op: str, inputs: list[Tensor], args: list[int]) -> Call:
             from torchvision.ops import nms
 
             return applied(nms, scattered_boxes(len(x), 1009), x, 0.5)
+        case "AffineGrid":
+            return applied(F.affine_grid, x, [len(x), 1, *args], False)
         case "NonZero":
             return applied(torch.nonzero, x < 1)
         case "MaskedSelect":

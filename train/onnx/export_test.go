@@ -188,6 +188,9 @@ func exportedOps() map[string]formula {
 			o := eager.PoolNDOptions{Window: []int{3, 2}, Stride: []int{1, 3}, Padding: []int{1, 0}, CeilMode: true}
 			return c.MaxUnpool(c.MaxPoolND(x, o), c.MaxPoolIndices(x, o), x.Shape()[1], 6)
 		},
+		"affine grid": func(c *context, x *tensor) *tensor {
+			return c.AffineGrid(c.Reshape(x, -1, 2, 3), true, 3, 4)
+		},
 		"regions": func(c *context, x *tensor) *tensor {
 			x, images := c.Stack(3, x, c.Sin(x)), eager.FromSlice([]int32{0, 0})
 			boxes := eager.FromSlice([]float32{0, 1, 4, 3, -2, 0.5, 3, 9}, 2, 4)

@@ -1,4 +1,4 @@
-// Package oracle has only tests. They compare the values and derivatives of 110 ops
+// Package oracle has only tests. They compare the values and derivatives of 111 ops
 // with those that PyTorch computed in float64.
 //
 // TestOracle runs each case in float32 and float64, on every kernel set that the

@@ -162,6 +162,9 @@ var ops = map[string]row{
 		return c.LocalResponseNorm(x[0], a.K, a.Alpha, a.Beta, a.Bias)
 	}},
 	"RoiAlign": {run: func(c *context, x []*tensor, a attrs) *tensor { return c.RoiAlign(x[0], x[1], x[2], a.Roi) }},
+	"AffineGrid": {run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.AffineGrid(x[0], a.AlignCorners, a.Shape...)
+	}},
 	"MaxPoolIndices": {run: func(c *context, x []*tensor, a attrs) *tensor {
 		return c.MaxPoolIndices(x[0], a.Options.PoolNDOptions)
 	}},

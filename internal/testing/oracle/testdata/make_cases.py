@@ -234,6 +234,7 @@ OPS: dict[str, Callable[..., Tensor]] = (
         "Unfold": lambda x, k, step: x.unfold(-1, k, step),
         "LocalResponseNorm": nhwc(lambda x, k, alpha, beta, bias: F.local_response_norm(x, k, alpha, beta, bias)),
         "RoiAlign": regions,
+        "AffineGrid": lambda x, shape, align_corners: F.affine_grid(x, [len(x), 1, *shape], align_corners),
         "MaxPoolIndices": pool_indices,
         "MaxUnpool": nhwc(lambda x, at, shape: F.max_unpool2d(x, at.movedim(-1, 1), 2, output_size=shape)),
         "NonZero": torch.nonzero,
@@ -467,6 +468,8 @@ def vision_cases(largest: int) -> Iterator[Case]:
     roi = {"size": [between(1, 2), between(1, 3)], "scale": choice([1, 0.5]), "samples": between(0, 2)}
     images = values(2, 3, 4, choice([1, 2, 3, 25]))
     yield "RoiAlign", {"roi": roi | {"aligned": choice([True, False])}}, [images, boxes, torch.randint(2, (3,))]
+    sides = [between(2, 4) for _ in range(between(2, 3))]
+    yield "AffineGrid", {"shape": sides, "align_corners": choice([True, False])}, [values(2, len(sides), len(sides) + 1)]
     for rank in (1, 2, 3):
         window, stride, dilation = ([between(1, most) for _ in range(rank)] for most in (3, 2, choice([1, 2])))
         sides = [(taps - 1) * apart + between(1, 3) for taps, apart in zip(window, dilation, strict=True)]

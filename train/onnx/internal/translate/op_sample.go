@@ -54,17 +54,7 @@ func affineGrid(n *call) *value {
 	if axes < 1 || !slices.Equal(theta.shape, []int{shape[0], axes, axes + 1}) {
 		failShape("the matrices %v do not fit images of %v", theta.shape, shape)
 	}
-	columns := []*eager.Tensor{n.Fill(eager.Float64, 1, shape[2:]...)}
-	for axis, size := range shape[2:] {
-		step, first := 2/float64(size), 1/float64(size)-1
-		if n.flag("align_corners") && size > 1 {
-			step, first = 2/float64(size-1), -1
-		}
-		at := n.AddScalar(n.Scale(n.Cast(n.positions(size, axis, axes), eager.Float64), step), first)
-		columns = slices.Insert(columns, 0, n.BroadcastTo(at, shape[2:]...))
-	}
-	points := newValue(n.cast(n.Stack(-1, columns...), theta.dtype())).merged(0, axes)
-	return n.matMul(points, n.swapped(theta)).unmerged(1, shape[2:]...)
+	return newValue(n.AffineGrid(n.plain(theta), n.flag("align_corners"), shape[2:]...))
 }
 
 // deformConv samples every tap of every window, and multiplies those with the filter.
