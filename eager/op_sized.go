@@ -34,9 +34,7 @@ func (c *Context) NonZero(x *Tensor) *Tensor {
 	for i := 0; i < len(places) && rank > 0; i++ {
 		place, row := places[i], indices[i*rank:][:rank]
 		if place < end {
-			for axis, index := range indices[(i-1)*rank:][:rank-1] {
-				row[axis] = index
-			}
+			copy(row, indices[(i-1)*rank:])
 		} else {
 			rest := place
 			for axis, size := range slices.Backward(shape) {

@@ -25,12 +25,6 @@ func (n *call) fromStart(at *eager.Tensor, size int) *eager.Tensor {
 	return n.Where(wraps, n.AddScalar(at, float64(size)), at)
 }
 
-// checked is fromStart for indices that will be mixed with those of other axes, after
-// which one that is out of range would name some other element.
-func (n *call) checked(at *eager.Tensor, size int) *eager.Tensor {
-	return n.Gather(n.positions(size, 0, 1), n.fromStart(at, size), 0)
-}
-
 func gather(n *call) *value {
 	x, at := n.in[0], n.in[1]
 	axis := resolve(n.integer("axis", 0), x.rank())
