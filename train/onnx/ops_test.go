@@ -185,7 +185,7 @@ func TestAnIndexOutOfRangeIsNoOtherElement(t *testing.T) {
 
 // A limit that nothing reaches takes a recurrent node off pdev's fused op, and onto a loop of plain ones.
 func TestRecurrentLoopsAgreeWithTheFusedOps(t *testing.T) {
-	for op, gates := range map[string]int{"LSTM": 4, "GRU": 3} {
+	for op, gates := range map[string]int{"LSTM": 4, "GRU": 3, "RNN": 1} {
 		var results [2][]*tensor
 		for i, limit := range []attrs{nil, {"clip": 1e9}} {
 			settings := attrs{"direction": "bidirectional", "hidden_size": 3}
@@ -195,7 +195,7 @@ func TestRecurrentLoopsAgreeWithTheFusedOps(t *testing.T) {
 			m := newGraph().input("x", eager.Float32, -1, -1, 2).output("y", "last").
 				stored("w", random(1, 2, gates*3, 2)).stored("r", random(2, 2, gates*3, 3)).
 				stored("b", random(3, 2, gates*6)).
-				stored("lengths", eager.FromSlice([]int32{5, 2, 4})).stored("h", random(4, 2, 3, 3)).
+				stored("lengths", eager.FromSlice([]int32{5, 0, 4})).stored("h", random(4, 2, 3, 3)).
 				node("y last = "+op+" x w r b lengths h", settings, limit).load(t)
 			c, x := newDevice(t, 2).Context(), random(5, 5, 3, 2)
 			out := run(t, m, c, tensors{"x": x})
@@ -203,6 +203,7 @@ func TestRecurrentLoopsAgreeWithTheFusedOps(t *testing.T) {
 				return c.Sum(c.Square(m.Forward(nn.Evaluation(c), x)))
 			})
 			results[i] = append(expect.Must(grads, err), out["y"], out["last"])
+			wantNear(t, "an empty sequence's state", c.Select(out["last"], 1, 1), c.Fill(eager.Float32, 0, 2, 3))
 		}
 		for i, want := range results[0] {
 			wantClose(t, op, results[1][i], want, 1e-4, 1e-5)

@@ -92,6 +92,12 @@ func (c cell) apply(n *call) []*value {
 			d.peepholes = operand(7, i, 3*width)
 		}
 		outputs, last := c.run(n, d)
+		if d.lengths != nil { // the specification is silent, and ONNX Runtime gives an empty sequence a state of zeros
+			empty := n.Equal(n.Reshape(d.lengths, batch, 1), like(d.lengths, 0))
+			for k := range last {
+				last[k] = n.MaskedFill(last[k], empty, 0)
+			}
+		}
 		for k, t := range append([]*eager.Tensor{outputs}, last...) {
 			results[k] = append(results[k], newValue(n.ExpandDims(t, -2)))
 		}
