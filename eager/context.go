@@ -151,7 +151,7 @@ func (c *Context) admit(o Op, in []*Tensor) (source bypassed, err error) {
 		if err != nil {
 			break
 		}
-		if t.traced != nil && !c.trace.knows(t.traced) {
+		if t.traced() != nil && !c.trace.knows(t.traced()) {
 			err = fmt.Errorf("%s: %w: it was used outside its function's body, or on another context",
 				o.Name(), ErrTraced)
 			break

@@ -84,7 +84,7 @@ func (c *Context) Call(f *Function, in ...*Tensor) (out []*Tensor, err error) {
 
 // needsLayers reports whether ops on t must go through Apply, which checks them.
 func (t *Tensor) needsLayers() bool {
-	return t.traced != nil || t.origin != nil && !t.unseen && !t.origin.popped.Load()
+	return t.traced() != nil || t.origin != nil && !t.unseen && !t.origin.popped.Load()
 }
 
 // traceFor returns the trace for these inputs, from the cache or else by running the

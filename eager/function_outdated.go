@@ -141,7 +141,7 @@ func (r *rehearsal) next(c *Context, o Op, in []*Tensor) []*Tensor {
 		return nil
 	}
 	isOperand := func(want *graph.Value, x *Tensor) bool {
-		return want == x.traced || x.traced == nil && r.isConstant(want, x.value())
+		return want == x.traced() || x.traced() == nil && r.isConstant(want, x.value())
 	}
 	if len(r.nodes) == 0 || !slices.EqualFunc(r.nodes[0].In, in, isOperand) || !sameOp(c, r.nodes[0].Op, o) {
 		r.same, r.site = false, op.Here()

@@ -37,7 +37,7 @@ type SGDOptions struct {
 // is an int64 scalar counted from 1; a lower one is an error, but counts as 1 where
 // it is traced or parallel. The op has no gradient.
 func (c *Context) AdamStep(w, m, v, g, rate, step *Tensor, o AdamOptions) (w2, m2, v2 *Tensor) {
-	if step.Err() == nil && step.traced == nil && step.value().Layout() == nil {
+	if step.Err() == nil && step.traced() == nil && step.value().Layout() == nil {
 		if count := Data[int64](step.value().Array); len(count) == 1 && count[0] < 1 {
 			err := fmt.Errorf("%w: the step is %d, and is counted from 1", ErrValue, count[0])
 			step = c.refuse("AdamStep", err, w, m, v, g, rate, step)

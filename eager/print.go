@@ -17,7 +17,7 @@ func (t *Tensor) String() string {
 		return fmt.Sprintf("<failed: %v>", err)
 	}
 	v := t.value()
-	if t.traced != nil {
+	if t.traced() != nil {
 		return fmt.Sprintf("%v <traced, %v>", v.Spec, v.Placement())
 	}
 	if v.Scattered() {

@@ -12,6 +12,8 @@ import (
 // where a pointer would make every tensor larger.
 var scopeIDs atomic.Uint32
 
+var released = &absence{err: ErrReleased}
+
 // Scope runs f, and then takes back the memory of the tensors that the context made
 // meanwhile, for the next scope to use. That frees an eager loop from the garbage
 // collector's pace. Values that are assigned to variables or passed to
@@ -30,7 +32,7 @@ func (c *Context) Scope(f func() error) error {
 		c.scopes--
 		for _, t := range c.scoped[first:] {
 			if t.scope != 0 {
-				*t.value(), t.err = layout.Value{}, ErrReleased
+				*t.value(), t.absent = layout.Value{}, released
 			}
 		}
 		clear(c.scoped[first:])
@@ -73,7 +75,7 @@ func (c *Context) newResult() *Tensor {
 	// A scope's tensors are allocated several at a time. One that is kept holds on
 	// to its neighbours, but by then they hold no memory.
 	if len(c.spare) == 0 {
-		c.spare = make([]Tensor, 16)
+		c.spare = make([]Tensor, 21) // which fill a size class of the allocator
 	}
 	t := &c.spare[0]
 	t.scope = c.scopeID

@@ -21,9 +21,8 @@ type valueHolder = layout.ValueHolder //nolint:unused // as below
 type Tensor struct {
 	valueHolder //nolint:unused // reached through package mesh
 
-	err    error
-	traced *graph.Value // set if the tensor stands for a value in a trace
-	origin *layerEntry  // the layer that tracked the tensor when it was made
+	absent *absence    // nil if the tensor has elements
+	origin *layerEntry // the layer that tracked the tensor when it was made
 	// watcher is the last layer to start taking derivatives for it. It is atomic because other
 	// goroutines may have the tensor by then.
 	watcher atomic.Pointer[layerEntry]
@@ -38,6 +37,21 @@ type Tensor struct {
 	unseen bool
 }
 
+// absence says why a tensor has no elements. It is apart from the tensor because small eager ops spend most of their
+// time on allocating tensors.
+type absence struct {
+	err    error
+	traced *graph.Value
+}
+
+// traced returns the value in a trace that the tensor stands for, or nil.
+func (t *Tensor) traced() *graph.Value {
+	if t.absent == nil {
+		return nil
+	}
+	return t.absent.traced
+}
+
 func (t *Tensor) value() *layout.Value { return layout.ValueOf(t) }
 
 func newTensor(v layout.Value) *Tensor {
@@ -49,7 +63,7 @@ func newTensor(v layout.Value) *Tensor {
 // alias returns a tensor with t's content that layers can tell from t.
 func (t *Tensor) alias() *Tensor {
 	twin := newTensor(*t.value())
-	twin.err, twin.traced, twin.lent = t.err, t.traced, t.lent
+	twin.absent, twin.lent = t.absent, t.lent
 	return twin
 }
 
@@ -96,7 +110,7 @@ func Fail(err error) *Tensor {
 	if err == nil {
 		err = fmt.Errorf("%w: Fail was given a nil error", ErrValue)
 	}
-	return &Tensor{err: err}
+	return &Tensor{absent: &absence{err: err}}
 }
 
 // ToSlice returns a copy of the elements in row-major order. It is an error for a
@@ -131,7 +145,7 @@ func (t *Tensor) Item() (float64, error) {
 
 // number returns the value of a scalar that is at hand, and the same on every device and in every call.
 func (t *Tensor) number() (v float64, known bool) {
-	if t.Err() != nil || t.traced != nil || t.lent || t.Rank() != 0 || t.value().Layout() != nil {
+	if t.Err() != nil || t.traced() != nil || t.lent || t.Rank() != 0 || t.value().Layout() != nil {
 		return 0, false
 	}
 	return array.Float(*t.value().Leaf(0), 0), true
@@ -143,7 +157,7 @@ func (t *Tensor) buffer() (Buffer, error) {
 		return Buffer{}, err
 	}
 	switch where := t.value().Layout(); {
-	case t.traced != nil:
+	case t.traced() != nil:
 		return Buffer{}, fmt.Errorf("%w: return it from the function to read it", ErrTraced)
 	case t.value().Scattered():
 		return gather(t.value())
@@ -159,8 +173,8 @@ func (t *Tensor) buffer() (Buffer, error) {
 // Err returns the error that kept the tensor from being computed, or nil.
 func (t *Tensor) Err() error {
 	switch {
-	case t != nil && t.err != nil:
-		return t.err
+	case t != nil && t.absent != nil && t.absent.err != nil:
+		return t.absent.err
 	case t == nil || t.value().DType == 0:
 		return errNilTensor
 	}

@@ -87,14 +87,14 @@ func (t *tracer) run(c *Context, body func(*Context, []*Tensor) ([]*Tensor, erro
 			return fmt.Errorf("output %d: %w", i, errNilTensor)
 		case result.Err() != nil:
 			return result.Err()
-		case result.traced != nil && !t.knows(result.traced):
+		case result.traced() != nil && !t.knows(result.traced()):
 			return fmt.Errorf("output %d: %w: it is from another function's body", i, ErrTraced)
 		}
 		t.graph.Outputs = append(t.graph.Outputs, t.operand(c, result))
 	}
 	for _, v := range txn.assigned {
 		state := t.state(v)
-		t.graph.States[state].After = txn.pending[v].traced
+		t.graph.States[state].After = txn.pending[v].traced()
 	}
 	return nil
 }
@@ -118,14 +118,14 @@ func (t *tracer) depth() int {
 
 func tensorFor(v *graph.Value) *Tensor {
 	tensor := newTensor(v.Content.Type())
-	tensor.traced = v
+	tensor.absent = &absence{traced: v}
 	return tensor
 }
 
 // operand returns the value that x stands for, capturing x if it is from outside.
 func (t *tracer) operand(c *Context, x *Tensor) *graph.Value {
-	if x.traced != nil && t.owns(x.traced) {
-		return x.traced
+	if x.traced() != nil && t.owns(x.traced()) {
+		return x.traced()
 	}
 	if t.constants[x] == nil {
 		for level := t; level != nil; level = level.outer {

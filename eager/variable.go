@@ -41,7 +41,7 @@ func NewVariable(name string, value *Tensor) *Variable {
 	switch {
 	case value.Err() != nil:
 		v.err = fmt.Errorf("variable %q: %w", name, value.Err())
-	case value.traced != nil:
+	case value.traced() != nil:
 		v.err = fmt.Errorf("variable %q: %w: create variables outside the function", name, ErrTraced)
 	default:
 		if err := v.hold(value); err != nil {
@@ -152,7 +152,7 @@ func (c *Context) Assign(v *Variable, value *Tensor) error {
 		defer c.ascend(entry)
 		return entry.layer.Assign(c, v, value)
 	}
-	if value.traced != nil && !c.trace.knows(value.traced) {
+	if value.traced() != nil && !c.trace.knows(value.traced()) {
 		return c.failStep(fmt.Errorf("assigning %q: %w", v.name, ErrTraced))
 	}
 	if c.trace != nil {

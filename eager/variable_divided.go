@@ -63,7 +63,7 @@ func (v *Variable) Divide(cluster collective.Cluster) error {
 func NewDividedVariable(c *Context, name string, value *Tensor) *Variable {
 	cluster := c.runner().Cluster()
 	v := &Variable{name: name, order: variablesMade.Add(1), typ: layout.Shared(Buffer{Spec: value.spec()})}
-	if value.Err() != nil || value.traced != nil || value.value().Layout() != nil || !v.divisible(cluster) {
+	if value.Err() != nil || value.traced() != nil || value.value().Layout() != nil || !v.divisible(cluster) {
 		return NewVariable(name, value)
 	}
 	value = c.splitByTask(value)
