@@ -18,6 +18,12 @@ func (c *Context) ReduceSequences(x, offsets *Tensor, how Pooling) *Tensor {
 	return c.apply(reduceSequencesOp{How: how}, x, offsets)
 }
 
+// SpreadSequences gives each token its sequence's row of y [packs, sequences, width], and zeros to those of no
+// sequence. The result has the shape of like.
+func (c *Context) SpreadSequences(y, offsets, like *Tensor) *Tensor {
+	return c.apply(spreadSequencesOp{How: PoolSum}, y, offsets, like)
+}
+
 // Pooling is what [Context.ReduceSequences] makes of a sequence's tokens.
 type Pooling uint8
 

@@ -76,10 +76,11 @@ func splitHeads(p *nn.Pass, x *eager.Tensor, heads int) *eager.Tensor {
 }
 
 // attention is multi-head self-attention between four linear layers, as the encoders have it.
+// Its result has only the needed tokens.
 func attention(q, k, v, out *nn.Linear, heads int, dropout float64) Block {
 	return func(p *nn.Pass, b Batch, x *eager.Tensor) *eager.Tensor {
 		project := func(l *nn.Linear) *eager.Tensor { return splitHeads(p, l.Forward(p, x), heads) }
 		y := b.Attend(p, 0, project(q), project(k), project(v), eager.AttentionOptions{Bias: b.Bias, Dropout: dropout})
-		return out.Forward(p, p.Flatten(y, 2))
+		return out.Forward(p, b.needed(p, p.Flatten(y, 2)))
 	}
 }

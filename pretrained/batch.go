@@ -19,6 +19,8 @@ type Batch struct {
 	// Angles and Bias are not inputs. A network may set them, once, for all of its blocks.
 	Angles nn.Angles
 	Bias   *eager.Tensor
+
+	firstOnly bool // nothing reads the result but at each sequence's first token
 }
 
 // BatchTensors is the number of tensors in a batch of text.

@@ -93,8 +93,8 @@ func (e encoder) layer(s Source, attend Block, attentionNormName string) Block {
 	up, down := s.Linear("intermediate.dense", e.width, e.inner, true), s.Linear("output.dense", e.inner, e.width, true)
 	norm := s.LayerNorm("output.LayerNorm", e.width, e.eps)
 	return func(p *nn.Pass, b Batch, x *eager.Tensor) *eager.Tensor {
-		x = attentionNorm.Forward(p, p.Add(x, b.Dropout(p, attend(p, b, x), e.dropout)))
-		y := down.Forward(p, e.activation.Forward(p, up.Forward(p, x)))
-		return norm.Forward(p, p.Add(x, b.Dropout(p, y, e.dropout)))
+		h := attentionNorm.Forward(p, p.Add(b.needed(p, x), b.dropNeeded(p, attend(p, b, x), e.dropout)))
+		y := down.Forward(p, e.activation.Forward(p, up.Forward(p, h)))
+		return b.restore(p, norm.Forward(p, p.Add(h, b.dropNeeded(p, y, e.dropout))), x)
 	}
 }

@@ -30,9 +30,9 @@ func buildDistilBERT(c *Config, s Source) Network {
 		norm := s.LayerNorm("output_layer_norm", width, e.eps)
 		up, down := s.Linear("ffn.lin1", width, e.inner, true), s.Linear("ffn.lin2", e.inner, width, true)
 		return func(p *nn.Pass, b Batch, x *eager.Tensor) *eager.Tensor {
-			x = attentionNorm.Forward(p, p.Add(x, attend(p, b, x)))
-			y := down.Forward(p, e.activation.Forward(p, up.Forward(p, x)))
-			return norm.Forward(p, p.Add(x, b.Dropout(p, y, e.dropout)))
+			h := attentionNorm.Forward(p, p.Add(b.needed(p, x), attend(p, b, x)))
+			y := down.Forward(p, e.activation.Forward(p, up.Forward(p, h)))
+			return b.restore(p, norm.Forward(p, p.Add(h, b.dropNeeded(p, y, e.dropout))), x)
 		}
 	})
 	n.States = func(p *nn.Pass, b Batch) *eager.Tensor { return layers(p, b, embed(p, b)) }

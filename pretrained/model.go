@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/pretrained/tokenizer"
@@ -138,8 +139,10 @@ func (m *Model) Vectors(p *nn.Pass, b Batch) *eager.Tensor {
 	case m.Task != Embedding || m.network.States == nil:
 		return m.refuse("vectors")
 	case m.architecture.Images:
+		b.firstOnly = true
 		return m.network.Pool(p, b, m.States(p, b))
 	}
+	b.firstOnly = slices.Equal(m.sentence.poolings, []string{"cls"})
 	return m.sentence.forward(p, b, m.States(p, b))
 }
 
@@ -149,6 +152,7 @@ func (m *Model) Logits(p *nn.Pass, b Batch) *eager.Tensor {
 	if !m.Task.HasLabels() || m.Head == nil {
 		return m.refuse("labels")
 	}
+	b.firstOnly = true // the blocks that heed it are those of heads that read the first token
 	return m.Head.Forward(p, m.network.Pool(p, b, m.States(p, b)))
 }
 

@@ -66,7 +66,9 @@ func (s Source) Blocks(name string, count int, build func(i int, s Source) Block
 
 func inOrder(blocks []Block) Block {
 	return func(p *nn.Pass, b Batch, x *eager.Tensor) *eager.Tensor {
-		for _, block := range blocks {
+		firstOnly := b.firstOnly
+		for i, block := range blocks {
+			b.firstOnly = firstOnly && i == len(blocks)-1
 			x = block(p, b, x)
 		}
 		return x

@@ -38,9 +38,9 @@ func buildViT(c *Config, s Source) Network {
 		up := s.Linear("intermediate.dense", e.width, e.inner, true)
 		down := s.Linear("output.dense", e.inner, e.width, true)
 		return func(p *nn.Pass, b Batch, x *eager.Tensor) *eager.Tensor {
-			x = p.Add(x, b.Dropout(p, attend(p, b, before.Forward(p, x)), e.dropout))
-			y := down.Forward(p, e.activation.Forward(p, up.Forward(p, after.Forward(p, x))))
-			return p.Add(x, b.Dropout(p, y, e.dropout))
+			h := p.Add(b.needed(p, x), b.dropNeeded(p, attend(p, b, before.Forward(p, x)), e.dropout))
+			y := down.Forward(p, e.activation.Forward(p, up.Forward(p, after.Forward(p, h))))
+			return b.restore(p, p.Add(h, b.dropNeeded(p, y, e.dropout)), x)
 		}
 	})
 	norm := body.LayerNorm("layernorm", e.width, e.eps)

@@ -29,20 +29,19 @@ func (s Sequences) Attend(p *Pass, layer int, q, k, v *eager.Tensor, o eager.Att
 
 // Dropout is [Dropout] for x [packs, tokens, width]. A token's mask does not depend on the packing.
 func (s Sequences) Dropout(p *Pass, x *eager.Tensor, rate float64) *eager.Tensor {
-	return dropoutAt(p, x, s.Places, rate)
+	if !p.Training || rate == 0 {
+		return x
+	}
+	return p.DropoutAt(x, p.Read(p.Random), s.Places, rate)
 }
 
 // DropoutRows is [Sequences.Dropout] for x [packs, rows, width], which has a row for each sequence.
 func (s Sequences) DropoutRows(p *Pass, x *eager.Tensor, rate float64) *eager.Tensor {
-	places := s.First(p, p.ExpandDims(p.Cast(s.Places, eager.Float64), -1))
-	return dropoutAt(p, x, p.Squeeze(p.Cast(places, eager.Int32), -1), rate)
-}
-
-func dropoutAt(p *Pass, x, places *eager.Tensor, rate float64) *eager.Tensor {
 	if !p.Training || rate == 0 {
 		return x
 	}
-	return p.DropoutAt(x, p.Read(p.Random), places, rate)
+	places := s.First(p, p.ExpandDims(p.Cast(s.Places, eager.Float64), -1))
+	return p.DropoutAt(x, p.Read(p.Random), p.Squeeze(p.Cast(places, eager.Int32), -1), rate)
 }
 
 // Lengths returns the number of tokens in each row, as int32 [packs, rows]. A spare row has none.
