@@ -17,31 +17,37 @@ const shortcutSize = 2048
 
 // applyUnary is apply for an op that is the kernel f.
 func (c *Context) applyUnary(f kernels.UnaryOp, o Op, x *Tensor) *Tensor {
-	if !x.isSmallAndPlain() || !c.isPlain() {
+	xs := x.fewFloats()
+	if xs == nil || !c.isPlain() {
 		return c.apply(o, x)
 	}
-	t, dst := c.newLike(x)
-	kernels.Unary(mesh.RunnerOf(c).Kernels, f, dst, array.Floats[float32](&x.value().Array))
+	t, dst := c.newLike(x, len(xs))
+	kernels.Unary(mesh.RunnerOf(c).Kernels, f, dst, xs)
 	return t
 }
 
 // applyBinary is apply for an op that is the kernel f.
 func (c *Context) applyBinary(f kernels.BinaryOp, o Op, a, b *Tensor) *Tensor {
-	if !a.isSmallAndPlain() || !b.isSmallAndPlain() || !c.isPlain() ||
+	as, bs := a.fewFloats(), b.fewFloats()
+	if as == nil || bs == nil || !c.isPlain() ||
 		len(b.value().Shape) > 0 && !slices.Equal(a.value().Shape, b.value().Shape) {
 		return c.apply(o, a, b)
 	}
-	t, dst := c.newLike(a)
-	kernels.Binary(mesh.RunnerOf(c).Kernels, f, dst, array.Floats[float32](&a.value().Array),
-		array.Floats[float32](&b.value().Array))
+	t, dst := c.newLike(a, len(as))
+	kernels.Binary(mesh.RunnerOf(c).Kernels, f, dst, as, bs)
 	return t
 }
 
-// isSmallAndPlain reports whether t is a few shared float32s that no layer tracks.
+// fewFloats returns t's elements if they are a few shared float32s that no layer tracks, and otherwise nil.
 // A failed, traced or parallel tensor has no elements of its own.
-func (t *Tensor) isSmallAndPlain() bool {
-	return t != nil && t.origin == nil && t.watcher.Load() == nil && t.value().Plain() &&
-		uint(len(array.Floats[float32](&t.value().Array))-1) < shortcutSize
+func (t *Tensor) fewFloats() []float32 {
+	if t == nil || t.origin != nil || t.watcher.Load() != nil || !t.value().Plain() {
+		return nil
+	}
+	if floats := array.Floats[float32](&t.value().Array); uint(len(floats)-1) < shortcutSize {
+		return floats
+	}
+	return nil
 }
 
 // isPlain reports whether an op would go straight to its Eval.
@@ -50,8 +56,8 @@ func (c *Context) isPlain() bool {
 	return c.top == nil && c.trace == nil && r.Kernels != nil && r.Profile == nil && r.Err() == nil
 }
 
-func (c *Context) newLike(x *Tensor) (*Tensor, []float32) {
-	t, like := c.newResult(), &x.value().Array
-	array.SetLike(&t.value().Array, like, mesh.RunnerOf(c).Pool.Take(4*len(array.Floats[float32](like))))
-	return t, array.Floats[float32](&t.value().Array)
+func (c *Context) newLike(x *Tensor, floats int) (*Tensor, []float32) {
+	t, memory := c.newResult(), mesh.RunnerOf(c).Pool.Take(4*floats)
+	array.SetLike(&t.value().Array, &x.value().Array, memory)
+	return t, array.SliceOf[float32](memory)
 }

@@ -77,7 +77,9 @@ func (r *Runner) isSimple(o op.Op, in []*layout.Value, out []layout.Value) bool 
 // fillLeaves does what Run does, for a simple op. It skips Run's lists, which would take longer to build
 // than the op takes to compute. It puts the results into out, which holds their types.
 func (r *Runner) fillLeaves(o op.Op, in []*layout.Value, out []layout.Value) error {
-	now, where, call := r.now(), out[0].Layout(), Call{Op: o}
+	now, where, e := r.now(), out[0].Layout(), eval{Call: Call{Op: o}}
+	uneven := slices.ContainsFunc(in, func(v *layout.Value) bool { return v.Spec.Size() < 0 })
+	var work op.Work
 	r.arrays = r.arrays[:0]
 	for leaf := range where.Leaves() {
 		first := len(r.arrays)
@@ -85,17 +87,25 @@ func (r *Runner) fillLeaves(o op.Op, in []*layout.Value, out []layout.Value) err
 			r.arrays = append(r.arrays, *v.Leaf(leaf))
 		}
 		for k := range out {
-			*out[k].Leaf(leaf) = r.Pool.New(out[k].Leaf(leaf).Spec, false)
-			r.arrays = append(r.arrays, *out[k].Leaf(leaf))
+			result := out[k].Leaf(leaf)
+			*result = r.Pool.New(result.Spec, false)
+			r.arrays = append(r.arrays, *result)
 		}
 		arrays := slices.Clip(r.arrays[first:])
-		r.specs = r.specs[:0]
-		for _, a := range arrays {
-			r.specs = append(r.specs, a.Spec)
+		if leaf == 0 || uneven {
+			r.specs = r.specs[:0]
+			for i := range arrays {
+				r.specs = append(r.specs, arrays[i].Spec)
+			}
+			work = op.WorkOf(o, r.specs[:len(in)], r.specs[len(in):])
 		}
-		call.Device = where.Device(leaf)
-		now.queue(call, arrays[:len(in):len(in)], arrays[len(in):], op.WorkOf(o, r.specs[:len(in)], r.specs[len(in):]))
-		call.Offset += r.specs[len(in)].Size()
+		e.Device, e.in, e.out = where.Device(leaf), arrays[:len(in):len(in)], arrays[len(in):]
+		if uneven || work.Cost*where.Leaves() >= leastShared {
+			now.queue(e.Call, e.in, e.out, work)
+		} else if err := now.run(r.Solo().env, &e, 0, 0, work.Units); err != nil {
+			return now.describe(&e, err)
+		}
+		e.Offset += e.out[0].Size()
 	}
 	now.flush()
 	return now.err

@@ -22,6 +22,9 @@ type immediate struct {
 	err    error
 }
 
+// leastShared is the cost from which an op waits for workers.
+const leastShared = 2 * op.WorthACore
+
 type eval struct {
 	Call
 	lane    int
@@ -125,15 +128,23 @@ func (b *immediate) Broadcast(leaf array.Array, sender int) array.Array {
 
 // Do runs an eval. It implements workers.Job.
 func (b *immediate) Do(env *op.Env, worker, item, lo, hi int) {
-	r, e := b.runner, &b.evals[item]
+	if err := b.run(env, &b.evals[item], worker, lo, hi); err != nil {
+		b.evals[item].err = err
+	}
+}
+
+func (b *immediate) run(env *op.Env, e *eval, worker, lo, hi int) error {
+	r := b.runner
 	env.Kernels, env.Device, env.Offset = r.Kernels, max(e.Device, 0), e.Offset
 	op.SetOrigins(env, e.Origins)
 	if r.Profile != nil {
 		defer r.Record(e.Op.Name(), e.Device, worker, time.Now())
 	}
-	if err := op.Eval(e.Op, env, lo, hi, e.in, e.out); err != nil {
-		e.err = err
-	}
+	return op.Eval(e.Op, env, lo, hi, e.in, e.out)
+}
+
+func (b *immediate) describe(e *eval, err error) error {
+	return b.runner.Describe(e.Op.Name(), SpecsOf(e.in), e.Device, op.Here(), err)
 }
 
 // phases returns the evals as one phase.
@@ -165,7 +176,7 @@ func (b *immediate) runEvals() error {
 	r := b.runner
 	_, builtin := b.evals[0].Op.(op.Builtin)
 	team := r.Solo()
-	if b.cost >= 2*op.WorthACore && builtin || len(b.evals) > 1 && !builtin {
+	if b.cost >= leastShared && builtin || len(b.evals) > 1 && !builtin {
 		var err error
 		if team, err = r.Team(); err != nil {
 			return err
@@ -182,7 +193,7 @@ func (b *immediate) runEvals() error {
 	}
 	for i := range b.evals {
 		if e := &b.evals[i]; e.err != nil {
-			return r.Describe(e.Op.Name(), SpecsOf(e.in), e.Device, op.Here(), e.err)
+			return b.describe(e, e.err)
 		}
 	}
 	return nil

@@ -97,7 +97,8 @@ func (r *Runner) inferLeaves(o op.Op, given []*layout.Value) (out []layout.Value
 		}
 	}
 	count := where.Leaves()
-	specs := make([]array.Spec, len(in))
+	r.specs = slices.Grow(r.specs[:0], len(in))
+	specs := r.specs[:len(in):len(in)]
 	var leaves []array.Array // by output, then by leaf
 	var result []array.Spec
 	for leaf := range count {
