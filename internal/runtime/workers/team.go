@@ -60,7 +60,6 @@ func (t *Team) Run(phases []Phase, job Job) {
 		return
 	}
 	defer func() {
-		t.job, t.phases = nil, nil
 		if t.exited.Load() {
 			t.exited.Store(false)
 			runtime.Goexit()
@@ -80,11 +79,13 @@ func (t *Team) begin(phases []Phase, w *worker, place int) {
 		}
 	}
 	lanes := 0
+	next := opening(t.open.Load()).turn() + 1
 	if len(phases) > 0 {
-		t.phases, lanes = phases, len(phases[0])
+		lanes = len(phases[0])
 		t.left.Store(int32(lanes))
+		t.phases = phases // just before the opening, so that the pollers lose their cache line only once
 	}
-	t.open.Store(uint64(opening(t.open.Load()).turn()+1)<<laneBits | uint64(lanes))
+	t.open.Store(uint64(next)<<laneBits | uint64(lanes))
 	t.wake(lanes)
 }
 
@@ -124,4 +125,7 @@ func (t *Team) piecesOf(s *Share) int {
 }
 
 // Release gives the team back to its pool.
-func (t *Team) Release() { t.pool.release(t) }
+func (t *Team) Release() {
+	t.job, t.phases = nil, nil
+	t.pool.release(t)
+}
