@@ -18822,7 +18822,7 @@ skip10:
 	RET
 
 // func poolMaxGradAVX2(r *windowRun[float32])
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·poolMaxGradAVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+32(SB), Y0
 	VBROADCASTSS constants<>+216(SB), Y1
@@ -18863,38 +18863,39 @@ loop4:
 	MOVQ 88(AX), R13
 
 loop5:
-	VMOVUPS   (R12), Y10
-	VMOVUPS   32(R12), Y11
-	VCMPPS    $0x11, Y10, Y5, Y12
-	VCMPPS    $0x00, Y10, Y10, Y13
-	VBLENDVPS Y12, Y9, Y7, Y12
-	VBLENDVPS Y13, Y12, Y9, Y7
-	VMAXPS    Y5, Y10, Y12
-	VBLENDVPS Y13, Y12, Y10, Y5
-	VCMPPS    $0x11, Y11, Y6, Y10
-	VCMPPS    $0x00, Y11, Y11, Y12
-	VBLENDVPS Y10, Y9, Y8, Y10
-	VBLENDVPS Y12, Y10, Y9, Y8
-	VMAXPS    Y6, Y11, Y10
-	VBLENDVPS Y12, Y10, Y11, Y6
-	VPADDD    Y1, Y9, Y9
-	ADDQ      DX, R12
-	DECQ      R13
-	JNE       loop5
-	MOVQ      120(AX), R12
-	IMUL3Q    $+4, R12, R12
-	ADDQ      R12, R10
-	DECQ      R11
-	JNE       loop4
-	VMOVUPS   (DI), Y9
-	VMOVUPS   32(DI), Y10
-	MOVQ      136(AX), R10
-	CMPQ      R10, $+0
-	JEQ       skip6
-	VCMPPS    $0x12, Y0, Y5, Y5
-	VCMPPS    $0x12, Y0, Y6, Y6
-	VBLENDVPS Y5, Y0, Y9, Y9
-	VBLENDVPS Y6, Y0, Y10, Y10
+	PREFETCHT0 8192(R12)
+	VMOVUPS    (R12), Y10
+	VMOVUPS    32(R12), Y11
+	VCMPPS     $0x11, Y10, Y5, Y12
+	VCMPPS     $0x00, Y10, Y10, Y13
+	VBLENDVPS  Y12, Y9, Y7, Y12
+	VBLENDVPS  Y13, Y12, Y9, Y7
+	VMAXPS     Y5, Y10, Y12
+	VBLENDVPS  Y13, Y12, Y10, Y5
+	VCMPPS     $0x11, Y11, Y6, Y10
+	VCMPPS     $0x00, Y11, Y11, Y12
+	VBLENDVPS  Y10, Y9, Y8, Y10
+	VBLENDVPS  Y12, Y10, Y9, Y8
+	VMAXPS     Y6, Y11, Y10
+	VBLENDVPS  Y12, Y10, Y11, Y6
+	VPADDD     Y1, Y9, Y9
+	ADDQ       DX, R12
+	DECQ       R13
+	JNE        loop5
+	MOVQ       120(AX), R12
+	IMUL3Q     $+4, R12, R12
+	ADDQ       R12, R10
+	DECQ       R11
+	JNE        loop4
+	VMOVUPS    (DI), Y9
+	VMOVUPS    32(DI), Y10
+	MOVQ       136(AX), R10
+	CMPQ       R10, $+0
+	JEQ        skip6
+	VCMPPS     $0x12, Y0, Y5, Y5
+	VCMPPS     $0x12, Y0, Y6, Y6
+	VBLENDVPS  Y5, Y0, Y9, Y9
+	VBLENDVPS  Y6, Y0, Y10, Y10
 
 skip6:
 	VMOVAPS Y2, Y5
@@ -18983,28 +18984,29 @@ loop15:
 	MOVQ 88(AX), R13
 
 loop16:
-	VMOVUPS   (R12), Y8
-	VCMPPS    $0x11, Y8, Y5, Y9
-	VCMPPS    $0x00, Y8, Y8, Y10
-	VBLENDVPS Y9, Y7, Y6, Y9
-	VBLENDVPS Y10, Y9, Y7, Y6
-	VMAXPS    Y5, Y8, Y9
-	VBLENDVPS Y10, Y9, Y8, Y5
-	VPADDD    Y1, Y7, Y7
-	ADDQ      DX, R12
-	DECQ      R13
-	JNE       loop16
-	MOVQ      120(AX), R12
-	IMUL3Q    $+4, R12, R12
-	ADDQ      R12, R10
-	DECQ      R11
-	JNE       loop15
-	VMOVUPS   (DI), Y7
-	MOVQ      136(AX), R10
-	CMPQ      R10, $+0
-	JEQ       skip17
-	VCMPPS    $0x12, Y0, Y5, Y5
-	VBLENDVPS Y5, Y0, Y7, Y7
+	PREFETCHT0 8192(R12)
+	VMOVUPS    (R12), Y8
+	VCMPPS     $0x11, Y8, Y5, Y9
+	VCMPPS     $0x00, Y8, Y8, Y10
+	VBLENDVPS  Y9, Y7, Y6, Y9
+	VBLENDVPS  Y10, Y9, Y7, Y6
+	VMAXPS     Y5, Y8, Y9
+	VBLENDVPS  Y10, Y9, Y8, Y5
+	VPADDD     Y1, Y7, Y7
+	ADDQ       DX, R12
+	DECQ       R13
+	JNE        loop16
+	MOVQ       120(AX), R12
+	IMUL3Q     $+4, R12, R12
+	ADDQ       R12, R10
+	DECQ       R11
+	JNE        loop15
+	VMOVUPS    (DI), Y7
+	MOVQ       136(AX), R10
+	CMPQ       R10, $+0
+	JEQ        skip17
+	VCMPPS     $0x12, Y0, Y5, Y5
+	VBLENDVPS  Y5, Y0, Y7, Y7
 
 skip17:
 	VMOVAPS Y2, Y5
@@ -19083,6 +19085,7 @@ loop25:
 	MOVQ 88(AX), R12
 
 loop26:
+	PREFETCHT0 8192(R11)
 	VMASKMOVPS (R11), Y4, Y8
 	VCMPPS     $0x11, Y8, Y5, Y9
 	VCMPPS     $0x00, Y8, Y8, Y10
@@ -19178,7 +19181,7 @@ skip24:
 	RET
 
 // func poolMaxTangentAVX2(r *windowRun[float32])
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·poolMaxTangentAVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+72(SB), Y0
 	VBROADCASTSS constants<>+216(SB), Y1
@@ -19218,35 +19221,36 @@ loop4:
 	MOVQ 88(AX), R13
 
 loop5:
-	VMOVUPS   (R12), Y9
-	VMOVUPS   32(R12), Y10
-	VCMPPS    $0x11, Y9, Y4, Y11
-	VCMPPS    $0x00, Y9, Y9, Y12
-	VBLENDVPS Y11, Y8, Y6, Y11
-	VBLENDVPS Y12, Y11, Y8, Y6
-	VMAXPS    Y4, Y9, Y11
-	VBLENDVPS Y12, Y11, Y9, Y4
-	VCMPPS    $0x11, Y10, Y5, Y9
-	VCMPPS    $0x00, Y10, Y10, Y11
-	VBLENDVPS Y9, Y8, Y7, Y9
-	VBLENDVPS Y11, Y9, Y8, Y7
-	VMAXPS    Y5, Y10, Y9
-	VBLENDVPS Y11, Y9, Y10, Y5
-	VPADDD    Y1, Y8, Y8
-	ADDQ      DX, R12
-	DECQ      R13
-	JNE       loop5
-	MOVQ      120(AX), R12
-	IMUL3Q    $+4, R12, R12
-	ADDQ      R12, R10
-	DECQ      R11
-	JNE       loop4
-	VXORPS    X4, X4, X4
-	VXORPS    X5, X5, X5
-	VMOVAPS   Y0, Y8
-	MOVQ      48(AX), R10
-	ADDQ      R8, R10
-	MOVQ      80(AX), R11
+	PREFETCHT0 8192(R12)
+	VMOVUPS    (R12), Y9
+	VMOVUPS    32(R12), Y10
+	VCMPPS     $0x11, Y9, Y4, Y11
+	VCMPPS     $0x00, Y9, Y9, Y12
+	VBLENDVPS  Y11, Y8, Y6, Y11
+	VBLENDVPS  Y12, Y11, Y8, Y6
+	VMAXPS     Y4, Y9, Y11
+	VBLENDVPS  Y12, Y11, Y9, Y4
+	VCMPPS     $0x11, Y10, Y5, Y9
+	VCMPPS     $0x00, Y10, Y10, Y11
+	VBLENDVPS  Y9, Y8, Y7, Y9
+	VBLENDVPS  Y11, Y9, Y8, Y7
+	VMAXPS     Y5, Y10, Y9
+	VBLENDVPS  Y11, Y9, Y10, Y5
+	VPADDD     Y1, Y8, Y8
+	ADDQ       DX, R12
+	DECQ       R13
+	JNE        loop5
+	MOVQ       120(AX), R12
+	IMUL3Q     $+4, R12, R12
+	ADDQ       R12, R10
+	DECQ       R11
+	JNE        loop4
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VMOVAPS    Y0, Y8
+	MOVQ       48(AX), R10
+	ADDQ       R8, R10
+	MOVQ       80(AX), R11
 
 loop6:
 	MOVQ R10, R12
@@ -19293,27 +19297,28 @@ loop10:
 	MOVQ 88(AX), R13
 
 loop11:
-	VMOVUPS   (R12), Y7
-	VCMPPS    $0x11, Y7, Y4, Y8
-	VCMPPS    $0x00, Y7, Y7, Y9
-	VBLENDVPS Y8, Y6, Y5, Y8
-	VBLENDVPS Y9, Y8, Y6, Y5
-	VMAXPS    Y4, Y7, Y8
-	VBLENDVPS Y9, Y8, Y7, Y4
-	VPADDD    Y1, Y6, Y6
-	ADDQ      DX, R12
-	DECQ      R13
-	JNE       loop11
-	MOVQ      120(AX), R12
-	IMUL3Q    $+4, R12, R12
-	ADDQ      R12, R10
-	DECQ      R11
-	JNE       loop10
-	VXORPS    X4, X4, X4
-	VMOVAPS   Y0, Y6
-	MOVQ      48(AX), R10
-	ADDQ      R8, R10
-	MOVQ      80(AX), R11
+	PREFETCHT0 8192(R12)
+	VMOVUPS    (R12), Y7
+	VCMPPS     $0x11, Y7, Y4, Y8
+	VCMPPS     $0x00, Y7, Y7, Y9
+	VBLENDVPS  Y8, Y6, Y5, Y8
+	VBLENDVPS  Y9, Y8, Y6, Y5
+	VMAXPS     Y4, Y7, Y8
+	VBLENDVPS  Y9, Y8, Y7, Y4
+	VPADDD     Y1, Y6, Y6
+	ADDQ       DX, R12
+	DECQ       R13
+	JNE        loop11
+	MOVQ       120(AX), R12
+	IMUL3Q     $+4, R12, R12
+	ADDQ       R12, R10
+	DECQ       R11
+	JNE        loop10
+	VXORPS     X4, X4, X4
+	VMOVAPS    Y0, Y6
+	MOVQ       48(AX), R10
+	ADDQ       R8, R10
+	MOVQ       80(AX), R11
 
 loop12:
 	MOVQ R10, R12
@@ -19354,6 +19359,7 @@ loop15:
 	MOVQ 88(AX), R12
 
 loop16:
+	PREFETCHT0 8192(R11)
 	VMASKMOVPS (R11), Y3, Y7
 	VCMPPS     $0x11, Y7, Y4, Y8
 	VCMPPS     $0x00, Y7, Y7, Y9

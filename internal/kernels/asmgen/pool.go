@@ -66,12 +66,22 @@ func (w window) scale() vec { return w.f.Broadcast(w.r.Field("scale").Address())
 // float32 each time, so it never repeats.
 func (w window) count(number vec) { w.f.Set(number, w.f.AddBits(number, w.f.Bits(1))) }
 
+// fetchAhead asks for the pixels of later windows. The backward pass finds the image in memory, and a window's
+// rows take turns too quickly for the hardware to follow them.
+func (w window) fetchAhead(at simd.Address) {
+	const ahead = 8 << 10
+	for offset := 0; w.f.RichAddresses && offset < 4*w.f.Lanes*w.run.Vectors; offset += 64 {
+		w.f.Prefetch(at.Plus(ahead + offset))
+	}
+}
+
 // winner returns the window's maximum, and the number of the pixel that it came from.
 func (w window) winner() (best, winner vec) {
 	f := w.f
 	best, winner = w.copies(math.Inf(-1)), w.copies(1)
 	number := f.Copies(f.Const(1), 1)
 	w.eachPixel("x", func(at simd.Address) {
+		w.fetchAhead(at)
 		for i, v := range f.Load(w.run, at) {
 			v, best, winner := vec{v}, best[i:i+1], winner[i:i+1]
 			greater, ordinary := f.Less(best, v), f.Equal(v, v)
