@@ -175,7 +175,7 @@ func (c *Context) readNow(t *Tensor) (Buffer, error) {
 	if err := cmp.Or(t.Err(), c.Err(), allTypes.check(t.DType())); err != nil {
 		return Buffer{}, err
 	}
-	if t.traced != nil || t.lent && c.trace != nil {
+	if t.traced() != nil || t.lent && c.trace != nil {
 		return Buffer{}, fmt.Errorf("%w, and the size of this result depends on them: call it outside the "+
 			"function, or keep the size and mask with Where", ErrTraced)
 	}
