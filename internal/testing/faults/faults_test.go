@@ -5,6 +5,7 @@ package faults
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -155,7 +156,7 @@ func (f *faulty) afterStep(step int, model nn.Sequential) error {
 	f.strike("gather", savedStep+1)
 	f.strike("update", savedStep+1)
 	if step == savedStep+1 && f.fault.Where != "save" {
-		return read(offset, count) // which gathers a divided weight, and makes the update copy a whole one
+		return read() // which gathers a divided weight, and makes the update copy a whole one
 	}
 	return nil
 }
@@ -182,7 +183,15 @@ func TestAFaultEndsTheJobWithItsTaskAndLeavesWholeSteps(t *testing.T) {
 		if !regexp.MustCompile(named).MatchString(run.Output()) {
 			t.Errorf("the output lacks %q:\n%s", named, run.Output())
 		}
-		resumed := expect.Must(fit(nil, train.ShardNone, f.Checkpoint, ignore))
+		// A launcher may return while a task that it has killed still holds the lock.
+		resumed, err := fit(nil, train.ShardNone, f.Checkpoint, ignore)
+		for end := time.Now().Add(peerTimeout); errors.Is(err, checkpoint.ErrInUse) && time.Now().Before(end); {
+			time.Sleep(20 * time.Millisecond)
+			resumed, err = fit(nil, train.ShardNone, f.Checkpoint, ignore)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
 		expect.Near(t, "the losses after the last whole checkpoint", resumed, unbroken[savedStep:], 1e-5)
 	}
 	mpitest.Each(t, func(t *testing.T, m mpitest.MPI) {
