@@ -174,7 +174,10 @@ func (p *published) encodeWindows(work tokenizing, contents *table.Contents) err
 			text = text[end:]
 		}
 	}
-	if err := cmp.Or(add(text), work.flush()); err != nil {
+	if err := add(text); err != nil { // a flush after that would take the place of the other tasks' exchange
+		return err
+	}
+	if err := work.flush(); err != nil {
 		return err
 	}
 	if len(ids) > 1 {
