@@ -71,6 +71,7 @@ func countLabels(ctx context.Context, d Dataset, counts []float64) error {
 // countLabels has each task count those of its own rows.
 func (s *stored) countLabels(ctx context.Context, counts []float64) (err error) {
 	defer spill.Catch(&err)
+	s.rows.Store().Insist("the number of classes", len(counts))
 	mine := make([]float64, len(counts))
 	if s.own.length > 0 {
 		if err := countLabels(ctx, s.own, mine); err != nil {

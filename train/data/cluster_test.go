@@ -213,3 +213,32 @@ func TestTasksThatWouldReadThePartsDifferentlyAreRefused(t *testing.T) {
 		}
 	})
 }
+
+// Each task would send or hold out its own rows by another plan, and leave the others' batches with holes.
+func TestTasksThatWouldArrangeDividedRowsDifferentlyAreRefused(t *testing.T) {
+	part := "x,y\n" + strings.Repeat("1.5,p\n2.5,q\n", 10)
+	onTasks(2, func(c collective.Cluster) {
+		opts, task := Options{Cluster: c, StreamAbove: 1}, c.Task()
+		d := expect.Must(Open(texts("a.csv", part, "b.csv", part), ".", opts)).Train
+		load := func(cfg LoaderConfig) error {
+			cfg.Rows = func(total int) (lo, hi int) { return task * total / 2, (task + 1) * total / 2 }
+			loader, err := NewLoader(t.Context(), d, cfg)
+			if err == nil {
+				loader.Close()
+			}
+			return err
+		}
+		_, _, splitting := Split(d, 0.25, uint64(task))
+		_, weighing := BalancedWeights(t.Context(), d, 2+task)
+		for i, err := range []error{
+			splitting, weighing, load(LoaderConfig{Batch: 8, Shuffle: true, Seed: uint64(task)}),
+			load(LoaderConfig{Batch: 8, Shuffle: task == 0}), load(LoaderConfig{Batch: 8 + task}),
+			load(LoaderConfig{Batch: 8, Start: Position{Batch: task}}),
+		} {
+			if !strings.Contains(fmt.Sprint(err), "task:0 and task:1 differ") {
+				t.Errorf("task %d, call %d: got %v", task, i, err)
+			}
+		}
+		expect.Must(0, load(LoaderConfig{Batch: 8, Seed: uint64(task)})) // with no shuffling the seed has no effect
+	})
+}

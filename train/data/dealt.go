@@ -27,7 +27,12 @@ func (c *cursor) deal(from Position) (err error) {
 	defer post.Close()
 	defer post.End(&err)
 	defer spill.Catch(&err)
-	takers := c.takers(post.Share(d.cluster))
+	var seed any
+	if c.cfg.Shuffle {
+		seed = c.cfg.Seed
+	}
+	post.Share(d.cluster).Insist("a loader's data, batch, order or start", c.length, c.cfg.Batch, seed, from)
+	takers := c.takers(post)
 	d.store.Reuse()
 	width := numberBytes + d.from.width
 	c.ordered, d.records = from.Epoch, spill.NewScatter(d.store, c.length, width, 2*spill.Working())

@@ -132,6 +132,11 @@ func (s *stored) divide(choose func(*spill.Store) *spill.Set) (rest, held Datase
 	scratch := spill.NewStore(0)
 	defer scratch.Close()
 	chosen, rows := choose(scratch), s.own.rows.Cursor()
+	var sum uint64
+	for row := range chosen.All() {
+		sum += order.Mix(uint64(row))
+	}
+	s.rows.Store().Insist("a split's fraction or seed", chosen.Len(), sum)
 	var parts [2]*stored
 	for i := range parts {
 		parts[i] = newStored(s.fields, spill.NewStore(0).Share(s.cluster()))

@@ -2,7 +2,9 @@ package spill
 
 import (
 	"errors"
+	"fmt"
 	"runtime"
+	"slices"
 
 	"github.com/pdev/pdev/collective"
 )
@@ -84,6 +86,15 @@ func Gather[T any](s *Store, mine T) []T {
 	all[s.task] = mine
 	s.Exchange(func(task int) []any { return []any{&all[task]} })
 	return all
+}
+
+// Insist fails on every task unless all give the same values, which what names for the error.
+func (s *Store) Insist(what string, values ...any) {
+	all := Gather(s, fmt.Sprint(values))
+	if other := slices.IndexFunc(all, func(theirs string) bool { return theirs != all[0] }); other > 0 {
+		stopAt(fmt.Errorf("task:0 and task:%d differ in %s; the rows are divided among the tasks, so give all the same",
+			other, what))
+	}
 }
 
 // Sum returns that of the tasks' counts.
