@@ -120,7 +120,12 @@ func (m *Model) refuse(what string) *eager.Tensor {
 }
 
 // States returns the last hidden states, which are [packs, tokens, width] for text.
-func (m *Model) States(p *nn.Pass, b Batch) *eager.Tensor {
+func (m *Model) States(p *nn.Pass, b Batch) *eager.Tensor { return m.states(p, b, false) }
+
+// states may leave all but the first tokens wrong, if firstOnly. The batch's own setting is not heeded: it may be
+// that of another model, whose architecture calls this one.
+func (m *Model) states(p *nn.Pass, b Batch, firstOnly bool) *eager.Tensor {
+	b.firstOnly = firstOnly
 	switch {
 	case m.network.States == nil:
 		return m.refuse("states")
@@ -139,11 +144,9 @@ func (m *Model) Vectors(p *nn.Pass, b Batch) *eager.Tensor {
 	case m.Task != Embedding || m.network.States == nil:
 		return m.refuse("vectors")
 	case m.architecture.Images:
-		b.firstOnly = true
-		return m.network.Pool(p, b, m.States(p, b))
+		return m.network.Pool(p, b, m.states(p, b, true))
 	}
-	b.firstOnly = slices.Equal(m.sentence.poolings, []string{"cls"})
-	return m.sentence.forward(p, b, m.States(p, b))
+	return m.sentence.forward(p, b, m.states(p, b, slices.Equal(m.sentence.poolings, []string{"cls"})))
 }
 
 // Logits returns the logits of the classes, or the values of a regression: [packs, rows, labels] for texts, and
@@ -152,8 +155,8 @@ func (m *Model) Logits(p *nn.Pass, b Batch) *eager.Tensor {
 	if !m.Task.HasLabels() || m.Head == nil {
 		return m.refuse("labels")
 	}
-	b.firstOnly = true // the blocks that heed it are those of heads that read the first token
-	return m.Head.Forward(p, m.network.Pool(p, b, m.States(p, b)))
+	// The blocks that heed firstOnly are those of heads that read the first token.
+	return m.Head.Forward(p, m.network.Pool(p, b, m.states(p, b, true)))
 }
 
 // Forward makes a model of images an [nn.Module]. It returns their logits, or their vectors if it has no head.
