@@ -49,11 +49,12 @@ func (t *Trainer) checkSeparable(in []*eager.Tensor) error {
 		tolerance = 2e-2
 	}
 	for sample := range slices.Chunk(out, 3) {
-		for i, c := range comparisonsOf(sample) {
+		terms, scalars := comparisonsOf(sample)
+		for i, c := range terms {
 			if !isFinite(c.together + c.first + c.second) {
 				continue
 			}
-			what, differs := "a term of this loss", c.termDiffers()
+			what, differs := "a term of this loss", c.termDiffers(scalars[i], tolerance*s.scale+lossNoise)
 			if i == 0 {
 				s.scale = max(s.scale, c.size())
 				what, differs = "this loss", c.difference() > tolerance*s.scale+lossNoise
@@ -73,19 +74,20 @@ func (t *Trainer) checkSeparable(in []*eager.Tensor) error {
 // A comparison has a loss, or one of its terms, for all rows of a sample and for each half.
 type comparison struct{ together, first, second float64 }
 
-// comparisonsOf takes a sample's three results. The first comparison is that of the whole loss.
-func comparisonsOf(sample []*eager.Tensor) (all []comparison) {
+// comparisonsOf takes a sample's three results. The first term, and the first scalar, is the whole loss.
+func comparisonsOf(sample []*eager.Tensor) (terms, scalars []comparison) {
 	together, _ := eager.ToSlice[float64](sample[0])
 	first, _ := eager.ToSlice[float64](sample[1])
 	second, _ := eager.ToSlice[float64](sample[2])
 	count := len(together)
 	if len(first) != count || len(second) != count { // Go code has made a term of each row
-		count = min(count, len(first), len(second), 1)
+		count = min(count, len(first), len(second), 2)
 	}
-	for i := range count {
-		all = append(all, comparison{together[i], first[i], second[i]})
+	for i := 0; i < count; i += 2 {
+		terms = append(terms, comparison{together[i], first[i], second[i]})
+		scalars = append(scalars, comparison{together[i+1], first[i+1], second[i+1]})
 	}
-	return all
+	return terms, scalars
 }
 
 func (c comparison) apart() float64      { return (c.first + c.second) / 2 }
@@ -94,11 +96,15 @@ func (c comparison) size() float64 {
 	return max(math.Abs(c.together), math.Abs(c.first), math.Abs(c.second))
 }
 
-// termDiffers allows much, since a term near 0 has few good digits. A difference as small as the noise counts
-// only if the halves add up to the whole, as those of a sum do and rounding errors do not.
-func (c comparison) termDiffers() bool {
-	summed := math.Abs(c.together-c.first-c.second) < 1e-4*math.Abs(c.together)
-	return c.difference() > 0.05*c.size() && (summed || c.difference() > lossNoise)
+// termDiffers is asked once the whole loss has agreed within the tolerance. It allows much, since a term near 0 has
+// few good digits. Any difference counts if the scalar's halves add up to its whole, as those of a sum do.
+//
+// Other scalars may cancel, as does a maximum that is subtracted and added again. Then either the derivative by it
+// is only rounding, or the difference is so large that the loss would have shown it.
+func (c comparison) termDiffers(scalar comparison, tolerance float64) bool {
+	summed := math.Abs(scalar.together-scalar.first-scalar.second) < 1e-4*math.Abs(scalar.together)
+	cancels := c.difference() <= lossNoise*max(1, scalar.size()) || c.difference() > 2*tolerance
+	return c.difference() > 0.05*c.size() && (summed || !cancels)
 }
 
 // separableBody returns three results of lossAndTerms for each sample: of all its rows, and of each half.
@@ -137,6 +143,7 @@ func (t *Trainer) separableBody(c *eager.Context, in []*eager.Tensor) (losses []
 
 // lossAndTerms returns a piece's loss and then its terms, as a vector of float64. A term is a scalar that the rows
 // were reduced to, times the loss's derivative by it. So it has its weight, wherever the code applies that.
+// Each is followed by its scalar, and the loss by itself.
 func (t *Trainer) lossAndTerms(p *nn.Pass, part piece, fields []*eager.Tensor) *eager.Tensor {
 	c, found := p.Context, &reductions{piece: batch.Of(p).Piece}
 	var loss *eager.Tensor
@@ -144,14 +151,14 @@ func (t *Trainer) lossAndTerms(p *nn.Pass, part piece, fields []*eager.Tensor) *
 	number := func(x *eager.Tensor) *eager.Tensor {
 		return c.Reshape(parallel.AllReduce(c, c.Cast(x, eager.Float64), collective.Sum), 1)
 	}
-	numbers := []*eager.Tensor{number(loss)}
+	numbers := slices.Repeat([]*eager.Tensor{number(loss)}, 2)
 	if len(found.scalars) == 0 {
-		return numbers[0]
+		return c.Concat(0, numbers...)
 	}
 	slopes, _ := found.tape.Gradient(c, loss, tape.Sources(found.scalars)...) // with none, the loss is compared whole
 	for i, slope := range slopes {
 		if slope != nil {
-			numbers = append(numbers, number(c.Mul(slope, found.scalars[i])))
+			numbers = append(numbers, number(c.Mul(slope, found.scalars[i])), number(found.scalars[i]))
 		}
 	}
 	return c.Concat(0, numbers...)

@@ -26,6 +26,19 @@ func TestAccumulateGivesTheWholeBatchsLossOrAnError(t *testing.T) {
 			tiny := p.Scale(p.Sum(p.Abs(y)), 1e-9/rowsOf(y))
 			return p.Add(p.Add(nn.CrossEntropy(p, y, l), tiny), p.Mean(p.AddScalar(p.Sum(p.Softmax(y, -1), 1), -1)))
 		},
+		"a mean of terms, some masked or of either sign": func(p *nn.Pass, y, l tensor) tensor {
+			masked := p.WeightedMean(p.Sum(p.Square(y), 1), p.Cast(p.Equal(l, p.ZerosLike(l)), eager.Float32))
+			return p.Mean(p.Stack(0, nn.CrossEntropy(p, y, l), masked, p.Scale(p.Mean(y), 1e-4)))
+		},
+		"a shift that cancels": func(p *nn.Pass, y, _ tensor) tensor {
+			y = p.AddScalar(y, 50)
+			top := p.Max(y)
+			return p.Mean(p.Sub(p.Add(p.Log(p.Sum(p.Exp(p.Sub(y, top)), 1)), top), p.Select(y, 1, 0)))
+		},
+		"a shift that cancels after the mean": func(p *nn.Pass, y, _ tensor) tensor {
+			top := p.StopGradient(p.Max(y))
+			return p.Sub(p.Add(p.Mean(p.Log(p.Sum(p.Exp(p.Sub(y, top)), 1))), top), p.Mean(p.Select(y, 1, 0)))
+		},
 		"noise": func(p *nn.Pass, y, l tensor) tensor {
 			return nn.CrossEntropy(p, p.Add(y, p.Normal(y)), l)
 		},
@@ -47,6 +60,9 @@ func TestAccumulateGivesTheWholeBatchsLossOrAnError(t *testing.T) {
 		},
 		"a tiny sum within each row's loss": func(p *nn.Pass, y, l tensor) tensor {
 			return p.Mean(p.Add(perRow(p, y, l), p.Sum(p.Scale(p.Abs(y), 1e-7))))
+		},
+		"a small term of a variance": func(p *nn.Pass, y, l tensor) tensor {
+			return p.Add(nn.CrossEntropy(p, y, l), p.Scale(p.Mean(p.Square(p.Sub(y, p.Mean(y, 0)))), 1e-4))
 		},
 		"a sum over a fixed count": func(p *nn.Pass, y, l tensor) tensor {
 			return p.Scale(p.Sum(perRow(p, y, l)), 1.0/14)
