@@ -48,6 +48,7 @@ func TestATextMayBeInSeveralClasses(t *testing.T) {
 		"--label", "tags", "--steps", "1", "--test", "none", "--accumulate", "2", "--devices", "3")
 	expect.Near(t, "with the head kept", stepLosses(t, again), []float64{loss}, 1e-5)
 
+	expectRefusal(t, pdev(t, "train", "--model", out, "--data", path, "--class-weights", "balanced"), 2, "several")
 	columns[2][0] = "maybe"
 	expectRefusal(t, pdev(t, "eval", out, "--data", csvOf(t, columns...)), 1, "row 2", `"late" is "maybe"`)
 	expectRefusal(t, pdev(t, "train", "--data", path, "--task", "multi-label"), 2, "published model")

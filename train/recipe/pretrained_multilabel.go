@@ -115,20 +115,6 @@ func classesOf(cells *tabular.Texts, store *spill.Store) ([]string, error) {
 	return slices.Sorted(maps.Keys(seen)), nil
 }
 
-// listed returns the names in a cell such as "a, b", "a|b" or ["a", "b"].
-func listed(cell string) (names []string) {
-	if strings.HasPrefix(cell, "[") && strings.HasSuffix(cell, "]") {
-		cell = cell[1 : len(cell)-1]
-	}
-	for name := range strings.FieldsFuncSeq(cell, func(r rune) bool { return r == ',' || r == ';' || r == '|' }) {
-		name = strings.Trim(name, ` "'`)
-		if name != "" {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
 // number returns the number of each row's set, and adds the sets that are new.
 func (l *labelSets) number(cells *tabular.Texts, outputs []string, store *spill.Store) (*spill.Array[float64], error) {
 	const mostSets = 1 << 24 // which a float32 counts exactly
@@ -162,23 +148,38 @@ func targetsOf(cells, columns, outputs []string) ([]float32, error) {
 	names, targets := columns, slices.Repeat([]float32{spare}, len(outputs))
 	if len(columns) == 1 {
 		names, targets = listed(cells[0]), make([]float32, len(outputs))
+		if isMultiHot(names) {
+			return nil, fmt.Errorf("%s has a number for each class; list the names of the row's classes, "+
+				"or give each class a column and name them as --label A,B,C", message.Quote(cells[0]))
+		}
 		cells = slices.Repeat([]string{"1"}, len(names))
 	}
-	words := map[string]string{"true": "1", "yes": "1", "false": "0", "no": "0"}
 	for j, name := range names {
 		class := classIn(outputs, name)
 		if class < 0 {
 			return nil, fmt.Errorf("%s is not one of the model's classes, %s",
 				message.Quote(name), message.QuoteList(outputs))
 		}
-		target, err := strconv.ParseFloat(cmp.Or(words[strings.ToLower(cells[j])], cells[j]), 32)
-		if err != nil || !(target >= 0 && target <= 1) {
+		target, ok := parseTarget(cells[j])
+		if !ok {
 			return nil, fmt.Errorf("the label %s is %s; write a number from 0 to 1, true or false, or yes or no",
 				message.Quote(name), message.Quote(cells[j]))
 		}
-		targets[class] = float32(target)
+		targets[class] = target
 	}
 	return targets, nil
+}
+
+func parseTarget(cell string) (target float32, ok bool) {
+	words := map[string]string{"true": "1", "yes": "1", "false": "0", "no": "0"}
+	number, err := strconv.ParseFloat(cmp.Or(words[strings.ToLower(cell)], cell), 32)
+	return float32(number), err == nil && number >= 0 && number <= 1
+}
+
+// isMultiHot reports a list such as [0, 1, 0], which would be misread as the classes 0 and 1.
+func isMultiHot(names []string) bool {
+	return !slices.ContainsFunc(names, func(name string) bool { _, ok := parseTarget(name); return !ok }) &&
+		len(slices.Compact(slices.Sorted(slices.Values(names)))) < len(names)
 }
 
 func (l *labelSets) pack(m *pretrained.Model, rows examples, packs int) (pretrained.Batch, *eager.Tensor) {

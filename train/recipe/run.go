@@ -195,6 +195,9 @@ func (r *Run) weighClasses(ctx context.Context) (err error) {
 	if r.ClassWeights == "" {
 		return nil
 	}
+	if r.Rows.Encoding.Task == MultiLabel {
+		return configErrorf("--class-weights needs one class for each row, and these may have several; leave it out")
+	}
 	if r.Rows.Encoding.Task != data.Classification {
 		return configErrorf("--class-weights needs classes, and this run predicts a number or a text; " +
 			"leave it out, or give --task classification")
