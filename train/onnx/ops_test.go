@@ -18,6 +18,11 @@ import (
 
 func shaped(t *tensor, shape ...int) *tensor { return eager.NewContext().Reshape(t, shape...) }
 
+// On three elements, the second of these windows has one of them, one of padding, and one past that.
+var partialWindow = attrs{
+	"kernel_shape": []int{3}, "strides": []int{3}, "pads": []int{1, 1}, "ceil_mode": 1, "count_include_pad": 1,
+}
+
 // These are what ONNX's own cases leave out. The results are worked out by hand.
 func TestOpsAtTheirEdges(t *testing.T) {
 	counting := func(shape ...int) *tensor {
@@ -51,6 +56,18 @@ func TestOpsAtTheirEdges(t *testing.T) {
 			counting(1, 1, 2, 1, 2), counting(1, 1, 2, 1, 2), nil, shaped(floats(11, 30), 1, 1, 2, 1, 1)},
 		"uneven transposed padding": {20, "ConvTranspose x a", attrs{"strides": []int{2}, "pads": []int{0, 1}},
 			counting(1, 1, 2), counting(1, 1, 3), nil, shaped(floats(1, 2, 5, 4), 1, 1, 4)},
+		"SAME with a stride beyond the filter": {20, "ConvTranspose x a",
+			attrs{"strides": []int{3}, "auto_pad": "SAME_UPPER"},
+			counting(1, 1, 2), counting(1, 1, 1), nil, shaped(floats(0, 1, 0, 0, 2, 0), 1, 1, 6)},
+		"VALID has no partial window": {20, "AveragePool x",
+			attrs{"kernel_shape": []int{2}, "strides": []int{2}, "auto_pad": "VALID", "ceil_mode": 1},
+			counting(1, 1, 3), nil, nil, shaped(floats(1.5), 1, 1, 1)},
+		"only the declared padding counts": {11, "AveragePool x", partialWindow,
+			counting(1, 1, 3), nil, nil, shaped(floats(1, 1.5), 1, 1, 2)},
+		"fractional indices are cast": {20, "OneHot x a b", nil, floats(1.7, -0.5, -1.5), ints(2), floats(0, 1),
+			shaped(floats(0, 1, 1, 0, 0, 1), 3, 2)},
+		"one side of a complex signal": {20, "STFT x a", nil, counting(1, 4, 2), ints(1), nil,
+			shaped(floats(16, 20, -8, 0, -4, -4), 1, 1, 3, 2)},
 		"indices count channels": {20, "MaxPool x", attrs{"kernel_shape": []int{2}}, counting(1, 2, 2), nil,
 			nil, shaped(ints(1, 3), 1, 2, 1)},
 		"a trace": {20, "Einsum x", attrs{"equation": "ii"}, counting(2, 2), nil, nil,

@@ -131,6 +131,14 @@ func TestAPoolJoinsItsConvolution(t *testing.T) {
 }
 
 // Large weights are read and packed in several pieces, whether their outputs come first or last.
+// ONNX Runtime's quantized pool divides by the whole window, where AveragePool would divide by two.
+func TestAQuantizedMeanCountsWhatLiesPastThePadding(t *testing.T) {
+	m := newGraph().input("x", eager.Uint8, 1, 1, 3).stored("s", number(1)).stored("z", eager.Scalar[uint8](0)).
+		node("y = com.microsoft.QLinearAveragePool x s z s z", partialWindow).output("y").load(t)
+	got := run(t, m, eager.NewContext(), tensors{"x": eager.FromSlice([]uint8{3, 9, 60}, 1, 1, 3)})
+	wantNear(t, "y", got["y"], eager.FromSlice([]uint8{4, 20}, 1, 1, 2))
+}
+
 func TestWeightsAreReadInPieces(t *testing.T) {
 	const inputs, outputs = 130, 1100
 	c, x, w := eager.NewContext(), randomBytes(1, 2, inputs), randomBytes(2, inputs, outputs)

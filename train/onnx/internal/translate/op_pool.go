@@ -49,6 +49,12 @@ func maxPool(n *call) []*value {
 }
 
 func averagePool(n *call) *value {
-	o := n.poolOptions(n.slides(n.in[0], n.integers("kernel_shape")))
+	slides := n.slides(n.in[0], n.integers("kernel_shape"))
+	if n.node.Op == "QLinearAveragePool" { // ONNX Runtime, whose op it is, takes what lies past the padding for more
+		for i, s := range slides {
+			slides[i].after = max(s.after, s.place(s.out-1, s.taps-1)+1-s.size)
+		}
+	}
+	o := n.poolOptions(slides)
 	return n.onImages(n.in[0], func(t *eager.Tensor) *eager.Tensor { return n.AvgPoolND(t, o) })
 }

@@ -84,11 +84,16 @@ func stft(n *call) *value {
 	if window != nil {
 		weights = n.plain(window.reshaped(length))
 	}
-	if n.integer("onesided", 1) != 0 && x.shape[2] == 1 {
+	oneSided := n.integer("onesided", 1) != 0
+	if oneSided && x.shape[2] == 1 {
 		return newValue(n.STFT(n.plain(x.reshaped(x.shape[:2]...)), weights, step, false))
 	}
 	frames := n.Mul(n.Unfold(n.plain(n.swapped(x)), length, step), weights)
-	return n.spectrum(n.moved(newValue(frames), 1, 3), false, false)
+	bins := n.spectrum(n.moved(newValue(frames), 1, 3), false, false)
+	if oneSided { // as in ONNX's reference, though a complex signal's other bins do not mirror these
+		return n.sliced(bins, 2, 0, length/2+1)
+	}
+	return bins
 }
 
 // table returns numbers in the dtype that the node asks for.
