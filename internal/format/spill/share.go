@@ -90,7 +90,7 @@ func Gather[T any](s *Store, mine T) []T {
 
 // Insist fails on every task unless all give the same values, which what names for the error.
 func (s *Store) Insist(what string, values ...any) {
-	all := Gather(s, fmt.Sprint(values))
+	all := Gather(s, fmt.Sprintln(values...))
 	if other := slices.IndexFunc(all, func(theirs string) bool { return theirs != all[0] }); other > 0 {
 		stopAt(fmt.Errorf("task:0 and task:%d differ in %s; the rows are divided among the tasks, so give all the same",
 			other, what))
