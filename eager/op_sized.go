@@ -3,6 +3,7 @@ package eager
 import (
 	"cmp"
 	"fmt"
+	"math/bits"
 	"runtime"
 	"slices"
 
@@ -120,10 +121,25 @@ func (c *Context) Unique(x *Tensor, axis int) (values, inverse, counts *Tensor) 
 	array.ByNumber(b.DType, sliceKeys[float32], sliceKeys[float64], sliceKeys[int32], sliceKeys[int64],
 		sliceKeys[uint8])(keys, b, axis)
 	runtime.KeepAlive(x) // and so its mapping
+	places := make([]int64, n)
+	firsts, ok := rankByMarks(places, keys, scratch)
+	if !ok {
+		firsts = rankBySorting(places, keys, scratch, width)
+	}
+	sizes := make([]int64, len(firsts))
+	for _, place := range places {
+		sizes[place]++
+	}
+	return c.Gather(x, owning(firsts, len(firsts)), axis), owning(places, n), owning(sizes, len(sizes))
+}
+
+// rankBySorting stores the place of each slice of keys among the different ones, and returns where each of those
+// first occurs. That list lies in the scratch memory, which is twice as long as the places.
+func rankBySorting(places, keys, scratch []int64, width int) (firsts []int64) {
 	slice := func(i int64) []int64 { return keys[int(i)*width:][:width] }
-	order := scratch[:n]
-	if width == 1 && n > 0 {
-		order = stableOrder(keys, scratch[:2*n], n)
+	order := scratch[:len(places)]
+	if width == 1 && len(places) > 0 {
+		order = stableOrder(keys, scratch, len(places))
 	} else {
 		for i := range order {
 			order[i] = int64(i)
@@ -132,19 +148,47 @@ func (c *Context) Unique(x *Tensor, axis int) (values, inverse, counts *Tensor) 
 			return cmp.Or(slices.Compare(slice(i), slice(j)), cmp.Compare(i, j))
 		})
 	}
-	// The firsts take the place of the order, behind where that is read.
-	places, firsts := make([]int64, n), order[:0]
+	firsts = order[:0] // behind where the order is read
 	for _, at := range order {
 		if last := len(firsts) - 1; last < 0 || !slices.Equal(slice(at), slice(firsts[last])) {
 			firsts = append(firsts, at)
 		}
 		places[at] = int64(len(firsts) - 1)
 	}
-	sizes := make([]int64, len(firsts))
-	for _, place := range places {
-		sizes[place]++
+	return firsts
+}
+
+// rankByMarks is rankBySorting for single keys that lie close together, as labels and ids do, and reports whether
+// they are such. Each key marks a bit in the scratch memory, which must be zeros, and its place is the marks below it.
+func rankByMarks(places, keys, scratch []int64) (firsts []int64, ok bool) {
+	if len(keys) != len(places) || len(keys) == 0 {
+		return nil, false
 	}
-	return c.Gather(x, owning(firsts, len(firsts)), axis), owning(places, n), owning(sizes, len(sizes))
+	least, greatest := keys[0], keys[0]
+	for _, key := range keys {
+		least, greatest = min(least, key), max(greatest, key)
+	}
+	words := uint64(greatest-least)/64 + 1
+	if words > uint64(len(keys)) {
+		return nil, false
+	}
+	marks, below, count := scratch[:words], scratch[words:][:words], 0
+	for _, key := range keys {
+		marks[(key-least)>>6] |= 1 << ((key - least) & 63)
+	}
+	for i, word := range marks {
+		below[i] = int64(count)
+		count += bits.OnesCount64(uint64(word))
+	}
+	for i, key := range keys {
+		word, lower := (key-least)>>6, uint64(1)<<((key-least)&63)-1
+		places[i] = below[word] + int64(bits.OnesCount64(uint64(marks[word])&lower))
+	}
+	firsts = scratch[:count]
+	for i, place := range slices.Backward(places) {
+		firsts[place] = int64(i)
+	}
+	return firsts, true
 }
 
 // sliceKeys stores the sort keys of each slice along an axis, one slice after another.

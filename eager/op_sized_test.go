@@ -2,7 +2,10 @@ package eager_test
 
 import (
 	"errors"
+	"maps"
 	"math"
+	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/pdev/pdev/eager"
@@ -55,6 +58,32 @@ func TestOpsThatAreSizedByValuesAtTheirEdges(t *testing.T) {
 	} {
 		_, _, counts := c.Unique(k.x, 0)
 		expect.Tensor(t, name, counts, k.counts, 0)
+	}
+}
+
+func TestUniqueOfNumbersNearAndFarApart(t *testing.T) {
+	c, r, i64 := eager.NewContext(), rand.New(rand.NewPCG(1, 2)), vectorOf[int64]
+	for _, n := range []int{1, 70, 9000} {
+		for _, spread := range []int64{1, 65, 64 * int64(n), 100 * int64(n), 1 << 62} {
+			x, seen := make([]int64, n), map[int64]int64{}
+			for i := range x {
+				x[i] = r.Int64N(spread) - spread/2
+				if i%5 == 4 {
+					x[i] = x[r.IntN(i)]
+				}
+				seen[x[i]]++
+			}
+			sorted, places, sizes := slices.Sorted(maps.Keys(seen)), make([]int64, n), make([]int64, len(seen))
+			for i, v := range x {
+				place, _ := slices.BinarySearch(sorted, v)
+				places[i], sizes[place] = int64(place), seen[v]
+			}
+			values, inverse, counts := c.Unique(i64(x...), 0)
+			got := expect.Must(eager.ToSlice[int64](c.Concat(0, values, inverse, counts)))
+			if !slices.Equal(got, slices.Concat(sorted, places, sizes)) {
+				t.Errorf("Unique is wrong for %d numbers within %d", n, spread)
+			}
+		}
 	}
 }
 
