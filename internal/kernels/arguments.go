@@ -87,6 +87,9 @@ type butterflies[T Float] struct {
 	leg, toLeg             int // to a transform's next input and output
 }
 
+// These are how many sums the micro-kernels for one row keep going: vectors of columns, or runs of k.
+const rowVectors, runsAtOnce = 8, 4
+
 // stripQueries is the most queries whose scores attention holds at a time.
 const stripQueries = 64
 

@@ -40,6 +40,9 @@ func (t Transform) Sizes() (in, out int) {
 	return in, out
 }
 
+// halved reports whether pairs of real samples are transformed as complex ones, which takes half the work.
+func (t Transform) halved() bool { return t.Real && t.Length%2 == 0 }
+
 // Scratch bounds the number of floats that a long transform keeps in a Workspace.
 func (t Transform) Scratch() int { return 12 * paddedLength(t.Length) }
 
@@ -53,7 +56,11 @@ func Fourier[T Float](s *Set, w *Workspace, dst, x []T, t Transform) {
 		return
 	}
 	f := &scratchOf[T](w).fourier
-	plan := f.planFor(s, t.Length)
+	length := t.Length
+	if t.halved() {
+		length /= 2
+	}
+	plan := f.planFor(s, length)
 	// Short signals fill the first cache, and long ones take a vector's worth unless that is too much memory.
 	const short, long = 2 << 10, 512 << 10
 	most := max(min(max(short/plan.padded&-maxLanes, maxLanes), long/plan.padded), 1)
@@ -102,6 +109,7 @@ type fourierPlan[T Float] struct {
 	length, padded int
 	passes         []fourierPass[T]
 	chirp, filter  []T // of a convolution, or nil
+	mirrorTurns    []T // made when a halved transform first needs them
 }
 
 type fourierPass[T Float] struct {
@@ -149,6 +157,10 @@ func (p signalBlock[T]) paired(signals int) signalBlock[T] {
 	return signalBlock[T]{p.memory, p.memory, p.memory[signals:], true}
 }
 
+func (p signalBlock[T]) planes() signalBlock[T] {
+	return signalBlock[T]{p.memory, p.memory[:len(p.memory)/2], p.memory[len(p.memory)/2:], false}
+}
+
 func (p signalBlock[T]) stride(signals int) int {
 	if p.pairs {
 		return 2 * signals
@@ -193,59 +205,122 @@ func (f *fourierScratch[T]) addConvolution(p *fourierPlan[T]) {
 			f.now.re[at], f.now.im[at] = p.chirp[2*i], -p.chirp[2*i+1]
 		}
 	}
-	f.runPasses(p)
+	f.runPasses(p, signalBlock[T].planes)
 	for i := range p.padded {
 		p.filter[2*i], p.filter[2*i+1] = f.now.re[i]/T(p.padded), f.now.im[i]/T(p.padded)
 	}
 }
 
-// begin lays out a block.
+// begin lays out a block, with a row more for the last bin of a halved transform.
 func (f *fourierScratch[T]) begin(s *Set, length, signals int) {
 	// Without a gap, planes of a power of two would compete for the same sets of the cache.
-	size := (length*signals+maxLanes-1)&-maxLanes + 5*maxLanes
+	size := ((length+1)*signals+maxLanes-1)&-maxLanes + 4*maxLanes
 	memory := f.memory.take(4 * size)
 	f.set, f.signals, f.one = s, signals, [2]T{1, 0}
-	f.now = signalBlock[T]{memory: memory[:2*size], re: memory[:size], im: memory[size : 2*size]}
-	f.unused = signalBlock[T]{memory: memory[2*size:], re: memory[2*size : 3*size], im: memory[3*size:]}
+	f.now, f.unused = signalBlock[T]{memory: memory[:2*size]}.planes(), signalBlock[T]{memory: memory[2*size:]}.planes()
 }
 
+// flip makes the block that was just written the current one.
+func (f *fourierScratch[T]) flip() { f.now, f.unused = f.unused, f.now.planes() }
+
 func (f *fourierScratch[T]) transform(p *fourierPlan[T], t Transform, dst, x Matrix[T]) {
-	n, rows := f.signals, x.Cols/2
-	if t.Real && !t.Inverse {
-		rows = x.Cols
-		Transpose(f.set, Dense(f.now.re[:rows*n], rows, n), x)
-		clear(f.now.im[:rows*n])
-		if p.chirp != nil {
-			f.multiply(f.now, f.now, p.chirp, rows)
+	n := f.signals
+	f.load(p, t, x)
+	pairs := func(b signalBlock[T]) signalBlock[T] { return b.paired(n).swapped(t.Inverse) }
+	realResult, mirrors := t.Real && t.Inverse && !t.halved(), t.halved() && !t.Inverse
+	switch {
+	case p.chirp != nil:
+		f.runPasses(p, signalBlock[T].planes)
+		f.multiply(f.now, f.now, p.filter, p.padded)
+		f.now = f.now.swapped(true)
+		f.runPasses(p, signalBlock[T].planes)
+		f.now = f.now.swapped(true)
+		f.multiply(f.now, f.now, p.chirp, p.length)
+	case realResult || mirrors || n == 1: // pairs of single elements would leave the vectors empty
+		f.runPasses(p, signalBlock[T].planes)
+	default:
+		f.runPasses(p, pairs)
+	}
+	if realResult {
+		Transpose(f.set, dst, Dense(f.now.im[:dst.Cols*n], dst.Cols, n))
+		return
+	}
+	if mirrors {
+		end := p.length * f.now.stride(n) // the spectrum repeats
+		copy(f.now.re[end:], f.now.re[:n])
+		copy(f.now.im[end:], f.now.im[:n])
+		f.unused = pairs(f.unused)
+		f.mirror(p, 0.5, false)
+	} else if !f.now.pairs {
+		f.multiply(pairs(f.unused), f.now, nil, dst.Cols/2)
+		f.flip()
+	}
+	result := f.now.memory[:dst.Cols*n]
+	if t.Mean && !t.Inverse {
+		f.average(result, t)
+	}
+	Transpose(f.set, dst, Dense(result, dst.Cols, n))
+}
+
+// load makes the current block what the passes take, which is swapped for an inverse.
+func (f *fourierScratch[T]) load(p *fourierPlan[T], t Transform, x Matrix[T]) {
+	n, rows, given := f.signals, x.Cols/2, f.now.memory[:x.Cols*f.signals]
+	Transpose(f.set, Dense(given, x.Cols, n), x)
+	switch {
+	case t.halved() && t.Inverse:
+		scale := 0.5
+		for _, bin := range [...][]T{given[:2*n], given[len(given)-2*n:]} { // these are their own mirror images
+			clear(bin[n:])
+			if !t.Mean {
+				Binary(f.set, Add, bin, bin, bin)
+			}
 		}
-	} else {
-		given := f.unused.memory[:x.Cols*n]
-		Transpose(f.set, Dense(given, x.Cols, n), x)
+		if t.Mean {
+			scale = 1 / float64(t.Length)
+		}
+		f.now, rows = f.now.paired(n), p.length
+		f.mirror(p, T(scale), true)
+	case t.Real && !t.halved() && !t.Inverse:
+		rows = x.Cols
+		clear(f.now.im[:rows*n])
+	default:
 		if t.Mean && t.Inverse {
 			f.average(given, t)
 		}
-		f.multiply(f.now, f.unused.paired(n).swapped(t.Inverse), p.chirp, rows)
+		f.now = f.now.paired(n)
 	}
-	clear(f.now.re[rows*n : p.padded*n])
-	clear(f.now.im[rows*n : p.padded*n])
-	f.runPasses(p)
-	if p.chirp != nil {
-		f.multiply(f.now, f.now, p.filter, p.padded)
-		f.now = f.now.swapped(true)
-		f.runPasses(p)
-		f.now = f.now.swapped(true)
+	f.now = f.now.swapped(t.Inverse)
+	if rows < p.padded {
+		f.multiply(f.unused, f.now, p.chirp, rows)
+		f.flip()
+		clear(f.now.re[rows*n : p.padded*n])
+		clear(f.now.im[rows*n : p.padded*n])
 	}
-	result := f.now.im // the real parts of an inverse
-	if !t.Real || !t.Inverse {
-		f.multiply(f.unused.paired(n).swapped(t.Inverse), f.now, p.chirp, dst.Cols/2)
-		result = f.unused.memory[:dst.Cols*n]
-		if t.Mean && !t.Inverse {
-			f.average(result, t)
+}
+
+// mirror turns the spectrum of the pairs of a real signal into that of the signal, or back. Bin k comes from the
+// bins k and length - k, whose sum and difference give the spectra of the even and the odd samples.
+func (f *fourierScratch[T]) mirror(p *fourierPlan[T], scale T, back bool) {
+	if p.mirrorTurns == nil {
+		p.mirrorTurns = make([]T, 0, 2*p.length+2)
+		for k := range p.length + 1 {
+			p.mirrorTurns = appendRoot(p.mirrorTurns, 2*k+p.length, 4*p.length) // a quarter turn further on
 		}
-	} else if p.chirp != nil {
-		f.multiply(f.now, f.now, p.chirp, dst.Cols)
 	}
-	Transpose(f.set, dst, Dense(result[:dst.Cols*n], dst.Cols, n))
+	b, step, rows := &f.arguments, f.now.stride(f.signals), p.length+1
+	f.scale[0] = scale
+	*b = butterflies[T]{
+		re: f.now.re, im: f.now.im, toRe: f.unused.re, toIm: f.unused.im, roots: f.scale[:], turns: p.mirrorTurns,
+		run: f.signals, step: step, toStep: f.unused.stride(f.signals), turnStep: 2, leg: p.length * step,
+	}
+	if back { // in reverse order the turns are their own conjugates
+		rows, b.turn, b.turnStep = p.length, 2*p.length, -2
+	}
+	for most := max(span/max(f.signals, maxLanes), 1); rows > 0; rows -= most {
+		b.count = min(most, rows)
+		tableOf[T](f.set).mirror(b)
+	}
+	f.flip()
 }
 
 // average scales a block's spectra, which are in pairs of rows, for [Transform.Mean].
@@ -267,6 +342,15 @@ func (f *fourierScratch[T]) multiply(dst, x signalBlock[T], factors []T, rows in
 			roots: f.one[:], turns: factors, radix: 1, count: rows, run: f.signals,
 			step: step, toStep: toStep, turnStep: 2,
 		})
+	case f.signals == 1 && dst.pairs && rows >= maxLanes:
+		x = x.swapped(&dst.re[0] != &dst.memory[0]) // as dst is
+		for i := 0; i < rows; i += span {
+			lo, hi := min(i, rows-maxLanes), min(i+span, rows)
+			for _, v := range wholeVectorsOver(hi - lo) {
+				from, to := lo+v.lo, lo+v.hi
+				tableOf[T](f.set).zip(dst.memory[2*from:2*to], x.re[from:to], x.im[from:to])
+			}
+		}
 	case f.signals == 1:
 		for i := range rows {
 			dst.re[i*toStep], dst.im[i*toStep] = x.re[i*step], x.im[i*step]
@@ -278,22 +362,36 @@ func (f *fourierScratch[T]) multiply(dst, x signalBlock[T], factors []T, rows in
 }
 
 // runPasses transforms the block. Each pass leaves radix times as many transforms, interleaved, of fewer samples.
-func (f *fourierScratch[T]) runPasses(p *fourierPlan[T]) {
+// The first may read pairs of rows, and the last writes in the layout that result gives, which saves two copies.
+func (f *fourierScratch[T]) runPasses(p *fourierPlan[T], result func(signalBlock[T]) signalBlock[T]) {
 	count, run := p.padded, f.signals
 	for _, pass := range p.passes {
 		count /= pass.radix
-		f.run(f.unused, f.now, butterflies[T]{
+		step := f.now.stride(run)
+		b := butterflies[T]{
 			roots: pass.roots, turns: pass.turns, radix: pass.radix, count: count, run: run,
-			step: run, leg: count * run, toStep: pass.radix * run, toLeg: run, turnStep: 2 * pass.radix,
-		})
-		f.now, f.unused, run = f.unused, f.now, pass.radix*run
+			step: step, leg: count * step, toStep: pass.radix * run, toLeg: run, turnStep: 2 * pass.radix,
+		}
+		if count == 1 {
+			f.unused = result(f.unused)
+		}
+		if f.unused.pairs { // the one long run is cut into its rows
+			b.count, b.run, b.turnStep = run/f.signals, f.signals, 0
+			b.step, b.toStep, b.toLeg = f.now.stride(f.signals), 2*f.signals, 2*run
+		}
+		f.run(f.unused, f.now, b)
+		f.flip()
+		run *= pass.radix
 	}
 }
 
 // run computes the butterflies in pieces that are short enough for assembly.
 func (f *fourierScratch[T]) run(dst, x signalBlock[T], all butterflies[T]) {
 	routine, b := tableOf[T](f.set).butterflies, &f.arguments
-	if all.radix == 4 {
+	switch all.radix {
+	case 2:
+		routine = tableOf[T](f.set).butterflies2
+	case 4:
 		routine = tableOf[T](f.set).butterflies4
 	}
 	*b = all
@@ -312,6 +410,20 @@ func (f *fourierScratch[T]) run(dst, x signalBlock[T], all butterflies[T]) {
 // next moves on to the following butterfly.
 func (b *butterflies[T]) next() {
 	b.from, b.to, b.turn = b.from+b.step, b.to+b.toStep, b.turn+b.turnStep
+}
+
+// mirrorGo takes a from its place and b from leg less that place. It stores roots[0]·(a + b* + turn·(a - b*)).
+func mirrorGo[T Float](b *butterflies[T]) {
+	for range b.count {
+		cos, sin := b.turns[b.turn], b.turns[b.turn+1]
+		for i := range b.run {
+			at, other := b.from+i, b.leg-b.from+i
+			re, im := b.re[at]-b.re[other], b.im[at]+b.im[other]
+			b.toRe[b.to+i] = b.roots[0] * (b.re[at] + b.re[other] + re*cos - im*sin)
+			b.toIm[b.to+i] = b.roots[0] * (b.im[at] - b.im[other] + re*sin + im*cos)
+		}
+		b.next()
+	}
 }
 
 func butterfliesGo[T Float](b *butterflies[T]) {

@@ -35,7 +35,10 @@ func binOf[T Float](x []T, k int, t Transform) (sum complex128) {
 
 func testFourier[T Float](t *testing.T, s *Set) {
 	rng, w, tolerance := seeded(), new(Workspace), map[int]float64{4: 3e-6, 8: 1e-13}[sizeOf[T]()]
-	sizes := [][2]int{{1, 3}, {2, 1}, {8, 300}, {47, 2}, {53, 17}, {90, 5}, {131, 1}, {400, 19}, {6144, 1}}
+	sizes := [][2]int{
+		{1, 3}, {2, 1}, {8, 300}, {47, 2}, {53, 17}, {90, 5}, {131, 1}, {400, 19}, {6144, 1},
+		{2, 5}, {4, 3}, {7, 4}, {106, 3}, {512, 17}, {span + 8, 2},
+	}
 	for _, size := range sizes {
 		for kind := range 8 {
 			f := Transform{size[0], kind&1 != 0, kind&2 != 0, kind&4 != 0}

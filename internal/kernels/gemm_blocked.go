@@ -28,7 +28,8 @@ func (g *blockedProduct[T]) run(s *Set, w *scratch[T], e *Epilogue[T]) {
 		g.height = evenPart(m, max(limit/bytes, rowQuantum), rowQuantum)
 	}
 	fetches := !g.listed && (m+n)*k*sizeOf[T]() > s.caches.L2/4 && g.depth >= 64 && m >= 4
-	if m <= inPlaceRows && !fetches && !t.rounds && g.b.Data != nil && !g.b.Transposed {
+	inPlace := m <= inPlaceRows && !fetches && !t.rounds && g.b.Data != nil && !g.b.Transposed
+	if inPlace {
 		g.width = n // no panel is packed, so one call can take them all
 	}
 	x := tile[T]{cStride: g.c.Stride, segments: w.origin[:]}
@@ -36,6 +37,9 @@ func (g *blockedProduct[T]) run(s *Set, w *scratch[T], e *Epilogue[T]) {
 	for i := 0; i < m; i += g.height {
 		x.m = min(g.height, m-i)
 		for p := 0; p < k; p += g.depth {
+			if inPlace && p > 0 && m == 1 && n <= t.lanes && t.addRuns != nil {
+				p = g.addRuns(t, &w.panel, p)
+			}
 			run := interval{p, min(p+g.depth, k)}
 			part.setSlice(&g.a, block{interval{i, i + x.m}, run})
 			x.useBlock(s, w, &part, n)
@@ -61,6 +65,20 @@ func (g *blockedProduct[T]) run(s *Set, w *scratch[T], e *Epilogue[T]) {
 		}
 	}
 	w.forget()
+}
+
+// addRuns adds several runs at a time to a result of one vector, from p on, and returns where it stopped.
+// It leaves the last run, which has the epilogue.
+func (g *blockedProduct[T]) addRuns(t *table[T], x *panel[T], p int) int {
+	_, x.aStep = g.a.steps()
+	x.c, x.n, x.k, x.bStride = g.c.Data, g.c.Cols, g.depth, g.b.Stride
+	x.aStride, x.cStride = g.depth*x.aStep, g.depth*x.bStride
+	for ; p+runsAtOnce*g.depth < g.a.Cols; p += runsAtOnce * g.depth {
+		x.a, x.b = g.a.Data[p*x.aStep:], g.b.Data[p*x.bStride:]
+		t.addRuns(x)
+	}
+	x.release()
+	return p
 }
 
 // runOf returns how much of k is summed in registers.

@@ -116,6 +116,30 @@ func testGemmBlocks[T Float](t *testing.T, s *Set) {
 	}
 }
 
+func TestOneRowHasTheBitsThatItHasAmongOthers(t *testing.T) {
+	eachSet(t, func(t *testing.T, s *Set) {
+		var w Workspace
+		r, lanes := seeded(), s.f32.lanes
+		for i, shape := range [][2]int{
+			{1, 2500}, {3, 1280}, {3, 1281}, {lanes, 1600}, {lanes - 1, 2400},
+			{rowVectors * lanes, 5}, {2*rowVectors*lanes + 3, 300}, {rowVectors*lanes + 1, 1},
+		} {
+			n, k := shape[0], shape[1]
+			a, b := randomMatrix[float32](r, 2, k, 1, i%2 != 0), randomMatrix[float32](r, k, n, i%3, false)
+			all := Epilogue[float32]{
+				Bias: randomSlice[float32](r, n), Add: randomSlice[float32](r, 2*n), Mask: randomSlice[float32](r, 2*n),
+				Relu: true, Ceiling: 6,
+			}
+			for _, e := range []Epilogue[float32]{{}, {Bias: all.Bias, Add: all.Add}, all} {
+				both, alone := dirty[float32](2*n), dirty[float32](n)
+				Gemm(s, &w, Dense(both, 2, n), a, b, e)
+				Gemm(s, &w, Dense(alone, 1, n), a.SliceRows(0, 1), b, e)
+				expectSame(t, fmt.Sprint(shape), alone, both[:n])
+			}
+		}
+	})
+}
+
 func TestSwappedGemmGivesTheSameBits(t *testing.T) {
 	eachSet(t, func(t *testing.T, s *Set) {
 		r, w := seeded(), new(scratch[float32])

@@ -92,6 +92,8 @@ func useAVX2(t *table[float32]) {
 	}
 	t.packingPanel = packingPanelAVX2
 	t.lanewise = lanewiseAVX2
+	t.wideRow = wideRowAVX2
+	t.addRuns = addRunsAVX2
 	t.lanes = 8
 	t.depth = 256
 	t.aheadBytes = 64
@@ -307,6 +309,8 @@ func useAVX2(t *table[float32]) {
 	t.multiplyLanes = multiplyLanesAVX2
 	t.rowsByColumn = rowsByColumnAVX2
 	t.butterflies = butterfliesAVX2
+	t.mirror = mirrorAVX2
+	t.butterflies2 = butterflies2AVX2
 	t.butterflies4 = butterflies4AVX2
 }
 
@@ -570,6 +574,12 @@ func packingPanelAVX2(p *panel[float32])
 
 //go:noescape
 func lanewiseAVX2(p *panel[float32])
+
+//go:noescape
+func wideRowAVX2(p *panel[float32])
+
+//go:noescape
+func addRunsAVX2(p *panel[float32])
 
 //go:noescape
 func spreadPatchAVX2(m *mixing[float32])
@@ -1092,6 +1102,12 @@ func rowsByColumnAVX2(dst []float32, x []float32, column []float32, stride int)
 
 //go:noescape
 func butterfliesAVX2(b *butterflies[float32])
+
+//go:noescape
+func mirrorAVX2(b *butterflies[float32])
+
+//go:noescape
+func butterflies2AVX2(b *butterflies[float32])
 
 //go:noescape
 func butterflies4AVX2(b *butterflies[float32])

@@ -15641,6 +15641,406 @@ done30:
 	VZEROUPPER
 	RET
 
+// func wideRowAVX2(p *panel[float32])
+// Requires: AVX, FMA3
+TEXT ·wideRowAVX2(SB), NOSPLIT, $0-8
+	MOVQ    p+0(FP), AX
+	MOVQ    24(AX), BX
+	MOVQ    $+0, CX
+	VXORPS  X0, X0, X0
+	VXORPS  X1, X1, X1
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	VXORPS  X4, X4, X4
+	VXORPS  X5, X5, X5
+	VXORPS  X6, X6, X6
+	VXORPS  X7, X7, X7
+	MOVQ    48(AX), DX
+	MOVQ    216(AX), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    200(AX), DI
+	IMUL3Q  $+4, DI, DI
+	MOVQ    184(AX), R8
+	PCALIGN $+32
+
+loop1:
+	VBROADCASTSS (BX), Y8
+	VMOVUPS      (DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VMOVUPS      32(DX), Y9
+	VFMADD231PS  Y8, Y9, Y1
+	VMOVUPS      64(DX), Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VMOVUPS      96(DX), Y9
+	VFMADD231PS  Y8, Y9, Y3
+	VMOVUPS      128(DX), Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VMOVUPS      160(DX), Y9
+	VFMADD231PS  Y8, Y9, Y5
+	VMOVUPS      192(DX), Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VMOVUPS      224(DX), Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         SI, BX
+	ADDQ         DI, DX
+	DECQ         R8
+	JNE          loop1
+	MOVQ         $+0, BX
+	MOVQ         192(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         80(AX), DX
+	CMPQ         DX, $+0
+	JEQ          skip2
+	MOVQ         72(AX), DX
+	ADDQ         BX, DX
+	VMOVUPS      (DX), Y8
+	VMOVUPS      32(DX), Y9
+	VADDPS       Y8, Y0, Y0
+	VADDPS       Y9, Y1, Y1
+
+skip2:
+	MOVQ    104(AX), DX
+	CMPQ    DX, $+0
+	JEQ     skip3
+	MOVQ    96(AX), DX
+	ADDQ    CX, DX
+	ADDQ    BX, DX
+	VMOVUPS (DX), Y8
+	VMOVUPS 32(DX), Y9
+	VADDPS  Y8, Y0, Y0
+	VADDPS  Y9, Y1, Y1
+
+skip3:
+	MOVQ         224(AX), DX
+	CMPQ         DX, $+0
+	JEQ          skip4
+	VXORPS       X8, X8, X8
+	VMAXPS       Y0, Y8, Y0
+	VMAXPS       Y1, Y8, Y1
+	MOVQ         224(AX), DX
+	CMPQ         DX, $+2
+	JNE          skip5
+	VBROADCASTSS 232(AX), Y8
+	VMINPS       Y0, Y8, Y0
+	VMINPS       Y1, Y8, Y1
+
+skip5:
+skip4:
+	MOVQ      128(AX), DX
+	CMPQ      DX, $+0
+	JEQ       skip6
+	VXORPS    X8, X8, X8
+	MOVQ      120(AX), DX
+	ADDQ      CX, DX
+	ADDQ      BX, DX
+	VMOVUPS   (DX), Y9
+	VMOVUPS   32(DX), Y10
+	VCMPPS    $0x12, Y8, Y9, Y9
+	VCMPPS    $0x12, Y8, Y10, Y10
+	VBLENDVPS Y9, Y8, Y0, Y0
+	VBLENDVPS Y10, Y8, Y1, Y1
+
+skip6:
+	MOVQ    (AX), DX
+	ADDQ    CX, DX
+	ADDQ    BX, DX
+	VMOVUPS Y0, (DX)
+	VMOVUPS Y1, 32(DX)
+	MOVQ    $+64, BX
+	MOVQ    192(AX), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    80(AX), DX
+	CMPQ    DX, $+0
+	JEQ     skip7
+	MOVQ    72(AX), DX
+	ADDQ    BX, DX
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VADDPS  Y0, Y2, Y2
+	VADDPS  Y1, Y3, Y3
+
+skip7:
+	MOVQ    104(AX), DX
+	CMPQ    DX, $+0
+	JEQ     skip8
+	MOVQ    96(AX), DX
+	ADDQ    CX, DX
+	ADDQ    BX, DX
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VADDPS  Y0, Y2, Y2
+	VADDPS  Y1, Y3, Y3
+
+skip8:
+	MOVQ         224(AX), DX
+	CMPQ         DX, $+0
+	JEQ          skip9
+	VXORPS       X0, X0, X0
+	VMAXPS       Y2, Y0, Y2
+	VMAXPS       Y3, Y0, Y3
+	MOVQ         224(AX), DX
+	CMPQ         DX, $+2
+	JNE          skip10
+	VBROADCASTSS 232(AX), Y0
+	VMINPS       Y2, Y0, Y2
+	VMINPS       Y3, Y0, Y3
+
+skip10:
+skip9:
+	MOVQ      128(AX), DX
+	CMPQ      DX, $+0
+	JEQ       skip11
+	VXORPS    X0, X0, X0
+	MOVQ      120(AX), DX
+	ADDQ      CX, DX
+	ADDQ      BX, DX
+	VMOVUPS   (DX), Y1
+	VMOVUPS   32(DX), Y8
+	VCMPPS    $0x12, Y0, Y1, Y1
+	VCMPPS    $0x12, Y0, Y8, Y8
+	VBLENDVPS Y1, Y0, Y2, Y2
+	VBLENDVPS Y8, Y0, Y3, Y3
+
+skip11:
+	MOVQ    (AX), DX
+	ADDQ    CX, DX
+	ADDQ    BX, DX
+	VMOVUPS Y2, (DX)
+	VMOVUPS Y3, 32(DX)
+	MOVQ    $+128, BX
+	MOVQ    192(AX), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    80(AX), DX
+	CMPQ    DX, $+0
+	JEQ     skip12
+	MOVQ    72(AX), DX
+	ADDQ    BX, DX
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VADDPS  Y0, Y4, Y4
+	VADDPS  Y1, Y5, Y5
+
+skip12:
+	MOVQ    104(AX), DX
+	CMPQ    DX, $+0
+	JEQ     skip13
+	MOVQ    96(AX), DX
+	ADDQ    CX, DX
+	ADDQ    BX, DX
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VADDPS  Y0, Y4, Y4
+	VADDPS  Y1, Y5, Y5
+
+skip13:
+	MOVQ         224(AX), DX
+	CMPQ         DX, $+0
+	JEQ          skip14
+	VXORPS       X0, X0, X0
+	VMAXPS       Y4, Y0, Y4
+	VMAXPS       Y5, Y0, Y5
+	MOVQ         224(AX), DX
+	CMPQ         DX, $+2
+	JNE          skip15
+	VBROADCASTSS 232(AX), Y0
+	VMINPS       Y4, Y0, Y4
+	VMINPS       Y5, Y0, Y5
+
+skip15:
+skip14:
+	MOVQ      128(AX), DX
+	CMPQ      DX, $+0
+	JEQ       skip16
+	VXORPS    X0, X0, X0
+	MOVQ      120(AX), DX
+	ADDQ      CX, DX
+	ADDQ      BX, DX
+	VMOVUPS   (DX), Y1
+	VMOVUPS   32(DX), Y2
+	VCMPPS    $0x12, Y0, Y1, Y1
+	VCMPPS    $0x12, Y0, Y2, Y2
+	VBLENDVPS Y1, Y0, Y4, Y4
+	VBLENDVPS Y2, Y0, Y5, Y5
+
+skip16:
+	MOVQ    (AX), DX
+	ADDQ    CX, DX
+	ADDQ    BX, DX
+	VMOVUPS Y4, (DX)
+	VMOVUPS Y5, 32(DX)
+	MOVQ    $+192, BX
+	MOVQ    192(AX), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    80(AX), DX
+	CMPQ    DX, $+0
+	JEQ     skip17
+	MOVQ    72(AX), DX
+	ADDQ    BX, DX
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VADDPS  Y0, Y6, Y6
+	VADDPS  Y1, Y7, Y7
+
+skip17:
+	MOVQ    104(AX), DX
+	CMPQ    DX, $+0
+	JEQ     skip18
+	MOVQ    96(AX), DX
+	ADDQ    CX, DX
+	ADDQ    BX, DX
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VADDPS  Y0, Y6, Y6
+	VADDPS  Y1, Y7, Y7
+
+skip18:
+	MOVQ         224(AX), DX
+	CMPQ         DX, $+0
+	JEQ          skip19
+	VXORPS       X0, X0, X0
+	VMAXPS       Y6, Y0, Y6
+	VMAXPS       Y7, Y0, Y7
+	MOVQ         224(AX), DX
+	CMPQ         DX, $+2
+	JNE          skip20
+	VBROADCASTSS 232(AX), Y0
+	VMINPS       Y6, Y0, Y6
+	VMINPS       Y7, Y0, Y7
+
+skip20:
+skip19:
+	MOVQ      128(AX), DX
+	CMPQ      DX, $+0
+	JEQ       skip21
+	VXORPS    X0, X0, X0
+	MOVQ      120(AX), DX
+	ADDQ      CX, DX
+	ADDQ      BX, DX
+	VMOVUPS   (DX), Y1
+	VMOVUPS   32(DX), Y2
+	VCMPPS    $0x12, Y0, Y1, Y1
+	VCMPPS    $0x12, Y0, Y2, Y2
+	VBLENDVPS Y1, Y0, Y6, Y6
+	VBLENDVPS Y2, Y0, Y7, Y7
+
+skip21:
+	MOVQ    (AX), AX
+	ADDQ    CX, AX
+	ADDQ    BX, AX
+	VMOVUPS Y6, (AX)
+	VMOVUPS Y7, 32(AX)
+	VZEROUPPER
+	RET
+
+// func addRunsAVX2(p *panel[float32])
+// Requires: AVX, FMA3
+TEXT ·addRunsAVX2(SB), NOSPLIT, $0-8
+	MOVQ    p+0(FP), AX
+	MOVQ    176(AX), BX
+	CMPQ    BX, $+8
+	JNE     skip1
+	VXORPS  X0, X0, X0
+	VXORPS  X1, X1, X1
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	MOVQ    24(AX), BX
+	MOVQ    48(AX), CX
+	MOVQ    208(AX), DX
+	IMUL3Q  $+4, DX, DX
+	IMUL3Q  $+3, DX, SI
+	MOVQ    192(AX), DI
+	IMUL3Q  $+4, DI, DI
+	IMUL3Q  $+3, DI, R8
+	MOVQ    216(AX), R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    200(AX), R10
+	IMUL3Q  $+4, R10, R10
+	MOVQ    184(AX), R11
+	PCALIGN $+32
+
+loop2:
+	VMOVUPS      (CX), Y4
+	VBROADCASTSS (BX), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VMOVUPS      (CX)(DI*1), Y4
+	VBROADCASTSS (BX)(DX*1), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VMOVUPS      (CX)(DI*2), Y4
+	VBROADCASTSS (BX)(DX*2), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VMOVUPS      (CX)(R8*1), Y4
+	VBROADCASTSS (BX)(SI*1), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         R9, BX
+	ADDQ         R10, CX
+	DECQ         R11
+	JNE          loop2
+	MOVQ         (AX), BX
+	VMOVUPS      (BX), Y4
+	VADDPS       Y4, Y0, Y0
+	VADDPS       Y0, Y1, Y0
+	VADDPS       Y0, Y2, Y0
+	VADDPS       Y0, Y3, Y0
+	VMOVUPS      Y0, (BX)
+
+skip1:
+	MOVQ    176(AX), BX
+	CMPQ    BX, $+8
+	JEQ     skip3
+	MOVQ    176(AX), BX
+	ANDQ    $+7, BX
+	IMUL3Q  $+4, BX, BX
+	LEAQ    constants<>+0(SB), CX
+	SUBQ    BX, CX
+	VMOVUPS 32(CX), Y0
+	VXORPS  X1, X1, X1
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	VXORPS  X4, X4, X4
+	MOVQ    24(AX), BX
+	MOVQ    48(AX), CX
+	MOVQ    208(AX), DX
+	IMUL3Q  $+4, DX, DX
+	IMUL3Q  $+3, DX, SI
+	MOVQ    192(AX), DI
+	IMUL3Q  $+4, DI, DI
+	IMUL3Q  $+3, DI, R8
+	MOVQ    216(AX), R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    200(AX), R10
+	IMUL3Q  $+4, R10, R10
+	MOVQ    184(AX), R11
+	PCALIGN $+32
+
+loop4:
+	VMASKMOVPS   (CX), Y0, Y5
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y6, Y5, Y1
+	VMASKMOVPS   (CX)(DI*1), Y0, Y5
+	VBROADCASTSS (BX)(DX*1), Y6
+	VFMADD231PS  Y6, Y5, Y2
+	VMASKMOVPS   (CX)(DI*2), Y0, Y5
+	VBROADCASTSS (BX)(DX*2), Y6
+	VFMADD231PS  Y6, Y5, Y3
+	VMASKMOVPS   (CX)(R8*1), Y0, Y5
+	VBROADCASTSS (BX)(SI*1), Y6
+	VFMADD231PS  Y6, Y5, Y4
+	ADDQ         R9, BX
+	ADDQ         R10, CX
+	DECQ         R11
+	JNE          loop4
+	MOVQ         (AX), AX
+	VMASKMOVPS   (AX), Y0, Y5
+	VADDPS       Y5, Y1, Y1
+	VADDPS       Y1, Y2, Y1
+	VADDPS       Y1, Y3, Y1
+	VADDPS       Y1, Y4, Y1
+	VMASKMOVPS   Y1, Y0, (AX)
+
+skip3:
+	VZEROUPPER
+	RET
+
 // func spreadPatchAVX2(m *mixing[float32])
 // Requires: AVX, FMA3
 TEXT ·spreadPatchAVX2(SB), NOSPLIT, $0-8
@@ -55420,6 +55820,446 @@ loop12:
 	ADDQ         $+32, CX
 
 skip10:
+	MOVQ 168(AX), CX
+	MOVQ 192(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 168(AX)
+	MOVQ 176(AX), CX
+	MOVQ 200(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 176(AX)
+	MOVQ 184(AX), CX
+	MOVQ 208(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 184(AX)
+	DECQ BX
+	JNE  loop1
+	VZEROUPPER
+	RET
+
+// func mirrorAVX2(b *butterflies[float32])
+// Requires: AVX, FMA3
+TEXT ·mirrorAVX2(SB), NOSPLIT, $0-8
+	MOVQ    b+0(FP), AX
+	MOVQ    160(AX), BX
+	ANDQ    $+7, BX
+	IMUL3Q  $+4, BX, BX
+	LEAQ    constants<>+0(SB), CX
+	SUBQ    BX, CX
+	VMOVUPS 32(CX), Y0
+	MOVQ    152(AX), BX
+
+loop1:
+	MOVQ $+0, CX
+	MOVQ 160(AX), DX
+	CMPQ DX, $+16
+	JLT  done3
+
+loop2:
+	MOVQ         168(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         216(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         CX, DI
+	MOVQ         168(AX), R8
+	IMUL3Q       $-4, R8, R8
+	ADDQ         R8, DI
+	MOVQ         (AX), R8
+	ADDQ         SI, R8
+	VMOVUPS      (R8), Y1
+	VMOVUPS      32(R8), Y2
+	MOVQ         (AX), R8
+	ADDQ         DI, R8
+	VMOVUPS      (R8), Y3
+	VMOVUPS      32(R8), Y4
+	VADDPS       Y3, Y1, Y5
+	VADDPS       Y4, Y2, Y6
+	VSUBPS       Y3, Y1, Y1
+	VSUBPS       Y4, Y2, Y2
+	MOVQ         24(AX), R8
+	ADDQ         SI, R8
+	VMOVUPS      (R8), Y3
+	VMOVUPS      32(R8), Y4
+	MOVQ         24(AX), SI
+	ADDQ         DI, SI
+	VMOVUPS      (SI), Y7
+	VMOVUPS      32(SI), Y8
+	VSUBPS       Y7, Y3, Y9
+	VSUBPS       Y8, Y4, Y10
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y8, Y4, Y4
+	MOVQ         120(AX), SI
+	MOVQ         184(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         DI, SI
+	MOVQ         176(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         CX, DI
+	MOVQ         96(AX), R8
+	VBROADCASTSS (R8), Y7
+	VBROADCASTSS (SI), Y8
+	VBROADCASTSS 4(SI), Y11
+	MOVQ         48(AX), SI
+	ADDQ         DI, SI
+	VFMADD231PS  Y8, Y1, Y5
+	VFMADD231PS  Y8, Y2, Y6
+	VFNMADD231PS Y11, Y3, Y5
+	VFNMADD231PS Y11, Y4, Y6
+	VMULPS       Y7, Y5, Y5
+	VMULPS       Y7, Y6, Y6
+	VMOVUPS      Y5, (SI)
+	VMOVUPS      Y6, 32(SI)
+	MOVQ         72(AX), SI
+	ADDQ         DI, SI
+	VFMADD213PS  Y9, Y11, Y1
+	VFMADD213PS  Y10, Y11, Y2
+	VFMADD231PS  Y8, Y3, Y1
+	VFMADD231PS  Y8, Y4, Y2
+	VMULPS       Y7, Y1, Y1
+	VMULPS       Y7, Y2, Y2
+	VMOVUPS      Y1, (SI)
+	VMOVUPS      Y2, 32(SI)
+	ADDQ         $+64, CX
+	ADDQ         $-16, DX
+	CMPQ         DX, $+16
+	JGE          loop2
+
+done3:
+	CMPQ DX, $+8
+	JLT  done5
+
+loop4:
+	MOVQ         168(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         216(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         CX, DI
+	MOVQ         168(AX), R8
+	IMUL3Q       $-4, R8, R8
+	ADDQ         R8, DI
+	MOVQ         (AX), R8
+	ADDQ         SI, R8
+	VMOVUPS      (R8), Y1
+	MOVQ         (AX), R8
+	ADDQ         DI, R8
+	VMOVUPS      (R8), Y2
+	VADDPS       Y2, Y1, Y3
+	VSUBPS       Y2, Y1, Y1
+	MOVQ         24(AX), R8
+	ADDQ         SI, R8
+	VMOVUPS      (R8), Y2
+	MOVQ         24(AX), SI
+	ADDQ         DI, SI
+	VMOVUPS      (SI), Y4
+	VSUBPS       Y4, Y2, Y5
+	VADDPS       Y4, Y2, Y2
+	MOVQ         120(AX), SI
+	MOVQ         184(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         DI, SI
+	MOVQ         176(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         CX, DI
+	MOVQ         96(AX), R8
+	VBROADCASTSS (R8), Y4
+	VBROADCASTSS (SI), Y6
+	VBROADCASTSS 4(SI), Y7
+	MOVQ         48(AX), SI
+	ADDQ         DI, SI
+	VFMADD231PS  Y6, Y1, Y3
+	VFNMADD231PS Y7, Y2, Y3
+	VMULPS       Y4, Y3, Y3
+	VMOVUPS      Y3, (SI)
+	MOVQ         72(AX), SI
+	ADDQ         DI, SI
+	VFMADD213PS  Y5, Y7, Y1
+	VFMADD231PS  Y6, Y2, Y1
+	VMULPS       Y4, Y1, Y1
+	VMOVUPS      Y1, (SI)
+	ADDQ         $+32, CX
+	ADDQ         $-8, DX
+	CMPQ         DX, $+8
+	JGE          loop4
+
+done5:
+	CMPQ         DX, $+0
+	JLE          skip6
+	MOVQ         168(AX), DX
+	IMUL3Q       $+4, DX, DX
+	ADDQ         CX, DX
+	MOVQ         216(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         168(AX), DI
+	IMUL3Q       $-4, DI, DI
+	ADDQ         DI, SI
+	MOVQ         (AX), DI
+	ADDQ         DX, DI
+	VMASKMOVPS   (DI), Y0, Y1
+	MOVQ         (AX), DI
+	ADDQ         SI, DI
+	VMASKMOVPS   (DI), Y0, Y2
+	VADDPS       Y2, Y1, Y3
+	VSUBPS       Y2, Y1, Y1
+	MOVQ         24(AX), DI
+	ADDQ         DX, DI
+	VMASKMOVPS   (DI), Y0, Y2
+	MOVQ         24(AX), DX
+	ADDQ         SI, DX
+	VMASKMOVPS   (DX), Y0, Y4
+	VSUBPS       Y4, Y2, Y5
+	VADDPS       Y4, Y2, Y2
+	MOVQ         120(AX), DX
+	MOVQ         184(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         SI, DX
+	MOVQ         176(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         96(AX), DI
+	VBROADCASTSS (DI), Y4
+	VBROADCASTSS (DX), Y6
+	VBROADCASTSS 4(DX), Y7
+	MOVQ         48(AX), DX
+	ADDQ         SI, DX
+	VFMADD231PS  Y6, Y1, Y3
+	VFNMADD231PS Y7, Y2, Y3
+	VMULPS       Y4, Y3, Y3
+	VMASKMOVPS   Y3, Y0, (DX)
+	MOVQ         72(AX), DX
+	ADDQ         SI, DX
+	VFMADD213PS  Y5, Y7, Y1
+	VFMADD231PS  Y6, Y2, Y1
+	VMULPS       Y4, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (DX)
+	ADDQ         $+32, CX
+
+skip6:
+	MOVQ 168(AX), CX
+	MOVQ 192(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 168(AX)
+	MOVQ 176(AX), CX
+	MOVQ 200(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 176(AX)
+	MOVQ 184(AX), CX
+	MOVQ 208(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 184(AX)
+	DECQ BX
+	JNE  loop1
+	VZEROUPPER
+	RET
+
+// func butterflies2AVX2(b *butterflies[float32])
+// Requires: AVX, FMA3
+TEXT ·butterflies2AVX2(SB), NOSPLIT, $0-8
+	MOVQ    b+0(FP), AX
+	MOVQ    160(AX), BX
+	ANDQ    $+7, BX
+	IMUL3Q  $+4, BX, BX
+	LEAQ    constants<>+0(SB), CX
+	SUBQ    BX, CX
+	VMOVUPS 32(CX), Y0
+	MOVQ    152(AX), BX
+
+loop1:
+	MOVQ $+0, CX
+	MOVQ 160(AX), DX
+	CMPQ DX, $+16
+	JLT  done3
+
+loop2:
+	MOVQ         168(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         176(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         CX, DI
+	MOVQ         216(AX), R8
+	IMUL3Q       $+4, R8, R8
+	LEAQ         (SI)(R8*1), R8
+	MOVQ         (AX), R9
+	ADDQ         SI, R9
+	VMOVUPS      (R9), Y1
+	VMOVUPS      32(R9), Y2
+	MOVQ         (AX), R9
+	ADDQ         R8, R9
+	VMOVUPS      (R9), Y3
+	VMOVUPS      32(R9), Y4
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	VADDPS       Y3, Y1, Y5
+	VADDPS       Y4, Y2, Y6
+	VMOVUPS      Y5, (R9)
+	VMOVUPS      Y6, 32(R9)
+	VSUBPS       Y3, Y1, Y1
+	VSUBPS       Y4, Y2, Y2
+	MOVQ         24(AX), R9
+	ADDQ         SI, R9
+	VMOVUPS      (R9), Y3
+	VMOVUPS      32(R9), Y4
+	MOVQ         24(AX), SI
+	ADDQ         R8, SI
+	VMOVUPS      (SI), Y5
+	VMOVUPS      32(SI), Y6
+	MOVQ         72(AX), SI
+	ADDQ         DI, SI
+	VADDPS       Y5, Y3, Y7
+	VADDPS       Y6, Y4, Y8
+	VMOVUPS      Y7, (SI)
+	VMOVUPS      Y8, 32(SI)
+	VSUBPS       Y5, Y3, Y3
+	VSUBPS       Y6, Y4, Y4
+	MOVQ         224(AX), SI
+	IMUL3Q       $+4, SI, SI
+	LEAQ         (DI)(SI*1), SI
+	MOVQ         120(AX), DI
+	MOVQ         184(AX), R8
+	IMUL3Q       $+4, R8, R8
+	ADDQ         R8, DI
+	VBROADCASTSS 8(DI), Y5
+	VBROADCASTSS 12(DI), Y6
+	MOVQ         48(AX), DI
+	ADDQ         SI, DI
+	VMULPS       Y5, Y1, Y7
+	VMULPS       Y5, Y2, Y8
+	VFNMADD231PS Y6, Y3, Y7
+	VFNMADD231PS Y6, Y4, Y8
+	VMOVUPS      Y7, (DI)
+	VMOVUPS      Y8, 32(DI)
+	MOVQ         72(AX), DI
+	ADDQ         SI, DI
+	VMULPS       Y6, Y1, Y1
+	VMULPS       Y6, Y2, Y2
+	VFMADD231PS  Y5, Y3, Y1
+	VFMADD231PS  Y5, Y4, Y2
+	VMOVUPS      Y1, (DI)
+	VMOVUPS      Y2, 32(DI)
+	ADDQ         $+64, CX
+	ADDQ         $-16, DX
+	CMPQ         DX, $+16
+	JGE          loop2
+
+done3:
+	CMPQ DX, $+8
+	JLT  done5
+
+loop4:
+	MOVQ         168(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         176(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         CX, DI
+	MOVQ         216(AX), R8
+	IMUL3Q       $+4, R8, R8
+	LEAQ         (SI)(R8*1), R8
+	MOVQ         (AX), R9
+	ADDQ         SI, R9
+	VMOVUPS      (R9), Y1
+	MOVQ         (AX), R9
+	ADDQ         R8, R9
+	VMOVUPS      (R9), Y2
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	VADDPS       Y2, Y1, Y3
+	VMOVUPS      Y3, (R9)
+	VSUBPS       Y2, Y1, Y1
+	MOVQ         24(AX), R9
+	ADDQ         SI, R9
+	VMOVUPS      (R9), Y2
+	MOVQ         24(AX), SI
+	ADDQ         R8, SI
+	VMOVUPS      (SI), Y3
+	MOVQ         72(AX), SI
+	ADDQ         DI, SI
+	VADDPS       Y3, Y2, Y4
+	VMOVUPS      Y4, (SI)
+	VSUBPS       Y3, Y2, Y2
+	MOVQ         224(AX), SI
+	IMUL3Q       $+4, SI, SI
+	LEAQ         (DI)(SI*1), SI
+	MOVQ         120(AX), DI
+	MOVQ         184(AX), R8
+	IMUL3Q       $+4, R8, R8
+	ADDQ         R8, DI
+	VBROADCASTSS 8(DI), Y3
+	VBROADCASTSS 12(DI), Y4
+	MOVQ         48(AX), DI
+	ADDQ         SI, DI
+	VMULPS       Y3, Y1, Y5
+	VFNMADD231PS Y4, Y2, Y5
+	VMOVUPS      Y5, (DI)
+	MOVQ         72(AX), DI
+	ADDQ         SI, DI
+	VMULPS       Y4, Y1, Y1
+	VFMADD231PS  Y3, Y2, Y1
+	VMOVUPS      Y1, (DI)
+	ADDQ         $+32, CX
+	ADDQ         $-8, DX
+	CMPQ         DX, $+8
+	JGE          loop4
+
+done5:
+	CMPQ         DX, $+0
+	JLE          skip6
+	MOVQ         168(AX), DX
+	IMUL3Q       $+4, DX, DX
+	ADDQ         CX, DX
+	MOVQ         176(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         216(AX), DI
+	IMUL3Q       $+4, DI, DI
+	LEAQ         (DX)(DI*1), DI
+	MOVQ         (AX), R8
+	ADDQ         DX, R8
+	VMASKMOVPS   (R8), Y0, Y1
+	MOVQ         (AX), R8
+	ADDQ         DI, R8
+	VMASKMOVPS   (R8), Y0, Y2
+	MOVQ         48(AX), R8
+	ADDQ         SI, R8
+	VADDPS       Y2, Y1, Y3
+	VMASKMOVPS   Y3, Y0, (R8)
+	VSUBPS       Y2, Y1, Y1
+	MOVQ         24(AX), R8
+	ADDQ         DX, R8
+	VMASKMOVPS   (R8), Y0, Y2
+	MOVQ         24(AX), DX
+	ADDQ         DI, DX
+	VMASKMOVPS   (DX), Y0, Y3
+	MOVQ         72(AX), DX
+	ADDQ         SI, DX
+	VADDPS       Y3, Y2, Y4
+	VMASKMOVPS   Y4, Y0, (DX)
+	VSUBPS       Y3, Y2, Y2
+	MOVQ         224(AX), DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         120(AX), SI
+	MOVQ         184(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         DI, SI
+	VBROADCASTSS 8(SI), Y3
+	VBROADCASTSS 12(SI), Y4
+	MOVQ         48(AX), SI
+	ADDQ         DX, SI
+	VMULPS       Y3, Y1, Y5
+	VFNMADD231PS Y4, Y2, Y5
+	VMASKMOVPS   Y5, Y0, (SI)
+	MOVQ         72(AX), SI
+	ADDQ         DX, SI
+	VMULPS       Y4, Y1, Y1
+	VFMADD231PS  Y3, Y2, Y1
+	VMASKMOVPS   Y1, Y0, (SI)
+	ADDQ         $+32, CX
+
+skip6:
 	MOVQ 168(AX), CX
 	MOVQ 192(AX), DX
 	ADDQ DX, CX

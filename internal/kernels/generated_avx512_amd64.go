@@ -94,6 +94,8 @@ func useAVX512(t *table[float32]) {
 	}
 	t.packingPanel = packingPanelAVX512
 	t.lanewise = lanewiseAVX512
+	t.wideRow = wideRowAVX512
+	t.addRuns = addRunsAVX512
 	t.lanes = 16
 	t.depth = 256
 	t.aheadBytes = 256
@@ -374,6 +376,8 @@ func useAVX512(t *table[float32]) {
 	t.multiplyLanes = multiplyLanesAVX512
 	t.rowsByColumn = rowsByColumnAVX512
 	t.butterflies = butterfliesAVX512
+	t.mirror = mirrorAVX512
+	t.butterflies2 = butterflies2AVX512
 	t.butterflies4 = butterflies4AVX512
 }
 
@@ -649,6 +653,12 @@ func packingPanelAVX512(p *panel[float32])
 
 //go:noescape
 func lanewiseAVX512(p *panel[float32])
+
+//go:noescape
+func wideRowAVX512(p *panel[float32])
+
+//go:noescape
+func addRunsAVX512(p *panel[float32])
 
 //go:noescape
 func spreadPatchAVX512(m *mixing[float32])
@@ -1348,6 +1358,12 @@ func rowsByColumnAVX512(dst []float32, x []float32, column []float32, stride int
 
 //go:noescape
 func butterfliesAVX512(b *butterflies[float32])
+
+//go:noescape
+func mirrorAVX512(b *butterflies[float32])
+
+//go:noescape
+func butterflies2AVX512(b *butterflies[float32])
 
 //go:noescape
 func butterflies4AVX512(b *butterflies[float32])

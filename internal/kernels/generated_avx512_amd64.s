@@ -26952,6 +26952,399 @@ done39:
 	VZEROUPPER
 	RET
 
+// func wideRowAVX512(p *panel[float32])
+// Requires: AVX, AVX512F
+TEXT ·wideRowAVX512(SB), NOSPLIT, $0-8
+	MOVQ    p+0(FP), AX
+	MOVQ    24(AX), BX
+	MOVQ    $+0, CX
+	VXORPS  X0, X0, X0
+	VXORPS  X1, X1, X1
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	VXORPS  X4, X4, X4
+	VXORPS  X5, X5, X5
+	VXORPS  X6, X6, X6
+	VXORPS  X7, X7, X7
+	MOVQ    48(AX), DX
+	MOVQ    216(AX), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    200(AX), DI
+	IMUL3Q  $+4, DI, DI
+	MOVQ    184(AX), R8
+	PCALIGN $+32
+
+loop1:
+	VBROADCASTSS (BX), Z8
+	VMOVUPS      (DX), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VMOVUPS      64(DX), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	VMOVUPS      128(DX), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VMOVUPS      192(DX), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	VMOVUPS      256(DX), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VMOVUPS      320(DX), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VMOVUPS      384(DX), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VMOVUPS      448(DX), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         SI, BX
+	ADDQ         DI, DX
+	DECQ         R8
+	JNE          loop1
+	MOVQ         $+0, BX
+	MOVQ         192(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         80(AX), DX
+	CMPQ         DX, $+0
+	JEQ          skip2
+	MOVQ         72(AX), DX
+	ADDQ         BX, DX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      64(DX), Z9
+	VADDPS       Z8, Z0, Z0
+	VADDPS       Z9, Z1, Z1
+
+skip2:
+	MOVQ    104(AX), DX
+	CMPQ    DX, $+0
+	JEQ     skip3
+	MOVQ    96(AX), DX
+	ADDQ    CX, DX
+	ADDQ    BX, DX
+	VMOVUPS (DX), Z8
+	VMOVUPS 64(DX), Z9
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z9, Z1, Z1
+
+skip3:
+	MOVQ         224(AX), DX
+	CMPQ         DX, $+0
+	JEQ          skip4
+	VXORPS       X8, X8, X8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	MOVQ         224(AX), DX
+	CMPQ         DX, $+2
+	JNE          skip5
+	VBROADCASTSS 232(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+
+skip5:
+skip4:
+	MOVQ      128(AX), DX
+	CMPQ      DX, $+0
+	JEQ       skip6
+	VXORPS    X8, X8, X8
+	MOVQ      120(AX), DX
+	ADDQ      CX, DX
+	ADDQ      BX, DX
+	VMOVUPS   (DX), Z9
+	VMOVUPS   64(DX), Z10
+	VCMPPS    $0x12, Z8, Z9, K1
+	VCMPPS    $0x12, Z8, Z10, K2
+	VBLENDMPS Z8, Z0, K1, Z0
+	VBLENDMPS Z8, Z1, K2, Z1
+
+skip6:
+	MOVQ    (AX), DX
+	ADDQ    CX, DX
+	ADDQ    BX, DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	MOVQ    $+128, BX
+	MOVQ    192(AX), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    80(AX), DX
+	CMPQ    DX, $+0
+	JEQ     skip7
+	MOVQ    72(AX), DX
+	ADDQ    BX, DX
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VADDPS  Z0, Z2, Z2
+	VADDPS  Z1, Z3, Z3
+
+skip7:
+	MOVQ    104(AX), DX
+	CMPQ    DX, $+0
+	JEQ     skip8
+	MOVQ    96(AX), DX
+	ADDQ    CX, DX
+	ADDQ    BX, DX
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VADDPS  Z0, Z2, Z2
+	VADDPS  Z1, Z3, Z3
+
+skip8:
+	MOVQ         224(AX), DX
+	CMPQ         DX, $+0
+	JEQ          skip9
+	VXORPS       X0, X0, X0
+	VMAXPS       Z2, Z0, Z2
+	VMAXPS       Z3, Z0, Z3
+	MOVQ         224(AX), DX
+	CMPQ         DX, $+2
+	JNE          skip10
+	VBROADCASTSS 232(AX), Z0
+	VMINPS       Z2, Z0, Z2
+	VMINPS       Z3, Z0, Z3
+
+skip10:
+skip9:
+	MOVQ      128(AX), DX
+	CMPQ      DX, $+0
+	JEQ       skip11
+	VXORPS    X0, X0, X0
+	MOVQ      120(AX), DX
+	ADDQ      CX, DX
+	ADDQ      BX, DX
+	VMOVUPS   (DX), Z1
+	VMOVUPS   64(DX), Z8
+	VCMPPS    $0x12, Z0, Z1, K1
+	VCMPPS    $0x12, Z0, Z8, K2
+	VBLENDMPS Z0, Z2, K1, Z2
+	VBLENDMPS Z0, Z3, K2, Z3
+
+skip11:
+	MOVQ    (AX), DX
+	ADDQ    CX, DX
+	ADDQ    BX, DX
+	VMOVUPS Z2, (DX)
+	VMOVUPS Z3, 64(DX)
+	MOVQ    $+256, BX
+	MOVQ    192(AX), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    80(AX), DX
+	CMPQ    DX, $+0
+	JEQ     skip12
+	MOVQ    72(AX), DX
+	ADDQ    BX, DX
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VADDPS  Z0, Z4, Z4
+	VADDPS  Z1, Z5, Z5
+
+skip12:
+	MOVQ    104(AX), DX
+	CMPQ    DX, $+0
+	JEQ     skip13
+	MOVQ    96(AX), DX
+	ADDQ    CX, DX
+	ADDQ    BX, DX
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VADDPS  Z0, Z4, Z4
+	VADDPS  Z1, Z5, Z5
+
+skip13:
+	MOVQ         224(AX), DX
+	CMPQ         DX, $+0
+	JEQ          skip14
+	VXORPS       X0, X0, X0
+	VMAXPS       Z4, Z0, Z4
+	VMAXPS       Z5, Z0, Z5
+	MOVQ         224(AX), DX
+	CMPQ         DX, $+2
+	JNE          skip15
+	VBROADCASTSS 232(AX), Z0
+	VMINPS       Z4, Z0, Z4
+	VMINPS       Z5, Z0, Z5
+
+skip15:
+skip14:
+	MOVQ      128(AX), DX
+	CMPQ      DX, $+0
+	JEQ       skip16
+	VXORPS    X0, X0, X0
+	MOVQ      120(AX), DX
+	ADDQ      CX, DX
+	ADDQ      BX, DX
+	VMOVUPS   (DX), Z1
+	VMOVUPS   64(DX), Z2
+	VCMPPS    $0x12, Z0, Z1, K1
+	VCMPPS    $0x12, Z0, Z2, K2
+	VBLENDMPS Z0, Z4, K1, Z4
+	VBLENDMPS Z0, Z5, K2, Z5
+
+skip16:
+	MOVQ    (AX), DX
+	ADDQ    CX, DX
+	ADDQ    BX, DX
+	VMOVUPS Z4, (DX)
+	VMOVUPS Z5, 64(DX)
+	MOVQ    $+384, BX
+	MOVQ    192(AX), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    80(AX), DX
+	CMPQ    DX, $+0
+	JEQ     skip17
+	MOVQ    72(AX), DX
+	ADDQ    BX, DX
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VADDPS  Z0, Z6, Z6
+	VADDPS  Z1, Z7, Z7
+
+skip17:
+	MOVQ    104(AX), DX
+	CMPQ    DX, $+0
+	JEQ     skip18
+	MOVQ    96(AX), DX
+	ADDQ    CX, DX
+	ADDQ    BX, DX
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VADDPS  Z0, Z6, Z6
+	VADDPS  Z1, Z7, Z7
+
+skip18:
+	MOVQ         224(AX), DX
+	CMPQ         DX, $+0
+	JEQ          skip19
+	VXORPS       X0, X0, X0
+	VMAXPS       Z6, Z0, Z6
+	VMAXPS       Z7, Z0, Z7
+	MOVQ         224(AX), DX
+	CMPQ         DX, $+2
+	JNE          skip20
+	VBROADCASTSS 232(AX), Z0
+	VMINPS       Z6, Z0, Z6
+	VMINPS       Z7, Z0, Z7
+
+skip20:
+skip19:
+	MOVQ      128(AX), DX
+	CMPQ      DX, $+0
+	JEQ       skip21
+	VXORPS    X0, X0, X0
+	MOVQ      120(AX), DX
+	ADDQ      CX, DX
+	ADDQ      BX, DX
+	VMOVUPS   (DX), Z1
+	VMOVUPS   64(DX), Z2
+	VCMPPS    $0x12, Z0, Z1, K1
+	VCMPPS    $0x12, Z0, Z2, K2
+	VBLENDMPS Z0, Z6, K1, Z6
+	VBLENDMPS Z0, Z7, K2, Z7
+
+skip21:
+	MOVQ    (AX), AX
+	ADDQ    CX, AX
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	VZEROUPPER
+	RET
+
+// func addRunsAVX512(p *panel[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·addRunsAVX512(SB), NOSPLIT, $0-8
+	MOVQ    p+0(FP), AX
+	MOVQ    176(AX), BX
+	CMPQ    BX, $+16
+	JNE     skip1
+	VXORPS  X0, X0, X0
+	VXORPS  X1, X1, X1
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	MOVQ    24(AX), BX
+	MOVQ    48(AX), CX
+	MOVQ    208(AX), DX
+	IMUL3Q  $+4, DX, DX
+	IMUL3Q  $+3, DX, SI
+	MOVQ    192(AX), DI
+	IMUL3Q  $+4, DI, DI
+	IMUL3Q  $+3, DI, R8
+	MOVQ    216(AX), R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    200(AX), R10
+	IMUL3Q  $+4, R10, R10
+	MOVQ    184(AX), R11
+	PCALIGN $+32
+
+loop2:
+	VMOVUPS          (CX), Z4
+	VFMADD231PS.BCST (BX), Z4, Z0
+	VMOVUPS          (CX)(DI*1), Z4
+	VFMADD231PS.BCST (BX)(DX*1), Z4, Z1
+	VMOVUPS          (CX)(DI*2), Z4
+	VFMADD231PS.BCST (BX)(DX*2), Z4, Z2
+	VMOVUPS          (CX)(R8*1), Z4
+	VFMADD231PS.BCST (BX)(SI*1), Z4, Z3
+	ADDQ             R9, BX
+	ADDQ             R10, CX
+	DECQ             R11
+	JNE              loop2
+	MOVQ             (AX), BX
+	VMOVUPS          (BX), Z4
+	VADDPS           Z4, Z0, Z0
+	VADDPS           Z0, Z1, Z0
+	VADDPS           Z0, Z2, Z0
+	VADDPS           Z0, Z3, Z0
+	VMOVUPS          Z0, (BX)
+
+skip1:
+	MOVQ     176(AX), BX
+	CMPQ     BX, $+16
+	JEQ      skip3
+	MOVQ     176(AX), BX
+	ANDQ     $+15, BX
+	IMUL3Q   $+4, BX, BX
+	LEAQ     constants<>+0(SB), CX
+	SUBQ     BX, CX
+	VMOVUPS  64(CX), Z0
+	VPMOVD2M Z0, K1
+	VXORPS   X0, X0, X0
+	VXORPS   X1, X1, X1
+	VXORPS   X2, X2, X2
+	VXORPS   X3, X3, X3
+	MOVQ     24(AX), BX
+	MOVQ     48(AX), CX
+	MOVQ     208(AX), DX
+	IMUL3Q   $+4, DX, DX
+	IMUL3Q   $+3, DX, SI
+	MOVQ     192(AX), DI
+	IMUL3Q   $+4, DI, DI
+	IMUL3Q   $+3, DI, R8
+	MOVQ     216(AX), R9
+	IMUL3Q   $+4, R9, R9
+	MOVQ     200(AX), R10
+	IMUL3Q   $+4, R10, R10
+	MOVQ     184(AX), R11
+	PCALIGN  $+32
+
+loop4:
+	VMOVUPS.Z        (CX), K1, Z4
+	VFMADD231PS.BCST (BX), Z4, Z0
+	VMOVUPS.Z        (CX)(DI*1), K1, Z4
+	VFMADD231PS.BCST (BX)(DX*1), Z4, Z1
+	VMOVUPS.Z        (CX)(DI*2), K1, Z4
+	VFMADD231PS.BCST (BX)(DX*2), Z4, Z2
+	VMOVUPS.Z        (CX)(R8*1), K1, Z4
+	VFMADD231PS.BCST (BX)(SI*1), Z4, Z3
+	ADDQ             R9, BX
+	ADDQ             R10, CX
+	DECQ             R11
+	JNE              loop4
+	MOVQ             (AX), AX
+	VMOVUPS.Z        (AX), K1, Z4
+	VADDPS           Z4, Z0, Z0
+	VADDPS           Z0, Z1, Z0
+	VADDPS           Z0, Z2, Z0
+	VADDPS           Z0, Z3, Z0
+	VMOVUPS          Z0, K1, (AX)
+
+skip3:
+	VZEROUPPER
+	RET
+
 // func spreadPatchAVX512(m *mixing[float32])
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·spreadPatchAVX512(SB), NOSPLIT, $0-8
@@ -92974,6 +93367,662 @@ loop16:
 	ADDQ         $+64, CX
 
 skip14:
+	MOVQ 168(AX), CX
+	MOVQ 192(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 168(AX)
+	MOVQ 176(AX), CX
+	MOVQ 200(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 176(AX)
+	MOVQ 184(AX), CX
+	MOVQ 208(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 184(AX)
+	DECQ BX
+	JNE  loop1
+	VZEROUPPER
+	RET
+
+// func mirrorAVX512(b *butterflies[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·mirrorAVX512(SB), NOSPLIT, $0-8
+	MOVQ     b+0(FP), AX
+	MOVQ     160(AX), BX
+	ANDQ     $+15, BX
+	IMUL3Q   $+4, BX, BX
+	LEAQ     constants<>+0(SB), CX
+	SUBQ     BX, CX
+	VMOVUPS  64(CX), Z0
+	VPMOVD2M Z0, K1
+	MOVQ     152(AX), BX
+
+loop1:
+	MOVQ $+0, CX
+	MOVQ 160(AX), DX
+	CMPQ DX, $+64
+	JLT  done3
+
+loop2:
+	MOVQ         168(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         216(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         CX, DI
+	MOVQ         168(AX), R8
+	IMUL3Q       $-4, R8, R8
+	ADDQ         R8, DI
+	MOVQ         (AX), R8
+	ADDQ         SI, R8
+	VMOVUPS      (R8), Z0
+	VMOVUPS      64(R8), Z1
+	VMOVUPS      128(R8), Z2
+	VMOVUPS      192(R8), Z3
+	MOVQ         (AX), R8
+	ADDQ         DI, R8
+	VMOVUPS      (R8), Z4
+	VMOVUPS      64(R8), Z5
+	VMOVUPS      128(R8), Z6
+	VMOVUPS      192(R8), Z7
+	VADDPS       Z4, Z0, Z8
+	VADDPS       Z5, Z1, Z9
+	VADDPS       Z6, Z2, Z10
+	VADDPS       Z7, Z3, Z11
+	VSUBPS       Z4, Z0, Z0
+	VSUBPS       Z5, Z1, Z1
+	VSUBPS       Z6, Z2, Z2
+	VSUBPS       Z7, Z3, Z3
+	MOVQ         24(AX), R8
+	ADDQ         SI, R8
+	VMOVUPS      (R8), Z4
+	VMOVUPS      64(R8), Z5
+	VMOVUPS      128(R8), Z6
+	VMOVUPS      192(R8), Z7
+	MOVQ         24(AX), SI
+	ADDQ         DI, SI
+	VMOVUPS      (SI), Z12
+	VMOVUPS      64(SI), Z13
+	VMOVUPS      128(SI), Z14
+	VMOVUPS      192(SI), Z15
+	VSUBPS       Z12, Z4, Z16
+	VSUBPS       Z13, Z5, Z17
+	VSUBPS       Z14, Z6, Z18
+	VSUBPS       Z15, Z7, Z19
+	VADDPS       Z12, Z4, Z4
+	VADDPS       Z13, Z5, Z5
+	VADDPS       Z14, Z6, Z6
+	VADDPS       Z15, Z7, Z7
+	MOVQ         120(AX), SI
+	MOVQ         184(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         DI, SI
+	MOVQ         176(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         CX, DI
+	MOVQ         96(AX), R8
+	VBROADCASTSS (R8), Z12
+	VBROADCASTSS (SI), Z13
+	VBROADCASTSS 4(SI), Z14
+	MOVQ         48(AX), SI
+	ADDQ         DI, SI
+	VFMADD231PS  Z13, Z0, Z8
+	VFMADD231PS  Z13, Z1, Z9
+	VFMADD231PS  Z13, Z2, Z10
+	VFMADD231PS  Z13, Z3, Z11
+	VFNMADD231PS Z14, Z4, Z8
+	VFNMADD231PS Z14, Z5, Z9
+	VFNMADD231PS Z14, Z6, Z10
+	VFNMADD231PS Z14, Z7, Z11
+	VMULPS       Z12, Z8, Z8
+	VMULPS       Z12, Z9, Z9
+	VMULPS       Z12, Z10, Z10
+	VMULPS       Z12, Z11, Z11
+	VMOVUPS      Z8, (SI)
+	VMOVUPS      Z9, 64(SI)
+	VMOVUPS      Z10, 128(SI)
+	VMOVUPS      Z11, 192(SI)
+	MOVQ         72(AX), SI
+	ADDQ         DI, SI
+	VFMADD213PS  Z16, Z14, Z0
+	VFMADD213PS  Z17, Z14, Z1
+	VFMADD213PS  Z18, Z14, Z2
+	VFMADD213PS  Z19, Z14, Z3
+	VFMADD231PS  Z13, Z4, Z0
+	VFMADD231PS  Z13, Z5, Z1
+	VFMADD231PS  Z13, Z6, Z2
+	VFMADD231PS  Z13, Z7, Z3
+	VMULPS       Z12, Z0, Z0
+	VMULPS       Z12, Z1, Z1
+	VMULPS       Z12, Z2, Z2
+	VMULPS       Z12, Z3, Z3
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      Z2, 128(SI)
+	VMOVUPS      Z3, 192(SI)
+	ADDQ         $+256, CX
+	ADDQ         $-64, DX
+	CMPQ         DX, $+64
+	JGE          loop2
+
+done3:
+	CMPQ DX, $+32
+	JLT  done5
+
+loop4:
+	MOVQ         168(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         216(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         CX, DI
+	MOVQ         168(AX), R8
+	IMUL3Q       $-4, R8, R8
+	ADDQ         R8, DI
+	MOVQ         (AX), R8
+	ADDQ         SI, R8
+	VMOVUPS      (R8), Z0
+	VMOVUPS      64(R8), Z1
+	MOVQ         (AX), R8
+	ADDQ         DI, R8
+	VMOVUPS      (R8), Z2
+	VMOVUPS      64(R8), Z3
+	VADDPS       Z2, Z0, Z4
+	VADDPS       Z3, Z1, Z5
+	VSUBPS       Z2, Z0, Z0
+	VSUBPS       Z3, Z1, Z1
+	MOVQ         24(AX), R8
+	ADDQ         SI, R8
+	VMOVUPS      (R8), Z2
+	VMOVUPS      64(R8), Z3
+	MOVQ         24(AX), SI
+	ADDQ         DI, SI
+	VMOVUPS      (SI), Z6
+	VMOVUPS      64(SI), Z7
+	VSUBPS       Z6, Z2, Z8
+	VSUBPS       Z7, Z3, Z9
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	MOVQ         120(AX), SI
+	MOVQ         184(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         DI, SI
+	MOVQ         176(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         CX, DI
+	MOVQ         96(AX), R8
+	VBROADCASTSS (R8), Z6
+	VBROADCASTSS (SI), Z7
+	VBROADCASTSS 4(SI), Z10
+	MOVQ         48(AX), SI
+	ADDQ         DI, SI
+	VFMADD231PS  Z7, Z0, Z4
+	VFMADD231PS  Z7, Z1, Z5
+	VFNMADD231PS Z10, Z2, Z4
+	VFNMADD231PS Z10, Z3, Z5
+	VMULPS       Z6, Z4, Z4
+	VMULPS       Z6, Z5, Z5
+	VMOVUPS      Z4, (SI)
+	VMOVUPS      Z5, 64(SI)
+	MOVQ         72(AX), SI
+	ADDQ         DI, SI
+	VFMADD213PS  Z8, Z10, Z0
+	VFMADD213PS  Z9, Z10, Z1
+	VFMADD231PS  Z7, Z2, Z0
+	VFMADD231PS  Z7, Z3, Z1
+	VMULPS       Z6, Z0, Z0
+	VMULPS       Z6, Z1, Z1
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	ADDQ         $+128, CX
+	ADDQ         $-32, DX
+	CMPQ         DX, $+32
+	JGE          loop4
+
+done5:
+	CMPQ DX, $+16
+	JLT  done7
+
+loop6:
+	MOVQ         168(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         216(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         CX, DI
+	MOVQ         168(AX), R8
+	IMUL3Q       $-4, R8, R8
+	ADDQ         R8, DI
+	MOVQ         (AX), R8
+	ADDQ         SI, R8
+	VMOVUPS      (R8), Z0
+	MOVQ         (AX), R8
+	ADDQ         DI, R8
+	VMOVUPS      (R8), Z1
+	VADDPS       Z1, Z0, Z2
+	VSUBPS       Z1, Z0, Z0
+	MOVQ         24(AX), R8
+	ADDQ         SI, R8
+	VMOVUPS      (R8), Z1
+	MOVQ         24(AX), SI
+	ADDQ         DI, SI
+	VMOVUPS      (SI), Z3
+	VSUBPS       Z3, Z1, Z4
+	VADDPS       Z3, Z1, Z1
+	MOVQ         120(AX), SI
+	MOVQ         184(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         DI, SI
+	MOVQ         176(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         CX, DI
+	MOVQ         96(AX), R8
+	VBROADCASTSS (R8), Z3
+	VBROADCASTSS (SI), Z5
+	VBROADCASTSS 4(SI), Z6
+	MOVQ         48(AX), SI
+	ADDQ         DI, SI
+	VFMADD231PS  Z5, Z0, Z2
+	VFNMADD231PS Z6, Z1, Z2
+	VMULPS       Z3, Z2, Z2
+	VMOVUPS      Z2, (SI)
+	MOVQ         72(AX), SI
+	ADDQ         DI, SI
+	VFMADD213PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z1, Z0
+	VMULPS       Z3, Z0, Z0
+	VMOVUPS      Z0, (SI)
+	ADDQ         $+64, CX
+	ADDQ         $-16, DX
+	CMPQ         DX, $+16
+	JGE          loop6
+
+done7:
+	CMPQ         DX, $+0
+	JLE          skip8
+	MOVQ         168(AX), DX
+	IMUL3Q       $+4, DX, DX
+	ADDQ         CX, DX
+	MOVQ         216(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         168(AX), DI
+	IMUL3Q       $-4, DI, DI
+	ADDQ         DI, SI
+	MOVQ         (AX), DI
+	ADDQ         DX, DI
+	VMOVUPS.Z    (DI), K1, Z0
+	MOVQ         (AX), DI
+	ADDQ         SI, DI
+	VMOVUPS.Z    (DI), K1, Z1
+	VADDPS       Z1, Z0, Z2
+	VSUBPS       Z1, Z0, Z0
+	MOVQ         24(AX), DI
+	ADDQ         DX, DI
+	VMOVUPS.Z    (DI), K1, Z1
+	MOVQ         24(AX), DX
+	ADDQ         SI, DX
+	VMOVUPS.Z    (DX), K1, Z3
+	VSUBPS       Z3, Z1, Z4
+	VADDPS       Z3, Z1, Z1
+	MOVQ         120(AX), DX
+	MOVQ         184(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         SI, DX
+	MOVQ         176(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         96(AX), DI
+	VBROADCASTSS (DI), Z3
+	VBROADCASTSS (DX), Z5
+	VBROADCASTSS 4(DX), Z6
+	MOVQ         48(AX), DX
+	ADDQ         SI, DX
+	VFMADD231PS  Z5, Z0, Z2
+	VFNMADD231PS Z6, Z1, Z2
+	VMULPS       Z3, Z2, Z2
+	VMOVUPS      Z2, K1, (DX)
+	MOVQ         72(AX), DX
+	ADDQ         SI, DX
+	VFMADD213PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z1, Z0
+	VMULPS       Z3, Z0, Z0
+	VMOVUPS      Z0, K1, (DX)
+	ADDQ         $+64, CX
+
+skip8:
+	MOVQ 168(AX), CX
+	MOVQ 192(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 168(AX)
+	MOVQ 176(AX), CX
+	MOVQ 200(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 176(AX)
+	MOVQ 184(AX), CX
+	MOVQ 208(AX), DX
+	ADDQ DX, CX
+	MOVQ CX, 184(AX)
+	DECQ BX
+	JNE  loop1
+	VZEROUPPER
+	RET
+
+// func butterflies2AVX512(b *butterflies[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·butterflies2AVX512(SB), NOSPLIT, $0-8
+	MOVQ     b+0(FP), AX
+	MOVQ     160(AX), BX
+	ANDQ     $+15, BX
+	IMUL3Q   $+4, BX, BX
+	LEAQ     constants<>+0(SB), CX
+	SUBQ     BX, CX
+	VMOVUPS  64(CX), Z0
+	VPMOVD2M Z0, K1
+	MOVQ     152(AX), BX
+
+loop1:
+	MOVQ $+0, CX
+	MOVQ 160(AX), DX
+	CMPQ DX, $+64
+	JLT  done3
+
+loop2:
+	MOVQ         168(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         176(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         CX, DI
+	MOVQ         216(AX), R8
+	IMUL3Q       $+4, R8, R8
+	LEAQ         (SI)(R8*1), R8
+	MOVQ         (AX), R9
+	ADDQ         SI, R9
+	VMOVUPS      (R9), Z0
+	VMOVUPS      64(R9), Z1
+	VMOVUPS      128(R9), Z2
+	VMOVUPS      192(R9), Z3
+	MOVQ         (AX), R9
+	ADDQ         R8, R9
+	VMOVUPS      (R9), Z4
+	VMOVUPS      64(R9), Z5
+	VMOVUPS      128(R9), Z6
+	VMOVUPS      192(R9), Z7
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	VADDPS       Z4, Z0, Z8
+	VADDPS       Z5, Z1, Z9
+	VADDPS       Z6, Z2, Z10
+	VADDPS       Z7, Z3, Z11
+	VMOVUPS      Z8, (R9)
+	VMOVUPS      Z9, 64(R9)
+	VMOVUPS      Z10, 128(R9)
+	VMOVUPS      Z11, 192(R9)
+	VSUBPS       Z4, Z0, Z0
+	VSUBPS       Z5, Z1, Z1
+	VSUBPS       Z6, Z2, Z2
+	VSUBPS       Z7, Z3, Z3
+	MOVQ         24(AX), R9
+	ADDQ         SI, R9
+	VMOVUPS      (R9), Z4
+	VMOVUPS      64(R9), Z5
+	VMOVUPS      128(R9), Z6
+	VMOVUPS      192(R9), Z7
+	MOVQ         24(AX), SI
+	ADDQ         R8, SI
+	VMOVUPS      (SI), Z8
+	VMOVUPS      64(SI), Z9
+	VMOVUPS      128(SI), Z10
+	VMOVUPS      192(SI), Z11
+	MOVQ         72(AX), SI
+	ADDQ         DI, SI
+	VADDPS       Z8, Z4, Z12
+	VADDPS       Z9, Z5, Z13
+	VADDPS       Z10, Z6, Z14
+	VADDPS       Z11, Z7, Z15
+	VMOVUPS      Z12, (SI)
+	VMOVUPS      Z13, 64(SI)
+	VMOVUPS      Z14, 128(SI)
+	VMOVUPS      Z15, 192(SI)
+	VSUBPS       Z8, Z4, Z4
+	VSUBPS       Z9, Z5, Z5
+	VSUBPS       Z10, Z6, Z6
+	VSUBPS       Z11, Z7, Z7
+	MOVQ         224(AX), SI
+	IMUL3Q       $+4, SI, SI
+	LEAQ         (DI)(SI*1), SI
+	MOVQ         120(AX), DI
+	MOVQ         184(AX), R8
+	IMUL3Q       $+4, R8, R8
+	ADDQ         R8, DI
+	VBROADCASTSS 8(DI), Z8
+	VBROADCASTSS 12(DI), Z9
+	MOVQ         48(AX), DI
+	ADDQ         SI, DI
+	VMULPS       Z8, Z0, Z10
+	VMULPS       Z8, Z1, Z11
+	VMULPS       Z8, Z2, Z12
+	VMULPS       Z8, Z3, Z13
+	VFNMADD231PS Z9, Z4, Z10
+	VFNMADD231PS Z9, Z5, Z11
+	VFNMADD231PS Z9, Z6, Z12
+	VFNMADD231PS Z9, Z7, Z13
+	VMOVUPS      Z10, (DI)
+	VMOVUPS      Z11, 64(DI)
+	VMOVUPS      Z12, 128(DI)
+	VMOVUPS      Z13, 192(DI)
+	MOVQ         72(AX), DI
+	ADDQ         SI, DI
+	VMULPS       Z9, Z0, Z0
+	VMULPS       Z9, Z1, Z1
+	VMULPS       Z9, Z2, Z2
+	VMULPS       Z9, Z3, Z3
+	VFMADD231PS  Z8, Z4, Z0
+	VFMADD231PS  Z8, Z5, Z1
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VMOVUPS      Z0, (DI)
+	VMOVUPS      Z1, 64(DI)
+	VMOVUPS      Z2, 128(DI)
+	VMOVUPS      Z3, 192(DI)
+	ADDQ         $+256, CX
+	ADDQ         $-64, DX
+	CMPQ         DX, $+64
+	JGE          loop2
+
+done3:
+	CMPQ DX, $+32
+	JLT  done5
+
+loop4:
+	MOVQ         168(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         176(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         CX, DI
+	MOVQ         216(AX), R8
+	IMUL3Q       $+4, R8, R8
+	LEAQ         (SI)(R8*1), R8
+	MOVQ         (AX), R9
+	ADDQ         SI, R9
+	VMOVUPS      (R9), Z0
+	VMOVUPS      64(R9), Z1
+	MOVQ         (AX), R9
+	ADDQ         R8, R9
+	VMOVUPS      (R9), Z2
+	VMOVUPS      64(R9), Z3
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	VADDPS       Z2, Z0, Z4
+	VADDPS       Z3, Z1, Z5
+	VMOVUPS      Z4, (R9)
+	VMOVUPS      Z5, 64(R9)
+	VSUBPS       Z2, Z0, Z0
+	VSUBPS       Z3, Z1, Z1
+	MOVQ         24(AX), R9
+	ADDQ         SI, R9
+	VMOVUPS      (R9), Z2
+	VMOVUPS      64(R9), Z3
+	MOVQ         24(AX), SI
+	ADDQ         R8, SI
+	VMOVUPS      (SI), Z4
+	VMOVUPS      64(SI), Z5
+	MOVQ         72(AX), SI
+	ADDQ         DI, SI
+	VADDPS       Z4, Z2, Z6
+	VADDPS       Z5, Z3, Z7
+	VMOVUPS      Z6, (SI)
+	VMOVUPS      Z7, 64(SI)
+	VSUBPS       Z4, Z2, Z2
+	VSUBPS       Z5, Z3, Z3
+	MOVQ         224(AX), SI
+	IMUL3Q       $+4, SI, SI
+	LEAQ         (DI)(SI*1), SI
+	MOVQ         120(AX), DI
+	MOVQ         184(AX), R8
+	IMUL3Q       $+4, R8, R8
+	ADDQ         R8, DI
+	VBROADCASTSS 8(DI), Z4
+	VBROADCASTSS 12(DI), Z5
+	MOVQ         48(AX), DI
+	ADDQ         SI, DI
+	VMULPS       Z4, Z0, Z6
+	VMULPS       Z4, Z1, Z7
+	VFNMADD231PS Z5, Z2, Z6
+	VFNMADD231PS Z5, Z3, Z7
+	VMOVUPS      Z6, (DI)
+	VMOVUPS      Z7, 64(DI)
+	MOVQ         72(AX), DI
+	ADDQ         SI, DI
+	VMULPS       Z5, Z0, Z0
+	VMULPS       Z5, Z1, Z1
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	VMOVUPS      Z0, (DI)
+	VMOVUPS      Z1, 64(DI)
+	ADDQ         $+128, CX
+	ADDQ         $-32, DX
+	CMPQ         DX, $+32
+	JGE          loop4
+
+done5:
+	CMPQ DX, $+16
+	JLT  done7
+
+loop6:
+	MOVQ         168(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         176(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         CX, DI
+	MOVQ         216(AX), R8
+	IMUL3Q       $+4, R8, R8
+	LEAQ         (SI)(R8*1), R8
+	MOVQ         (AX), R9
+	ADDQ         SI, R9
+	VMOVUPS      (R9), Z0
+	MOVQ         (AX), R9
+	ADDQ         R8, R9
+	VMOVUPS      (R9), Z1
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	VADDPS       Z1, Z0, Z2
+	VMOVUPS      Z2, (R9)
+	VSUBPS       Z1, Z0, Z0
+	MOVQ         24(AX), R9
+	ADDQ         SI, R9
+	VMOVUPS      (R9), Z1
+	MOVQ         24(AX), SI
+	ADDQ         R8, SI
+	VMOVUPS      (SI), Z2
+	MOVQ         72(AX), SI
+	ADDQ         DI, SI
+	VADDPS       Z2, Z1, Z3
+	VMOVUPS      Z3, (SI)
+	VSUBPS       Z2, Z1, Z1
+	MOVQ         224(AX), SI
+	IMUL3Q       $+4, SI, SI
+	LEAQ         (DI)(SI*1), SI
+	MOVQ         120(AX), DI
+	MOVQ         184(AX), R8
+	IMUL3Q       $+4, R8, R8
+	ADDQ         R8, DI
+	VBROADCASTSS 8(DI), Z2
+	VBROADCASTSS 12(DI), Z3
+	MOVQ         48(AX), DI
+	ADDQ         SI, DI
+	VMULPS       Z2, Z0, Z4
+	VFNMADD231PS Z3, Z1, Z4
+	VMOVUPS      Z4, (DI)
+	MOVQ         72(AX), DI
+	ADDQ         SI, DI
+	VMULPS       Z3, Z0, Z0
+	VFMADD231PS  Z2, Z1, Z0
+	VMOVUPS      Z0, (DI)
+	ADDQ         $+64, CX
+	ADDQ         $-16, DX
+	CMPQ         DX, $+16
+	JGE          loop6
+
+done7:
+	CMPQ         DX, $+0
+	JLE          skip8
+	MOVQ         168(AX), DX
+	IMUL3Q       $+4, DX, DX
+	ADDQ         CX, DX
+	MOVQ         176(AX), SI
+	IMUL3Q       $+4, SI, SI
+	ADDQ         CX, SI
+	MOVQ         216(AX), DI
+	IMUL3Q       $+4, DI, DI
+	LEAQ         (DX)(DI*1), DI
+	MOVQ         (AX), R8
+	ADDQ         DX, R8
+	VMOVUPS.Z    (R8), K1, Z0
+	MOVQ         (AX), R8
+	ADDQ         DI, R8
+	VMOVUPS.Z    (R8), K1, Z1
+	MOVQ         48(AX), R8
+	ADDQ         SI, R8
+	VADDPS       Z1, Z0, Z2
+	VMOVUPS      Z2, K1, (R8)
+	VSUBPS       Z1, Z0, Z0
+	MOVQ         24(AX), R8
+	ADDQ         DX, R8
+	VMOVUPS.Z    (R8), K1, Z1
+	MOVQ         24(AX), DX
+	ADDQ         DI, DX
+	VMOVUPS.Z    (DX), K1, Z2
+	MOVQ         72(AX), DX
+	ADDQ         SI, DX
+	VADDPS       Z2, Z1, Z3
+	VMOVUPS      Z3, K1, (DX)
+	VSUBPS       Z2, Z1, Z1
+	MOVQ         224(AX), DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         120(AX), SI
+	MOVQ         184(AX), DI
+	IMUL3Q       $+4, DI, DI
+	ADDQ         DI, SI
+	VBROADCASTSS 8(SI), Z2
+	VBROADCASTSS 12(SI), Z3
+	MOVQ         48(AX), SI
+	ADDQ         DX, SI
+	VMULPS       Z2, Z0, Z4
+	VFNMADD231PS Z3, Z1, Z4
+	VMOVUPS      Z4, K1, (SI)
+	MOVQ         72(AX), SI
+	ADDQ         DX, SI
+	VMULPS       Z3, Z0, Z0
+	VFMADD231PS  Z2, Z1, Z0
+	VMOVUPS      Z0, K1, (SI)
+	ADDQ         $+64, CX
+
+skip8:
 	MOVQ 168(AX), CX
 	MOVQ 192(AX), DX
 	ADDQ DX, CX

@@ -94,6 +94,8 @@ func useNEON(t *table[float32]) {
 	}
 	t.packingPanel = packingPanelNEON
 	t.lanewise = lanewiseNEON
+	t.wideRow = wideRowNEON
+	t.addRuns = addRunsNEON
 	t.lanes = 4
 	t.depth = 256
 	t.mix[spreadPatch] = spreadPatchNEON
@@ -276,6 +278,8 @@ func useNEON(t *table[float32]) {
 	t.multiplyLanes = multiplyLanesNEON
 	t.rowsByColumn = rowsByColumnNEON
 	t.butterflies = butterfliesNEON
+	t.mirror = mirrorNEON
+	t.butterflies2 = butterflies2NEON
 	t.butterflies4 = butterflies4NEON
 }
 
@@ -551,6 +555,12 @@ func packingPanelNEON(p *panel[float32])
 
 //go:noescape
 func lanewiseNEON(p *panel[float32])
+
+//go:noescape
+func wideRowNEON(p *panel[float32])
+
+//go:noescape
+func addRunsNEON(p *panel[float32])
 
 //go:noescape
 func spreadPatchNEON(m *mixing[float32])
@@ -1013,6 +1023,12 @@ func rowsByColumnNEON(dst []float32, x []float32, column []float32, stride int)
 
 //go:noescape
 func butterfliesNEON(b *butterflies[float32])
+
+//go:noescape
+func mirrorNEON(b *butterflies[float32])
+
+//go:noescape
+func butterflies2NEON(b *butterflies[float32])
 
 //go:noescape
 func butterflies4NEON(b *butterflies[float32])

@@ -26336,6 +26336,460 @@ skip67:
 done39:
 	RET
 
+TEXT ·wideRowNEON(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	MOVD 24(R0), R1
+	MOVD $0, R2
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD 48(R0), R3
+	MOVD 216(R0), R4
+	LSL $2, R4, R4
+	MOVD 200(R0), R5
+	LSL $2, R5, R5
+	MOVD 184(R0), R6
+	PCALIGN $32
+
+loop1:
+	FMOVS 0(R1), F8
+	VDUP V8.S[0], V8.S4
+	FMOVQ 0(R3), F9
+	WORD $0x4e28cd20 // fmla v0.4s, v9.4s, v8.4s
+	FMOVQ 16(R3), F9
+	WORD $0x4e28cd21 // fmla v1.4s, v9.4s, v8.4s
+	FMOVQ 32(R3), F9
+	WORD $0x4e28cd22 // fmla v2.4s, v9.4s, v8.4s
+	FMOVQ 48(R3), F9
+	WORD $0x4e28cd23 // fmla v3.4s, v9.4s, v8.4s
+	FMOVQ 64(R3), F9
+	WORD $0x4e28cd24 // fmla v4.4s, v9.4s, v8.4s
+	FMOVQ 80(R3), F9
+	WORD $0x4e28cd25 // fmla v5.4s, v9.4s, v8.4s
+	FMOVQ 96(R3), F9
+	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
+	FMOVQ 112(R3), F9
+	WORD $0x4e28cd27 // fmla v7.4s, v9.4s, v8.4s
+	ADD R4, R1, R1
+	ADD R5, R3, R3
+	SUBS $1, R6
+	BNE loop1
+	MOVD $0, R1
+	MOVD 192(R0), R3
+	LSL $2, R3, R3
+	MOVD 80(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD 72(R0), R3
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F8
+	FMOVQ 16(R3), F9
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+
+skip2:
+	MOVD 104(R0), R3
+	CMP $0, R3
+	BEQ skip3
+	MOVD 96(R0), R3
+	ADD R2, R3, R3
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F8
+	FMOVQ 16(R3), F9
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+
+skip3:
+	MOVD 224(R0), R3
+	CMP $0, R3
+	BEQ skip4
+	VMOVI $0, V8.B16
+	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
+	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
+	MOVD 224(R0), R3
+	CMP $2, R3
+	BNE skip5
+	FMOVS 232(R0), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
+	WORD $0x4ea8f421 // fmin v1.4s, v1.4s, v8.4s
+
+skip5:
+
+skip4:
+	MOVD 128(R0), R3
+	CMP $0, R3
+	BEQ skip6
+	VMOVI $0, V8.B16
+	MOVD 120(R0), R3
+	ADD R2, R3, R3
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F9
+	FMOVQ 16(R3), F10
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
+	WORD $0x6ea91d00 // bit v0.16b, v8.16b, v9.16b
+	WORD $0x6eaa1d01 // bit v1.16b, v8.16b, v10.16b
+
+skip6:
+	MOVD 0(R0), R3
+	ADD R2, R3, R3
+	ADD R1, R3, R3
+	FMOVQ F0, 0(R3)
+	FMOVQ F1, 16(R3)
+	MOVD $32, R1
+	MOVD 192(R0), R3
+	LSL $2, R3, R3
+	MOVD 80(R0), R3
+	CMP $0, R3
+	BEQ skip7
+	MOVD 72(R0), R3
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F0
+	FMOVQ 16(R3), F1
+	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
+	WORD $0x4e21d463 // fadd v3.4s, v3.4s, v1.4s
+
+skip7:
+	MOVD 104(R0), R3
+	CMP $0, R3
+	BEQ skip8
+	MOVD 96(R0), R3
+	ADD R2, R3, R3
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F0
+	FMOVQ 16(R3), F1
+	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
+	WORD $0x4e21d463 // fadd v3.4s, v3.4s, v1.4s
+
+skip8:
+	MOVD 224(R0), R3
+	CMP $0, R3
+	BEQ skip9
+	VMOVI $0, V0.B16
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	MOVD 224(R0), R3
+	CMP $2, R3
+	BNE skip10
+	FMOVS 232(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+
+skip10:
+
+skip9:
+	MOVD 128(R0), R3
+	CMP $0, R3
+	BEQ skip11
+	VMOVI $0, V0.B16
+	MOVD 120(R0), R3
+	ADD R2, R3, R3
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F1
+	FMOVQ 16(R3), F8
+	WORD $0x6e21e401 // fcmge v1.4s, v0.4s, v1.4s
+	WORD $0x6e28e408 // fcmge v8.4s, v0.4s, v8.4s
+	WORD $0x6ea11c02 // bit v2.16b, v0.16b, v1.16b
+	WORD $0x6ea81c03 // bit v3.16b, v0.16b, v8.16b
+
+skip11:
+	MOVD 0(R0), R3
+	ADD R2, R3, R3
+	ADD R1, R3, R3
+	FMOVQ F2, 0(R3)
+	FMOVQ F3, 16(R3)
+	MOVD $64, R1
+	MOVD 192(R0), R3
+	LSL $2, R3, R3
+	MOVD 80(R0), R3
+	CMP $0, R3
+	BEQ skip12
+	MOVD 72(R0), R3
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F0
+	FMOVQ 16(R3), F1
+	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
+	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
+
+skip12:
+	MOVD 104(R0), R3
+	CMP $0, R3
+	BEQ skip13
+	MOVD 96(R0), R3
+	ADD R2, R3, R3
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F0
+	FMOVQ 16(R3), F1
+	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
+	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
+
+skip13:
+	MOVD 224(R0), R3
+	CMP $0, R3
+	BEQ skip14
+	VMOVI $0, V0.B16
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	MOVD 224(R0), R3
+	CMP $2, R3
+	BNE skip15
+	FMOVS 232(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a5 // fmin v5.4s, v5.4s, v0.4s
+
+skip15:
+
+skip14:
+	MOVD 128(R0), R3
+	CMP $0, R3
+	BEQ skip16
+	VMOVI $0, V0.B16
+	MOVD 120(R0), R3
+	ADD R2, R3, R3
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F1
+	FMOVQ 16(R3), F2
+	WORD $0x6e21e401 // fcmge v1.4s, v0.4s, v1.4s
+	WORD $0x6e22e402 // fcmge v2.4s, v0.4s, v2.4s
+	WORD $0x6ea11c04 // bit v4.16b, v0.16b, v1.16b
+	WORD $0x6ea21c05 // bit v5.16b, v0.16b, v2.16b
+
+skip16:
+	MOVD 0(R0), R3
+	ADD R2, R3, R3
+	ADD R1, R3, R3
+	FMOVQ F4, 0(R3)
+	FMOVQ F5, 16(R3)
+	MOVD $96, R1
+	MOVD 192(R0), R3
+	LSL $2, R3, R3
+	MOVD 80(R0), R3
+	CMP $0, R3
+	BEQ skip17
+	MOVD 72(R0), R3
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F0
+	FMOVQ 16(R3), F1
+	WORD $0x4e20d4c6 // fadd v6.4s, v6.4s, v0.4s
+	WORD $0x4e21d4e7 // fadd v7.4s, v7.4s, v1.4s
+
+skip17:
+	MOVD 104(R0), R3
+	CMP $0, R3
+	BEQ skip18
+	MOVD 96(R0), R3
+	ADD R2, R3, R3
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F0
+	FMOVQ 16(R3), F1
+	WORD $0x4e20d4c6 // fadd v6.4s, v6.4s, v0.4s
+	WORD $0x4e21d4e7 // fadd v7.4s, v7.4s, v1.4s
+
+skip18:
+	MOVD 224(R0), R3
+	CMP $0, R3
+	BEQ skip19
+	VMOVI $0, V0.B16
+	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
+	WORD $0x4e20f4e7 // fmax v7.4s, v7.4s, v0.4s
+	MOVD 224(R0), R3
+	CMP $2, R3
+	BNE skip20
+	FMOVS 232(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f4c6 // fmin v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0f4e7 // fmin v7.4s, v7.4s, v0.4s
+
+skip20:
+
+skip19:
+	MOVD 128(R0), R3
+	CMP $0, R3
+	BEQ skip21
+	VMOVI $0, V0.B16
+	MOVD 120(R0), R3
+	ADD R2, R3, R3
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F1
+	FMOVQ 16(R3), F2
+	WORD $0x6e21e401 // fcmge v1.4s, v0.4s, v1.4s
+	WORD $0x6e22e402 // fcmge v2.4s, v0.4s, v2.4s
+	WORD $0x6ea11c06 // bit v6.16b, v0.16b, v1.16b
+	WORD $0x6ea21c07 // bit v7.16b, v0.16b, v2.16b
+
+skip21:
+	MOVD 0(R0), R0
+	ADD R2, R0, R0
+	ADD R1, R0, R0
+	FMOVQ F6, 0(R0)
+	FMOVQ F7, 16(R0)
+	RET
+
+TEXT ·addRunsNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	MOVD p+0(FP), R0
+	MOVD 176(R0), R1
+	CMP $4, R1
+	BNE skip1
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 24(R0), R1
+	MOVD 48(R0), R2
+	MOVD 208(R0), R3
+	LSL $2, R3, R3
+	LSL $1, R3, R4
+	MOVD $3, R25
+	MUL R25, R3, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	LSL $1, R6, R7
+	MOVD $3, R25
+	MUL R25, R6, R8
+	MOVD 216(R0), R9
+	LSL $2, R9, R9
+	MOVD 200(R0), R10
+	LSL $2, R10, R10
+	MOVD 184(R0), R11
+	PCALIGN $32
+
+loop2:
+	FMOVQ 0(R2), F4
+	FMOVS 0(R1), F5
+	WORD $0x4f851080 // fmla v0.4s, v4.4s, v5.s[0]
+	ADD R6<<0, R2, R25
+	FMOVQ 0(R25), F4
+	FMOVS (R1)(R3), F5
+	WORD $0x4f851081 // fmla v1.4s, v4.4s, v5.s[0]
+	ADD R7<<0, R2, R25
+	FMOVQ 0(R25), F4
+	FMOVS (R1)(R4), F5
+	WORD $0x4f851082 // fmla v2.4s, v4.4s, v5.s[0]
+	ADD R8<<0, R2, R25
+	FMOVQ 0(R25), F4
+	FMOVS (R1)(R5), F5
+	WORD $0x4f851083 // fmla v3.4s, v4.4s, v5.s[0]
+	ADD R9, R1, R1
+	ADD R10, R2, R2
+	SUBS $1, R11
+	BNE loop2
+	MOVD 0(R0), R1
+	FMOVQ 0(R1), F4
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	WORD $0x4e20d440 // fadd v0.4s, v2.4s, v0.4s
+	WORD $0x4e20d460 // fadd v0.4s, v3.4s, v0.4s
+	FMOVQ F0, 0(R1)
+
+skip1:
+	MOVD 176(R0), R1
+	CMP $4, R1
+	BEQ skip3
+	MOVD 176(R0), R1
+	AND $3, R1, R1
+	LSL $2, R1, R2
+	MOVD R24, R3
+	SUB R2, R3, R3
+	FMOVQ 16(R3), F0
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 24(R0), R2
+	MOVD 48(R0), R3
+	MOVD 208(R0), R4
+	LSL $2, R4, R4
+	LSL $1, R4, R5
+	MOVD $3, R25
+	MUL R25, R4, R6
+	MOVD 192(R0), R7
+	LSL $2, R7, R7
+	LSL $1, R7, R8
+	MOVD $3, R25
+	MUL R25, R7, R9
+	MOVD 216(R0), R10
+	LSL $2, R10, R10
+	MOVD 200(R0), R11
+	LSL $2, R11, R11
+	MOVD 184(R0), R12
+	PCALIGN $32
+
+loop4:
+	MOVD $0(R3), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	FMOVS 0(R2), F5
+	WORD $0x4f851080 // fmla v0.4s, v4.4s, v5.s[0]
+	ADD R7<<0, R3, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	FMOVS (R2)(R4), F5
+	WORD $0x4f851081 // fmla v1.4s, v4.4s, v5.s[0]
+	ADD R8<<0, R3, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	FMOVS (R2)(R5), F5
+	WORD $0x4f851082 // fmla v2.4s, v4.4s, v5.s[0]
+	ADD R9<<0, R3, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	FMOVS (R2)(R6), F5
+	WORD $0x4f851083 // fmla v3.4s, v4.4s, v5.s[0]
+	ADD R10, R2, R2
+	ADD R11, R3, R3
+	SUBS $1, R12
+	BNE loop4
+	MOVD 0(R0), R0
+	MOVD $0(R0), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	WORD $0x4e20d440 // fadd v0.4s, v2.4s, v0.4s
+	WORD $0x4e20d460 // fadd v0.4s, v3.4s, v0.4s
+	MOVD $0(R0), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R1
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip3:
+	RET
+
 TEXT ·spreadPatchNEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	FMOVQ 1232(R24), F0
@@ -74631,6 +75085,764 @@ loop16:
 	ADD $16, R3, R3
 
 skip14:
+	MOVD 168(R0), R3
+	MOVD 192(R0), R4
+	ADD R4, R3, R3
+	MOVD R3, 168(R0)
+	MOVD 176(R0), R3
+	MOVD 200(R0), R4
+	ADD R4, R3, R3
+	MOVD R3, 176(R0)
+	MOVD 184(R0), R3
+	MOVD 208(R0), R4
+	ADD R4, R3, R3
+	MOVD R3, 184(R0)
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+TEXT ·mirrorNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	MOVD b+0(FP), R0
+	MOVD 160(R0), R1
+	AND $3, R1, R1
+	LSL $2, R1, R2
+	MOVD R24, R3
+	SUB R2, R3, R3
+	FMOVQ 16(R3), F0
+	MOVD 152(R0), R2
+
+loop1:
+	MOVD $0, R3
+	MOVD 160(R0), R4
+	CMP $16, R4
+	BLT done3
+
+loop2:
+	MOVD 168(R0), R5
+	LSL $2, R5, R5
+	ADD R3, R5, R5
+	MOVD 216(R0), R6
+	LSL $2, R6, R6
+	ADD R3, R6, R6
+	MOVD 168(R0), R7
+	MOVD $-4, R25
+	MUL R25, R7, R7
+	ADD R7, R6, R6
+	MOVD 0(R0), R7
+	ADD R5, R7, R7
+	FMOVQ 0(R7), F0
+	FMOVQ 16(R7), F1
+	FMOVQ 32(R7), F2
+	FMOVQ 48(R7), F3
+	MOVD 0(R0), R7
+	ADD R6, R7, R7
+	FMOVQ 0(R7), F4
+	FMOVQ 16(R7), F5
+	FMOVQ 32(R7), F6
+	FMOVQ 48(R7), F7
+	WORD $0x4e24d408 // fadd v8.4s, v0.4s, v4.4s
+	WORD $0x4e25d429 // fadd v9.4s, v1.4s, v5.4s
+	WORD $0x4e26d44a // fadd v10.4s, v2.4s, v6.4s
+	WORD $0x4e27d46b // fadd v11.4s, v3.4s, v7.4s
+	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
+	WORD $0x4ea5d421 // fsub v1.4s, v1.4s, v5.4s
+	WORD $0x4ea6d442 // fsub v2.4s, v2.4s, v6.4s
+	WORD $0x4ea7d463 // fsub v3.4s, v3.4s, v7.4s
+	MOVD 24(R0), R7
+	ADD R5, R7, R7
+	FMOVQ 0(R7), F4
+	FMOVQ 16(R7), F5
+	FMOVQ 32(R7), F6
+	FMOVQ 48(R7), F7
+	MOVD 24(R0), R5
+	ADD R6, R5, R5
+	FMOVQ 0(R5), F12
+	FMOVQ 16(R5), F13
+	FMOVQ 32(R5), F14
+	FMOVQ 48(R5), F15
+	WORD $0x4eacd490 // fsub v16.4s, v4.4s, v12.4s
+	WORD $0x4eadd4b1 // fsub v17.4s, v5.4s, v13.4s
+	WORD $0x4eaed4d2 // fsub v18.4s, v6.4s, v14.4s
+	WORD $0x4eafd4f3 // fsub v19.4s, v7.4s, v15.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	MOVD 120(R0), R5
+	MOVD 184(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	MOVD 176(R0), R6
+	LSL $2, R6, R6
+	ADD R3, R6, R6
+	MOVD 96(R0), R7
+	FMOVS 0(R7), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS 0(R5), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS 4(R5), F14
+	VDUP V14.S[0], V14.S4
+	MOVD 48(R0), R5
+	ADD R6, R5, R5
+	WORD $0x4e2dcc08 // fmla v8.4s, v0.4s, v13.4s
+	WORD $0x4e2dcc29 // fmla v9.4s, v1.4s, v13.4s
+	WORD $0x4e2dcc4a // fmla v10.4s, v2.4s, v13.4s
+	WORD $0x4e2dcc6b // fmla v11.4s, v3.4s, v13.4s
+	WORD $0x4eaecc88 // fmls v8.4s, v4.4s, v14.4s
+	WORD $0x4eaecca9 // fmls v9.4s, v5.4s, v14.4s
+	WORD $0x4eaeccca // fmls v10.4s, v6.4s, v14.4s
+	WORD $0x4eaecceb // fmls v11.4s, v7.4s, v14.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
+	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
+	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
+	FMOVQ F8, 0(R5)
+	FMOVQ F9, 16(R5)
+	FMOVQ F10, 32(R5)
+	FMOVQ F11, 48(R5)
+	MOVD 72(R0), R5
+	ADD R6, R5, R5
+	WORD $0x4e2ecc10 // fmla v16.4s, v0.4s, v14.4s
+	WORD $0x4e2ecc31 // fmla v17.4s, v1.4s, v14.4s
+	WORD $0x4e2ecc52 // fmla v18.4s, v2.4s, v14.4s
+	WORD $0x4e2ecc73 // fmla v19.4s, v3.4s, v14.4s
+	WORD $0x4e2dcc90 // fmla v16.4s, v4.4s, v13.4s
+	WORD $0x4e2dccb1 // fmla v17.4s, v5.4s, v13.4s
+	WORD $0x4e2dccd2 // fmla v18.4s, v6.4s, v13.4s
+	WORD $0x4e2dccf3 // fmla v19.4s, v7.4s, v13.4s
+	WORD $0x6e2cde10 // fmul v16.4s, v16.4s, v12.4s
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	WORD $0x6e2cde52 // fmul v18.4s, v18.4s, v12.4s
+	WORD $0x6e2cde6c // fmul v12.4s, v19.4s, v12.4s
+	FMOVQ F16, 0(R5)
+	FMOVQ F17, 16(R5)
+	FMOVQ F18, 32(R5)
+	FMOVQ F12, 48(R5)
+	ADD $64, R3, R3
+	ADD $-16, R4, R4
+	CMP $16, R4
+	BGE loop2
+
+done3:
+	CMP $8, R4
+	BLT done5
+
+loop4:
+	MOVD 168(R0), R5
+	LSL $2, R5, R5
+	ADD R3, R5, R5
+	MOVD 216(R0), R6
+	LSL $2, R6, R6
+	ADD R3, R6, R6
+	MOVD 168(R0), R7
+	MOVD $-4, R25
+	MUL R25, R7, R7
+	ADD R7, R6, R6
+	MOVD 0(R0), R7
+	ADD R5, R7, R7
+	FMOVQ 0(R7), F0
+	FMOVQ 16(R7), F1
+	MOVD 0(R0), R7
+	ADD R6, R7, R7
+	FMOVQ 0(R7), F2
+	FMOVQ 16(R7), F3
+	WORD $0x4e22d404 // fadd v4.4s, v0.4s, v2.4s
+	WORD $0x4e23d425 // fadd v5.4s, v1.4s, v3.4s
+	WORD $0x4ea2d400 // fsub v0.4s, v0.4s, v2.4s
+	WORD $0x4ea3d421 // fsub v1.4s, v1.4s, v3.4s
+	MOVD 24(R0), R7
+	ADD R5, R7, R7
+	FMOVQ 0(R7), F2
+	FMOVQ 16(R7), F3
+	MOVD 24(R0), R5
+	ADD R6, R5, R5
+	FMOVQ 0(R5), F6
+	FMOVQ 16(R5), F7
+	WORD $0x4ea6d448 // fsub v8.4s, v2.4s, v6.4s
+	WORD $0x4ea7d469 // fsub v9.4s, v3.4s, v7.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	MOVD 120(R0), R5
+	MOVD 184(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	MOVD 176(R0), R6
+	LSL $2, R6, R6
+	ADD R3, R6, R6
+	MOVD 96(R0), R7
+	FMOVS 0(R7), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS 0(R5), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS 4(R5), F10
+	VDUP V10.S[0], V10.S4
+	MOVD 48(R0), R5
+	ADD R6, R5, R5
+	WORD $0x4e27cc04 // fmla v4.4s, v0.4s, v7.4s
+	WORD $0x4e27cc25 // fmla v5.4s, v1.4s, v7.4s
+	WORD $0x4eaacc44 // fmls v4.4s, v2.4s, v10.4s
+	WORD $0x4eaacc65 // fmls v5.4s, v3.4s, v10.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	FMOVQ F4, 0(R5)
+	FMOVQ F5, 16(R5)
+	MOVD 72(R0), R5
+	ADD R6, R5, R5
+	WORD $0x4e2acc08 // fmla v8.4s, v0.4s, v10.4s
+	WORD $0x4e2acc29 // fmla v9.4s, v1.4s, v10.4s
+	WORD $0x4e27cc48 // fmla v8.4s, v2.4s, v7.4s
+	WORD $0x4e27cc69 // fmla v9.4s, v3.4s, v7.4s
+	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
+	WORD $0x6e26dd26 // fmul v6.4s, v9.4s, v6.4s
+	FMOVQ F8, 0(R5)
+	FMOVQ F6, 16(R5)
+	ADD $32, R3, R3
+	ADD $-8, R4, R4
+	CMP $8, R4
+	BGE loop4
+
+done5:
+	CMP $4, R4
+	BLT done7
+
+loop6:
+	MOVD 168(R0), R5
+	LSL $2, R5, R5
+	ADD R3, R5, R5
+	MOVD 216(R0), R6
+	LSL $2, R6, R6
+	ADD R3, R6, R6
+	MOVD 168(R0), R7
+	MOVD $-4, R25
+	MUL R25, R7, R7
+	ADD R7, R6, R6
+	MOVD 0(R0), R7
+	ADD R5, R7, R7
+	FMOVQ 0(R7), F0
+	MOVD 0(R0), R7
+	ADD R6, R7, R7
+	FMOVQ 0(R7), F1
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	MOVD 24(R0), R7
+	ADD R5, R7, R7
+	FMOVQ 0(R7), F1
+	MOVD 24(R0), R5
+	ADD R6, R5, R5
+	FMOVQ 0(R5), F3
+	WORD $0x4ea3d424 // fsub v4.4s, v1.4s, v3.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	MOVD 120(R0), R5
+	MOVD 184(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	MOVD 176(R0), R6
+	LSL $2, R6, R6
+	ADD R3, R6, R6
+	MOVD 96(R0), R7
+	FMOVS 0(R7), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS 0(R5), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS 4(R5), F6
+	VDUP V6.S[0], V6.S4
+	MOVD 48(R0), R5
+	ADD R6, R5, R5
+	WORD $0x4e25cc02 // fmla v2.4s, v0.4s, v5.4s
+	WORD $0x4ea6cc22 // fmls v2.4s, v1.4s, v6.4s
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	FMOVQ F2, 0(R5)
+	MOVD 72(R0), R5
+	ADD R6, R5, R5
+	WORD $0x4e26cc04 // fmla v4.4s, v0.4s, v6.4s
+	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 0(R5)
+	ADD $16, R3, R3
+	ADD $-4, R4, R4
+	CMP $4, R4
+	BGE loop6
+
+done7:
+	CMP $0, R4
+	BLE skip8
+	MOVD 168(R0), R4
+	LSL $2, R4, R4
+	ADD R3, R4, R4
+	MOVD 216(R0), R5
+	LSL $2, R5, R5
+	ADD R3, R5, R5
+	MOVD 168(R0), R6
+	MOVD $-4, R25
+	MUL R25, R6, R6
+	ADD R6, R5, R5
+	MOVD 0(R0), R6
+	ADD R4, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F0
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V0.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V0.S[2]
+	MOVD 0(R0), R6
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	MOVD 24(R0), R6
+	ADD R4, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	MOVD 24(R0), R4
+	ADD R5, R4, R4
+	MOVD $0(R4), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4ea3d424 // fsub v4.4s, v1.4s, v3.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	MOVD 120(R0), R4
+	MOVD 184(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	MOVD 176(R0), R5
+	LSL $2, R5, R5
+	ADD R3, R5, R5
+	MOVD 96(R0), R6
+	FMOVS 0(R6), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS 0(R4), F5
+	VDUP V5.S[0], V5.S4
+	FMOVS 4(R4), F6
+	VDUP V6.S[0], V6.S4
+	MOVD 48(R0), R4
+	ADD R5, R4, R4
+	WORD $0x4e25cc02 // fmla v2.4s, v0.4s, v5.4s
+	WORD $0x4ea6cc22 // fmls v2.4s, v1.4s, v6.4s
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	MOVD $0(R4), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R1
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+	MOVD 72(R0), R4
+	ADD R5, R4, R4
+	WORD $0x4e26cc04 // fmla v4.4s, v0.4s, v6.4s
+	WORD $0x4e25cc24 // fmla v4.4s, v1.4s, v5.4s
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	MOVD $0(R4), R25
+	FMOVS.P F3, 4(R25)
+	CMP $2, R1
+	BLT 4(PC)
+	VST1.P V3.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V3.S[2], 4(R25)
+	ADD $16, R3, R3
+
+skip8:
+	MOVD 168(R0), R3
+	MOVD 192(R0), R4
+	ADD R4, R3, R3
+	MOVD R3, 168(R0)
+	MOVD 176(R0), R3
+	MOVD 200(R0), R4
+	ADD R4, R3, R3
+	MOVD R3, 176(R0)
+	MOVD 184(R0), R3
+	MOVD 208(R0), R4
+	ADD R4, R3, R3
+	MOVD R3, 184(R0)
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+TEXT ·butterflies2NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	MOVD b+0(FP), R0
+	MOVD 160(R0), R1
+	AND $3, R1, R1
+	LSL $2, R1, R2
+	MOVD R24, R3
+	SUB R2, R3, R3
+	FMOVQ 16(R3), F0
+	MOVD 152(R0), R2
+
+loop1:
+	MOVD $0, R3
+	MOVD 160(R0), R4
+	CMP $16, R4
+	BLT done3
+
+loop2:
+	MOVD 168(R0), R5
+	LSL $2, R5, R5
+	ADD R3, R5, R5
+	MOVD 176(R0), R6
+	LSL $2, R6, R6
+	ADD R3, R6, R6
+	MOVD 216(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R5, R7
+	MOVD 0(R0), R8
+	ADD R5, R8, R8
+	FMOVQ 0(R8), F0
+	FMOVQ 16(R8), F1
+	FMOVQ 32(R8), F2
+	FMOVQ 48(R8), F3
+	MOVD 0(R0), R8
+	ADD R7, R8, R8
+	FMOVQ 0(R8), F4
+	FMOVQ 16(R8), F5
+	FMOVQ 32(R8), F6
+	FMOVQ 48(R8), F7
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	WORD $0x4e24d408 // fadd v8.4s, v0.4s, v4.4s
+	WORD $0x4e25d429 // fadd v9.4s, v1.4s, v5.4s
+	WORD $0x4e26d44a // fadd v10.4s, v2.4s, v6.4s
+	WORD $0x4e27d46b // fadd v11.4s, v3.4s, v7.4s
+	FMOVQ F8, 0(R8)
+	FMOVQ F9, 16(R8)
+	FMOVQ F10, 32(R8)
+	FMOVQ F11, 48(R8)
+	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
+	WORD $0x4ea5d421 // fsub v1.4s, v1.4s, v5.4s
+	WORD $0x4ea6d442 // fsub v2.4s, v2.4s, v6.4s
+	WORD $0x4ea7d463 // fsub v3.4s, v3.4s, v7.4s
+	MOVD 24(R0), R8
+	ADD R5, R8, R8
+	FMOVQ 0(R8), F4
+	FMOVQ 16(R8), F5
+	FMOVQ 32(R8), F6
+	FMOVQ 48(R8), F7
+	MOVD 24(R0), R5
+	ADD R7, R5, R5
+	FMOVQ 0(R5), F8
+	FMOVQ 16(R5), F9
+	FMOVQ 32(R5), F10
+	FMOVQ 48(R5), F11
+	MOVD 72(R0), R5
+	ADD R6, R5, R5
+	WORD $0x4e28d48c // fadd v12.4s, v4.4s, v8.4s
+	WORD $0x4e29d4ad // fadd v13.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4ce // fadd v14.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4ef // fadd v15.4s, v7.4s, v11.4s
+	FMOVQ F12, 0(R5)
+	FMOVQ F13, 16(R5)
+	FMOVQ F14, 32(R5)
+	FMOVQ F15, 48(R5)
+	WORD $0x4ea8d484 // fsub v4.4s, v4.4s, v8.4s
+	WORD $0x4ea9d4a5 // fsub v5.4s, v5.4s, v9.4s
+	WORD $0x4eaad4c6 // fsub v6.4s, v6.4s, v10.4s
+	WORD $0x4eabd4e7 // fsub v7.4s, v7.4s, v11.4s
+	MOVD 224(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R6, R5
+	MOVD 120(R0), R6
+	MOVD 184(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R6, R6
+	FMOVS 8(R6), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS 12(R6), F9
+	VDUP V9.S[0], V9.S4
+	MOVD 48(R0), R6
+	ADD R5, R6, R6
+	WORD $0x6e28dc0a // fmul v10.4s, v0.4s, v8.4s
+	WORD $0x6e28dc2b // fmul v11.4s, v1.4s, v8.4s
+	WORD $0x6e28dc4c // fmul v12.4s, v2.4s, v8.4s
+	WORD $0x6e28dc6d // fmul v13.4s, v3.4s, v8.4s
+	WORD $0x4ea9cc8a // fmls v10.4s, v4.4s, v9.4s
+	WORD $0x4ea9ccab // fmls v11.4s, v5.4s, v9.4s
+	WORD $0x4ea9cccc // fmls v12.4s, v6.4s, v9.4s
+	WORD $0x4ea9cced // fmls v13.4s, v7.4s, v9.4s
+	FMOVQ F10, 0(R6)
+	FMOVQ F11, 16(R6)
+	FMOVQ F12, 32(R6)
+	FMOVQ F13, 48(R6)
+	MOVD 72(R0), R6
+	ADD R5, R6, R6
+	WORD $0x6e29dc00 // fmul v0.4s, v0.4s, v9.4s
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
+	WORD $0x4e28cc80 // fmla v0.4s, v4.4s, v8.4s
+	WORD $0x4e28cca1 // fmla v1.4s, v5.4s, v8.4s
+	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
+	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
+	FMOVQ F0, 0(R6)
+	FMOVQ F1, 16(R6)
+	FMOVQ F2, 32(R6)
+	FMOVQ F3, 48(R6)
+	ADD $64, R3, R3
+	ADD $-16, R4, R4
+	CMP $16, R4
+	BGE loop2
+
+done3:
+	CMP $8, R4
+	BLT done5
+
+loop4:
+	MOVD 168(R0), R5
+	LSL $2, R5, R5
+	ADD R3, R5, R5
+	MOVD 176(R0), R6
+	LSL $2, R6, R6
+	ADD R3, R6, R6
+	MOVD 216(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R5, R7
+	MOVD 0(R0), R8
+	ADD R5, R8, R8
+	FMOVQ 0(R8), F0
+	FMOVQ 16(R8), F1
+	MOVD 0(R0), R8
+	ADD R7, R8, R8
+	FMOVQ 0(R8), F2
+	FMOVQ 16(R8), F3
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	WORD $0x4e22d404 // fadd v4.4s, v0.4s, v2.4s
+	WORD $0x4e23d425 // fadd v5.4s, v1.4s, v3.4s
+	FMOVQ F4, 0(R8)
+	FMOVQ F5, 16(R8)
+	WORD $0x4ea2d400 // fsub v0.4s, v0.4s, v2.4s
+	WORD $0x4ea3d421 // fsub v1.4s, v1.4s, v3.4s
+	MOVD 24(R0), R8
+	ADD R5, R8, R8
+	FMOVQ 0(R8), F2
+	FMOVQ 16(R8), F3
+	MOVD 24(R0), R5
+	ADD R7, R5, R5
+	FMOVQ 0(R5), F4
+	FMOVQ 16(R5), F5
+	MOVD 72(R0), R5
+	ADD R6, R5, R5
+	WORD $0x4e24d446 // fadd v6.4s, v2.4s, v4.4s
+	WORD $0x4e25d467 // fadd v7.4s, v3.4s, v5.4s
+	FMOVQ F6, 0(R5)
+	FMOVQ F7, 16(R5)
+	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
+	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
+	MOVD 224(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R6, R5
+	MOVD 120(R0), R6
+	MOVD 184(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R6, R6
+	FMOVS 8(R6), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS 12(R6), F5
+	VDUP V5.S[0], V5.S4
+	MOVD 48(R0), R6
+	ADD R5, R6, R6
+	WORD $0x6e24dc06 // fmul v6.4s, v0.4s, v4.4s
+	WORD $0x6e24dc27 // fmul v7.4s, v1.4s, v4.4s
+	WORD $0x4ea5cc46 // fmls v6.4s, v2.4s, v5.4s
+	WORD $0x4ea5cc67 // fmls v7.4s, v3.4s, v5.4s
+	FMOVQ F6, 0(R6)
+	FMOVQ F7, 16(R6)
+	MOVD 72(R0), R6
+	ADD R5, R6, R6
+	WORD $0x6e25dc00 // fmul v0.4s, v0.4s, v5.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x4e24cc40 // fmla v0.4s, v2.4s, v4.4s
+	WORD $0x4e24cc61 // fmla v1.4s, v3.4s, v4.4s
+	FMOVQ F0, 0(R6)
+	FMOVQ F1, 16(R6)
+	ADD $32, R3, R3
+	ADD $-8, R4, R4
+	CMP $8, R4
+	BGE loop4
+
+done5:
+	CMP $4, R4
+	BLT done7
+
+loop6:
+	MOVD 168(R0), R5
+	LSL $2, R5, R5
+	ADD R3, R5, R5
+	MOVD 176(R0), R6
+	LSL $2, R6, R6
+	ADD R3, R6, R6
+	MOVD 216(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R5, R7
+	MOVD 0(R0), R8
+	ADD R5, R8, R8
+	FMOVQ 0(R8), F0
+	MOVD 0(R0), R8
+	ADD R7, R8, R8
+	FMOVQ 0(R8), F1
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	FMOVQ F2, 0(R8)
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	MOVD 24(R0), R8
+	ADD R5, R8, R8
+	FMOVQ 0(R8), F1
+	MOVD 24(R0), R5
+	ADD R7, R5, R5
+	FMOVQ 0(R5), F2
+	MOVD 72(R0), R5
+	ADD R6, R5, R5
+	WORD $0x4e22d423 // fadd v3.4s, v1.4s, v2.4s
+	FMOVQ F3, 0(R5)
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	MOVD 224(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R6, R5
+	MOVD 120(R0), R6
+	MOVD 184(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R6, R6
+	FMOVS 8(R6), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS 12(R6), F3
+	VDUP V3.S[0], V3.S4
+	MOVD 48(R0), R6
+	ADD R5, R6, R6
+	WORD $0x6e22dc04 // fmul v4.4s, v0.4s, v2.4s
+	WORD $0x4ea3cc24 // fmls v4.4s, v1.4s, v3.4s
+	FMOVQ F4, 0(R6)
+	MOVD 72(R0), R6
+	ADD R5, R6, R6
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	FMOVQ F0, 0(R6)
+	ADD $16, R3, R3
+	ADD $-4, R4, R4
+	CMP $4, R4
+	BGE loop6
+
+done7:
+	CMP $0, R4
+	BLE skip8
+	MOVD 168(R0), R4
+	LSL $2, R4, R4
+	ADD R3, R4, R4
+	MOVD 176(R0), R5
+	LSL $2, R5, R5
+	ADD R3, R5, R5
+	MOVD 216(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R4, R6
+	MOVD 0(R0), R7
+	ADD R4, R7, R7
+	MOVD $0(R7), R25
+	FMOVS.P 4(R25), F0
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V0.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V0.S[2]
+	MOVD 0(R0), R7
+	ADD R6, R7, R7
+	MOVD $0(R7), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	MOVD 48(R0), R7
+	ADD R5, R7, R7
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	MOVD $0(R7), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R1
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	MOVD 24(R0), R7
+	ADD R4, R7, R7
+	MOVD $0(R7), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	MOVD 24(R0), R4
+	ADD R6, R4, R4
+	MOVD $0(R4), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R1
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	MOVD 72(R0), R4
+	ADD R5, R4, R4
+	WORD $0x4e22d423 // fadd v3.4s, v1.4s, v2.4s
+	MOVD $0(R4), R25
+	FMOVS.P F3, 4(R25)
+	CMP $2, R1
+	BLT 4(PC)
+	VST1.P V3.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V3.S[2], 4(R25)
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	MOVD 224(R0), R4
+	LSL $2, R4, R4
+	ADD R4, R5, R4
+	MOVD 120(R0), R5
+	MOVD 184(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	FMOVS 8(R5), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS 12(R5), F3
+	VDUP V3.S[0], V3.S4
+	MOVD 48(R0), R5
+	ADD R4, R5, R5
+	WORD $0x6e22dc04 // fmul v4.4s, v0.4s, v2.4s
+	WORD $0x4ea3cc24 // fmls v4.4s, v1.4s, v3.4s
+	MOVD $0(R5), R25
+	FMOVS.P F4, 4(R25)
+	CMP $2, R1
+	BLT 4(PC)
+	VST1.P V4.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V4.S[2], 4(R25)
+	MOVD 72(R0), R5
+	ADD R4, R5, R5
+	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	MOVD $0(R5), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R1
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	ADD $16, R3, R3
+
+skip8:
 	MOVD 168(R0), R3
 	MOVD 192(R0), R4
 	ADD R4, R3, R3

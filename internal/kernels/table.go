@@ -27,6 +27,10 @@ type table[T Float] struct {
 	// segment, which also packs b as it reads it. Only assembly sets have one.
 	packingPanel func(*panel[T])
 	lanewise     func(*panel[T]) // for runLanewise, of any width
+	// One row has too few sums in a panel to hide their latency, so assembly sets have two more micro-kernels for it.
+	// wideRow takes rowVectors whole vectors and one segment. addRuns takes up to a vector, and adds
+	// to c in turn the sums of runsAtOnce runs of k, which follow each other.
+	wideRow, addRuns func(*panel[T])
 	// depth is the longest run of k that Gemm sums in registers. It decides the
 	// rounding, so it belongs to the set and not to the caches.
 	depth int
@@ -43,7 +47,7 @@ type table[T Float] struct {
 	mix    [transforms]func(*mixing[T])
 	rotate func(u, v, a, b, cos, sin []T, heads int)
 
-	butterflies, butterflies4 func(*butterflies[T])
+	butterflies, butterflies2, butterflies4, mirror func(*butterflies[T])
 
 	copyRows     func(dst, x []T, rows, cols, dstStride, xStride int)
 	prefetchRows func(x []T, rows, cols, stride int)
@@ -104,7 +108,8 @@ func portableTable[T Float]() table[T] {
 		adam: adamGo[T], sgd: sgdGo[T],
 		lanes: 32, panels: []panelForms[T]{{panelGo[T], panelGo[T]}}, depth: 128,
 		lanewise: lanewiseGo[T], mix: portableMix[T](), rotate: rotateGo[T],
-		butterflies: butterfliesGo[T], butterflies4: butterflies4Go[T],
+		butterflies: butterfliesGo[T], butterflies2: butterfliesGo[T], butterflies4: butterflies4Go[T],
+		mirror:      mirrorGo[T],
 		pairPanels:  []panelForms[T]{{pairPanelGo[T], pairPanelGo[T]}},
 		pairColumns: pairColumnsGo[T], pairRows: pairRowsGo[T], roundRows: roundRowsGo[T],
 		copyRows: copyRowsGo[T], transposers: []transposer[T]{{8, transposeGo[T]}}, zip: zipGo[T], unzip: unzipGo[T],

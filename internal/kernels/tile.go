@@ -62,7 +62,15 @@ func (x *tile[T]) runUnchecked(t *table[T], w *scratch[T]) {
 	}
 	p := &w.panel
 	x.describe(p)
-	for j := 0; j < x.n; j += width {
+	j := 0
+	if wide := rowVectors * t.lanes; x.m == 1 && t.wideRow != nil && !x.paired && len(x.segments) == 1 {
+		for g := x.segments[0]; j+wide <= x.n; j += wide {
+			p.a, p.b, p.c = x.a[g.a:], x.b[g.b+j:], x.c[j:]
+			p.bias, p.add, p.mask = from(x.Bias, j), from(x.Add, j), from(x.Mask, j)
+			t.wideRow(p)
+		}
+	}
+	for ; j < x.n; j += width {
 		p.n, p.b, p.bias = min(width, x.n-j), x.b[j:], from(x.Bias, j)
 		kernel := t.panelFor(p.n, x.paired)
 		for i := 0; i < x.m; i += rows {

@@ -11,6 +11,10 @@ func Transpose[T Float](s *Set, dst, x Matrix[T]) {
 		}
 		return
 	}
+	if x.Rows == 1 && dst.Stride == 1 || x.Cols == 1 && x.Stride == 1 { // a row and a column lie alike
+		copy(dst.Data[:x.Rows*x.Cols], x.Data)
+		return
+	}
 	const side = 64 // a block of each matrix stays in the L1 cache
 	t, height, width := tableOf[T](s), side, side
 	if min(x.Rows, x.Cols) == 2 {

@@ -68,6 +68,28 @@ func fourier(g *generator) {
 			f.AdvanceBy(to, f.Bytes(b.b.Field("toLeg")))
 		})
 	})
+	g.perButterfly("mirror", func(f *fn, b butterfly) {
+		from, other := b.offset("from"), f.Sum(b.offset("leg"), f.Times(f.Int(b.b.Field("from")), -4))
+		x, y := f.Load(b.run, b.in("re", from)), f.Load(b.run, b.in("re", other))
+		evenRe, oddRe := f.Add(x, y), f.Sub(x, y)
+		x, y = f.Load(b.run, b.in("im", from)), f.Load(b.run, b.in("im", other))
+		evenIm, oddIm := f.Sub(x, y), f.Add(x, y)
+		turn, to, scale := b.turns(), b.offset("to"), f.Broadcast(f.Int(b.b.Field("roots")).At(0))
+		cos, sin := f.Broadcast(turn.At(0)), f.Broadcast(turn.At(4))
+		f.Store(b.run, b.in("toRe", to), f.Mul(f.FNMA(oddIm, sin, f.FMA(oddRe, cos, evenRe)), scale))
+		f.Store(b.run, b.in("toIm", to), f.Mul(f.FMA(oddIm, cos, f.FMA(oddRe, sin, evenIm)), scale))
+	})
+	g.perButterfly("butterflies2", func(f *fn, b butterfly) {
+		from, to := b.offset("from"), b.offset("to")
+		second := f.Sum(from, f.Bytes(b.b.Field("leg")))
+		difference := func(plane, toPlane string) vec {
+			x, y := f.Load(b.run, b.in(plane, from)), f.Load(b.run, b.in(plane, second))
+			f.Store(b.run, b.in(toPlane, to), f.Add(x, y))
+			return f.Sub(x, y)
+		}
+		re, im := difference("re", "toRe"), difference("im", "toIm")
+		b.store(f.Sum(to, f.Bytes(b.b.Field("toLeg"))), re, im, b.turns().At(8))
+	})
 	g.perButterfly("butterflies4", func(f *fn, b butterfly) {
 		from, leg := b.offset("from"), f.Bytes(b.b.Field("leg"))
 		// sums returns x₀ + x₂, x₁ + x₃, x₀ - x₂ and x₁ - x₃.

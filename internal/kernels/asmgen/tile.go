@@ -47,6 +47,8 @@ func tiles(g *generator) {
 		}))
 	})
 	g.routine("lanewise", "(p *panel[float32])", lanewise)
+	g.routine("wideRow", "(p *panel[float32])", wideRow)
+	g.routine("addRuns", "(p *panel[float32])", addRuns)
 	g.set("lanes", g.Target.Lanes)
 	g.set("depth", 256)
 	if g.Target.RichAddresses {
@@ -84,6 +86,53 @@ func lanewise(f *fn) {
 			w.advance(m, rows)
 		}, m.Is(simd.GreaterEqual, rows))
 	}
+}
+
+// wideRow loads a vector of b at a time and stores two, since its sums take half of the registers.
+func wideRow(f *fn) {
+	w := startPanel(f, 2)
+	sums, b := f.Zeros(int(f.Constant("rowVectors"))), f.Int(w.p.Field("b"))
+	aStep, bStride := f.Bytes(w.p.Field("aStep")), f.Bytes(w.p.Field("bStride"))
+	f.RepeatAligned(f.Int(w.p.Field("k")), func() {
+		factor := f.Broadcast(w.a.At(0))
+		for j := range sums {
+			f.Set(sums[j:j+1], f.FMA(f.Load(simd.Run{Vectors: 1}, b.At(4*f.Lanes*j)), factor, sums[j:j+1]))
+		}
+		f.AdvanceBy(w.a, aStep)
+		f.AdvanceBy(b, bStride)
+	})
+	for j := 0; j < len(sums); j += w.run.Vectors {
+		column := f.Number(4 * f.Lanes * j)
+		w.column = &column
+		w.store([]vec{sums[j:][:w.run.Vectors]})
+	}
+}
+
+// addRuns finds each next run aStride further on in a, and cStride in b.
+func addRuns(f *fn) {
+	p, runs := f.Deref(f.Arg("p")), int(f.Constant("runsAtOnce"))
+	add := func(run simd.Run) {
+		sums, a, b := f.Zeros(runs), f.Int(p.Field("a")), f.Int(p.Field("b"))
+		aRuns, bRuns := f.Strides(f.Bytes(p.Field("aStride")), runs), f.Strides(f.Bytes(p.Field("cStride")), runs)
+		aStep, bStride := f.Bytes(p.Field("aStep")), f.Bytes(p.Field("bStride"))
+		f.RepeatAligned(f.Int(p.Field("k")), func() {
+			for i := range sums {
+				f.AddScaled(sums[i:i+1], f.Load(run, bRuns.From(b, i)), aRuns.From(a, i))
+			}
+			f.AdvanceBy(a, aStep)
+			f.AdvanceBy(b, bStride)
+		})
+		c := f.Int(p.Field("c"))
+		total := f.Load(run, c.At(0))
+		for i := range sums {
+			total = f.Add(sums[i:i+1], total)
+		}
+		f.Store(run, c.At(0), total)
+	}
+	f.If(f.Int(p.Field("n")).Is(simd.Equal, f.Lanes), func() { add(simd.Run{Vectors: 1}) })
+	f.If(f.Int(p.Field("n")).Is(simd.NotEqual, f.Lanes), func() {
+		add(simd.Run{Vectors: 1, Tail: f.Tail(f.Int(p.Field("n")))})
+	})
 }
 
 // advance moves down some rows, and takes them off m.
