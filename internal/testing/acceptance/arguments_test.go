@@ -297,6 +297,11 @@ func wildly(dev *parallel.Device, run mode, e entry, seed uint64) (out []*tensor
 	return out, call, err
 }
 
+// sizedByValues lists the ops that refuse a traced tensor, since a plan has fixed sizes.
+var sizedByValues = []string{
+	"Context.NonZero", "Context.MaskedSelect", "Context.Compress", "Context.Unique", "Context.NMS",
+}
+
 func TestWildArgumentsGiveOneResultEagerlyAndTraced(t *testing.T) {
 	dev, failures, successes := newDevice(t, 2), 0, 0
 	for _, e := range entries() {
@@ -309,6 +314,10 @@ func TestWildArgumentsGiveOneResultEagerlyAndTraced(t *testing.T) {
 		for seed := range uint64(60) {
 			want, call, eagerErr := wildly(dev, eagerly, e, seed)
 			got, _, tracedErr := wildly(dev, traced, e, seed)
+			if slices.Contains(sizedByValues, e.name) && errors.Is(tracedErr, eager.ErrTraced) &&
+				!errors.Is(eagerErr, eager.ErrPanic) {
+				continue
+			}
 			// Of two faults, a bad element may come first eagerly, while a trace sees only the other.
 			twoFaults := errors.Is(eagerErr, eager.ErrValue) &&
 				(errors.Is(tracedErr, eager.ErrShape) || errors.Is(tracedErr, eager.ErrDType))
