@@ -181,7 +181,7 @@ type Error struct {
 }
 
 func (e *Error) Error() string {
-	return fmt.Sprintf("the data does not fit in memory, and its temporary file in %s failed at %s: %v; "+
+	return fmt.Sprintf("the data's temporary file in %s failed at %s: %v; "+
 		"set TMPDIR to a folder on a disk with more room", message.Printable(Folder()), message.Bytes(e.Size), e.Err)
 }
 
