@@ -23,7 +23,7 @@ type storedRun struct {
 // eachStoredRun tests the runs that have a file with this extension.
 func eachStoredRun(t *testing.T, extension string, test func(*testing.T, storedRun)) {
 	t.Parallel()
-	for _, release := range []string{"v1", "v2"} {
+	for _, release := range []string{"v1", "v2", "v3"} {
 		for line := range strings.Lines(string(readFile(t, filepath.Join(stored, release, "runs")))) {
 			words := strings.Fields(line)
 			run := storedRun{release + "/" + words[0], nil, []string{"--digits"}}

@@ -1,7 +1,8 @@
 #!/bin/sh
 # shellcheck disable=SC2086 # $rows is several arguments
 # Writes a folder's files with the command of its release: sh make.sh v1 PDEV
-# v1 is commit c1f02f1, and v2 is 322bf27. A line of the folder's "runs" has a name, the data and flags of pdev train.
+# v1 is commit c1f02f1, v2 is 322bf27, and v3 is the commit that added it.
+# A line of the folder's "runs" has a name, the data and flags of pdev train.
 set -euf
 folder=$1 pdev=$2
 
