@@ -67,7 +67,7 @@ func (storedRun) succeed(t *testing.T, args ...string) string {
 func TestStoredModelsPredictAsTheyDid(t *testing.T) {
 	eachStoredRun(t, ".predictions", func(t *testing.T, s storedRun) {
 		found := 0
-		for _, extension := range []string{".safetensors", ".onnx"} {
+		for _, extension := range []string{".safetensors", ".onnx", ".folder"} {
 			if !s.has(extension) {
 				continue
 			}

@@ -12,9 +12,10 @@ while read -r name data flags; do
 	if [ "$data" != digits ]; then
 		train="$train --data $data" rows="--data $data"
 	fi
-	if [ "$name" = graph ]; then
-		model=$stem.onnx
-	fi
+	case $name in
+	graph) model=$stem.onnx ;;
+	tuned) model=$stem.folder ;;
+	esac
 	rm -f "$stem.ckpt"
 	$train --steps 7 --checkpoint "$stem.ckpt" --out "$model" >/dev/null
 	case $stem in v2/dates | v2/cnn | v2/gpt) $pdev export "$model" --out "$stem.onnx" ;; esac
@@ -26,7 +27,8 @@ while read -r name data flags; do
 		$pdev predict "$model" $rows --json | sed 's/,"file".*/}/; 21,$d' >"$stem.predictions"
 	fi
 
-	if [ "$name" = words ]; then # its checkpoint is too large to keep
+	# The first's checkpoint is too large to keep, and the second's has the absolute path of its base.
+	if [ "$name" = words ] || [ "$name" = tuned ]; then
 		rm "$stem.ckpt"
 		continue
 	fi
