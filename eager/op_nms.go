@@ -81,12 +81,6 @@ func newBox[T kernels.Float](v []T) box[T] {
 
 // overlapsAny reports whether the intersection over the union with one of the others exceeds a limit.
 func (b box[T]) overlapsAny(others []box[T], limit float64) bool {
-	bit := func(truth bool) (one uint8) {
-		if truth {
-			one = 1
-		}
-		return one
-	}
 	for i := range others {
 		o := &others[i]
 		// Most boxes lie apart, so one branch is predictable where four would not be.

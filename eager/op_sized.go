@@ -115,9 +115,7 @@ func (c *Context) Unique(x *Tensor, axis int) (values, inverse, counts *Tensor) 
 	}
 	n, width := b.Shape[axis], b.Size()/max(b.Shape[axis], 1)
 	keys, scratch := memory[:n*width], memory[n*width:]
-	if b.DType == Bool {
-		b = bytesOfBools(b)
-	}
+	b = asNumbers(b)
 	array.ByNumber(b.DType, sliceKeys[float32], sliceKeys[float64], sliceKeys[int32], sliceKeys[int64],
 		sliceKeys[uint8])(keys, b, axis)
 	runtime.KeepAlive(x) // and so its mapping
@@ -233,29 +231,25 @@ func (c *Context) truePlaces(t *Tensor) ([]int64, error) {
 	if err != nil {
 		return nil, err
 	}
-	if b.DType == Bool {
-		b = bytesOfBools(b)
-	}
+	b = asNumbers(b)
 	return array.ByNumber(b.DType, placesOfNonZeros[float32], placesOfNonZeros[float64], placesOfNonZeros[int32],
 		placesOfNonZeros[int64], placesOfNonZeros[uint8])(b)
 }
 
-func bytesOfBools(b Buffer) Buffer {
+// asNumbers views bools as bytes, and leaves other elements as they are.
+func asNumbers(b Buffer) Buffer {
+	if b.DType != Bool {
+		return b
+	}
 	bytes, _ := array.Of(array.Bytes(b), b.Shape) // which fill the shape, as the bools did
 	return bytes
 }
 
 // placesOfNonZeros has no branch on the elements, since it would be unpredictable.
 func placesOfNonZeros[T array.Number](b Buffer) ([]int64, error) {
-	truth := func(v T) (one int) {
-		if v != 0 {
-			one = 1
-		}
-		return one
-	}
 	x, count := Data[T](b), 0
 	for _, v := range x {
-		count += truth(v)
+		count += bit(v != 0)
 	}
 	places, err := integers(count + 1)
 	if err != nil {
@@ -264,9 +258,16 @@ func placesOfNonZeros[T array.Number](b Buffer) ([]int64, error) {
 	next := 0
 	for i, v := range x {
 		places[next] = int64(i)
-		next += truth(v)
+		next += bit(v != 0)
 	}
 	return places[:count], nil
+}
+
+func bit(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
 }
 
 // integers returns zeros, within the memory's budget.

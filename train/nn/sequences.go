@@ -41,7 +41,7 @@ func (s Sequences) DropoutRows(p *Pass, x *eager.Tensor, rate float64) *eager.Te
 		return x
 	}
 	places := s.First(p, p.ExpandDims(p.Cast(s.Places, eager.Float64), -1))
-	return p.DropoutAt(x, p.Read(p.Random), p.Squeeze(p.Cast(places, eager.Int32), -1), rate)
+	return Sequences{Places: p.Squeeze(p.Cast(places, eager.Int32), -1)}.Dropout(p, x, rate)
 }
 
 // Lengths returns the number of tokens in each row, as int32 [packs, rows]. A spare row has none.
